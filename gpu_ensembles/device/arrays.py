@@ -1,0 +1,24 @@
+"""Arrays that may live on the host or on a GPU."""
+
+import sys
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+# A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
+Array: TypeAlias = Any
+
+
+def is_on_gpu(array: object) -> bool:
+    """Whether this is a CuPy array. Never imports CuPy: whoever holds one has done so."""
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(array, cupy.ndarray)
+
+
+def module_of(array: Array) -> ModuleType:
+    return sys.modules["cupy"] if is_on_gpu(array) else np
+
+
+def to_host(array: Array) -> np.ndarray:
+    return array.get(order="A") if is_on_gpu(array) else np.asarray(array)
