@@ -1,0 +1,311 @@
+"""Takes arrays and frames apart, so that no other module depends on who held the data."""
+
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gpu_ensembles.data.limits import MAX_COLUMNS, MAX_ROWS
+from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
+
+# Up to these sizes, every integer is exact.
+FLOAT32_EXACT = 2**24
+FLOAT64_EXACT = 2**53
+# scikit-learn's checks look for the last clause.
+NESTED = "{} holds nested values, but each cell of the argument must be a string, date or number."
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column on the host. Work is done on `values`, which for text are few."""
+
+    values: np.ndarray  # none of them missing; they may repeat
+    rows: np.ndarray | None = None  # each row's index in `values`, or -1; None if one to one
+    declared: Literal["category", "ordered"] | None = None
+    time_zone: Any = None  # where there is one, `values` are in UTC
+
+    def spread(self, per_value: np.ndarray, missing: float) -> np.ndarray:
+        """Turn a result for each value into a result for each row."""
+        if self.rows is None:
+            return per_value
+        return np.append(per_value, per_value.dtype.type(missing)).take(self.rows)
+
+    def keep(self, wanted: np.ndarray) -> "Cells":
+        """Drop the other values; their rows become missing."""
+        if wanted.all():
+            return self
+        rows = self.spread(np.where(wanted, np.cumsum(wanted) - 1, -1), -1)
+        return replace(self, values=self.values[wanted], rows=rows)
+
+    def in_use(self) -> "Cells":
+        """Drop the categories that are declared but do not occur."""
+        if self.rows is None or self.declared is None:
+            return self
+        used = np.zeros(len(self.values) + 1, dtype=bool)
+        used[self.rows] = True
+        return self.keep(used[:-1])
+
+
+@dataclass
+class Table:
+    """Plain numbers stay together in float blocks, so that wide tables need no loop."""
+
+    shape: tuple[int, int]
+    xp: Any = np
+    names: tuple[str, ...] | None = None
+    blocks: list[tuple[np.ndarray, Array]] = field(default_factory=list)  # with their positions
+    others: dict[int, Any] = field(default_factory=dict)  # by position, for `read_column`
+
+
+def as_array(data: Any, what: str) -> Array:
+    """Like `np.asarray`, but keeps masks, CuPy arrays, and the values of a mixed list."""
+    if sparse.issparse(data) or type(data).__module__.startswith("cupyx.scipy.sparse"):
+        raise TypeError(f"{what} is sparse, which is not supported. Use {what}.toarray().")
+    if is_on_gpu(data) or (isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data)):
+        return data
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{what} has nested values or rows of different lengths.") from error
+    if isinstance(data, list | tuple):
+        kind = array.dtype.kind
+        if kind in "US" or (kind == "f" and (abs(array) >= FLOAT64_EXACT).any()):
+            return np.array(data, dtype=object)
+    return array
+
+
+def read_column(column: Any, what: str) -> Cells:
+    """Read a 1-D array or any library's series. `what` names it in errors."""
+    if nw.dependencies.is_cudf_series(column):
+        column = column.to_arrow()
+    elif isinstance(getattr(column, "dtype", None), pd.ArrowDtype):
+        column = column.array.__arrow_array__()
+
+    if isinstance(column, pd.Series):
+        cells = _read_pandas(column, what)
+    elif isinstance(column, np.ma.MaskedArray):
+        masked = np.ma.getmaskarray(column)
+        cells = _with_gaps(_read_array(column.data[~masked], what), masked)
+    elif isinstance(column, np.ndarray) or is_on_gpu(column):
+        cells = _read_array(to_host(column), what)
+    elif is_arrow(column, "Array", "ChunkedArray"):
+        cells = _read_arrow(sys.modules["pyarrow"].chunked_array(_chunks(column)), what)
+    else:
+        cells = _read_series(nw.from_native(column, series_only=True), what)
+    return cells
+
+
+def _chunks(column: Any) -> Any:
+    return column if is_arrow(column, "ChunkedArray") else [column]
+
+
+def is_arrow(data: Any, *class_names: str) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(data, tuple(getattr(arrow, n) for n in class_names))
+
+
+def _with_gaps(present: Cells, missing: np.ndarray) -> Cells:
+    if not missing.any():
+        return present
+    return _looked_up(present, np.where(missing, -1, np.cumsum(~missing) - 1))
+
+
+def _looked_up(cells: Cells, indices: np.ndarray) -> Cells:
+    """The column whose rows are these rows of `cells`; -1 stands for a missing one."""
+    return replace(
+        cells, rows=indices if cells.rows is None else np.append(cells.rows, -1)[indices]
+    )
+
+
+def _read_array(array: np.ndarray, what: str) -> Cells:
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
+    if array.dtype.kind == "V":
+        raise TypeError(NESTED.format(what))
+    cells = Cells(array.astype(array.dtype.newbyteorder()) if not array.dtype.isnative else array)
+    if array.dtype.kind in "OT":
+        try:
+            rows, values = pd.factorize(array.astype(object, copy=False))
+        except TypeError as error:
+            raise TypeError(NESTED.format(what)) from error
+        cells = Cells(values, rows)
+    return cells.keep(~pd.isna(cells.values)) if array.dtype.kind in "fmMO" else cells
+
+
+def _read_pandas(series: pd.Series, what: str) -> Cells:
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        cells = _looked_up(read_column(pd.Series(dtype.categories), what), series.array.codes)
+        return replace(cells, declared="ordered" if dtype.ordered else "category")
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return replace(_read_array(series.to_numpy(dtype.base), what), time_zone=dtype.tz)
+    if isinstance(dtype, np.dtype):
+        return _read_array(series.to_numpy(), what)
+    rows, values = series.array.factorize()
+    return _looked_up(_read_array(values.to_numpy(), what), rows)
+
+
+def _read_arrow(column: Any, what: str) -> Cells:
+    arrow = sys.modules["pyarrow"]
+    if isinstance(column.type, arrow.BaseExtensionType):
+        return read_column(column.to_pandas(), what)
+    if str(column.type) in ("string", "large_string", "string_view"):
+        encoded, declared = column.cast(arrow.large_string()).dictionary_encode(), None
+    elif arrow.types.is_dictionary(column.type):
+        encoded, declared = column, "ordered" if column.type.ordered else "category"
+    else:
+        return _read_series(nw.from_native(column, series_only=True), what)
+    encoded = encoded.combine_chunks()
+    if declared is None:
+        values = Cells(encoded.dictionary.to_numpy(zero_copy_only=False))
+    else:
+        values = read_column(encoded.dictionary, what)
+    indices = encoded.indices.cast(arrow.int64()).fill_null(-1).to_numpy()
+    return replace(_looked_up(values, indices), declared=declared)
+
+
+def _read_series(series: nw.Series, what: str) -> Cells:
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise TypeError(NESTED.format(what))
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = series.cast(nw.String)
+        ordered = isinstance(dtype, nw.Enum)
+        values = list(dtype.categories) if ordered else text.unique().drop_nulls().to_list()
+        if not values:
+            return Cells(np.empty(0, dtype=object), np.full(len(series), -1))
+        rows = text.replace_strict(values, range(len(values)), return_dtype=nw.Int64)
+        declared = "ordered" if ordered else None
+        return Cells(np.array(values, dtype=object), rows.fill_null(-1).to_numpy(), declared)
+    if not (_is_plain_number(dtype) or dtype in (nw.Date, nw.Datetime, nw.Duration)):
+        return _read_array(np.fromiter(series.to_list(), dtype=object), what)
+    # Without its nulls an integer column does not pass through floats.
+    cells = _read_array(series.drop_nulls().to_numpy(), what)
+    cells = replace(cells, time_zone=getattr(dtype, "time_zone", None))
+    return _with_gaps(cells, series.is_null().to_numpy())
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    if dtype.is_integer():
+        return dtype not in (nw.Int128, nw.UInt128)
+    return dtype.is_float() or dtype == nw.Boolean
+
+
+def as_frame(data: Any, what: str) -> nw.DataFrame | None:
+    if is_arrow(data, "RecordBatch"):
+        data = sys.modules["pyarrow"].table(data)
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"{what} has duplicate column names. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{what} is a lazy frame. Compute it first, as with {what}.collect().")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def read_table(X: Any) -> Table:
+    if type(X) is not np.ndarray and (frame := as_frame(X, "X")) is not None:
+        return _read_frame(frame)
+    array = X if type(X) is np.ndarray else as_array(X, "X")
+    if array.dtype.names and array.ndim == 1:
+        return read_table(pd.DataFrame(array))
+    if array.ndim == 0:
+        raise TypeError(f"X must be a 2-D array or a data frame, not {type(X).__name__}.")
+    table = Table(_checked_shape(array.shape), module_of(array))
+    if isinstance(array, np.ma.MaskedArray) and array.dtype.kind == "f":
+        array = array.filled(np.nan)
+    numeric = array.dtype.kind in "biuf" and not isinstance(array, np.ma.MaskedArray)
+    positions = np.arange(array.shape[1])
+    if numeric:
+        positions = _add_block(table, positions, array, whole=array.dtype.kind in "iu")
+    table.others = {j: array[:, j] for j in positions.tolist()}
+    return table
+
+
+def _read_frame(frame: nw.DataFrame) -> Table:
+    table, names = Table(_checked_shape(frame.shape)), frame.columns
+    if all(isinstance(name, str) for name in names):
+        table.names = tuple(map(str, names))
+    native, library = frame.to_native(), frame.implementation
+    if library.is_cudf():
+        table.xp = sys.modules["cupy"]
+
+    # Columns of one dtype convert together, with no rounding to a common type.
+    groups, others = defaultdict(list), []
+    pandas_like = library.is_pandas_like()
+    for j, dtype in enumerate(native.dtypes if pandas_like else frame.schema.dtypes()):
+        plain = getattr(dtype, "kind", "O") in "biuf" if pandas_like else _is_plain_number(dtype)
+        (groups[dtype] if plain else others).append(j)
+    for dtype, positions in groups.items():
+        whole = dtype.kind != "f" if pandas_like else not dtype.is_float()
+        part = frame if len(positions) == len(names) else frame[:, positions]
+        others += _add_block(table, np.array(positions), _to_block(part, dtype), whole).tolist()
+    for j in others:
+        table.others[j] = native.iloc[:, j] if pandas_like else native[names[j]]
+    return table
+
+
+def _to_block(frame: nw.DataFrame, dtype: Any) -> Array:
+    """Numeric columns of one dtype as a matrix, of floats if there are nulls."""
+    if not frame.implementation.is_pandas_like():
+        return (
+            frame.select(nw.all().cast(nw.Float32)) if dtype == nw.Boolean else frame
+        ).to_numpy()
+    native = frame.to_native()
+    floats = (
+        "float32" if str(dtype).lower().startswith(("float32", "float[", "bool")) else "float64"
+    )
+    if frame.implementation.is_cudf():
+        return native.astype(floats).to_cupy(na_value=np.nan)
+    if isinstance(dtype, np.dtype):
+        return native.to_numpy()
+    return native.to_numpy(dtype=floats, na_value=np.nan)
+
+
+def _add_block(table: Table, positions: np.ndarray, block: Array, whole: bool) -> np.ndarray:
+    """Add the columns that floats hold exactly, and return the positions of the rest."""
+    rest = positions[:0]
+    narrow = block.dtype.itemsize <= (4 if block.dtype.kind == "f" else 2)
+    if whole and not narrow:
+        narrow = _peak(block) <= FLOAT32_EXACT
+        if not narrow and (large := _peak(block, axis=0) >= FLOAT64_EXACT).any():
+            rest, positions = positions[large], positions[~large]
+            block = block[:, table.xp.asarray(~large)]
+    block = block.astype(np.float32 if narrow else np.float64, copy=False)
+    if len(positions):
+        table.blocks.append((positions, block))
+    return rest
+
+
+def _peak(block: Array, axis: int | None = None) -> np.ndarray:
+    """The largest magnitude, ignoring NaN."""
+    if is_on_gpu(block):
+        extremes = [
+            reduce(block, axis)
+            for reduce in (sys.modules["cupy"].nanmin, sys.modules["cupy"].nanmax)
+        ]
+    else:
+        extremes = [np.fmin.reduce(block, axis), np.fmax.reduce(block, axis)]
+    return np.nan_to_num(np.abs([to_host(e).astype(np.float64) for e in extremes]).max(axis=0))
+
+
+def _checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be 2-D, but it is {len(shape)}-D with shape {shape}. Reshape your data "
+            "to one row per sample and one column per feature."
+        )
+    n_rows, n_columns = shape
+    if n_rows == 0 or n_columns == 0:
+        lack = "no rows: 0 sample(s)" if n_columns else "no columns: 0 feature(s)"
+        raise ValueError(f"X has {lack} (shape={shape}) while a minimum of 1 is required.")
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    return n_rows, n_columns

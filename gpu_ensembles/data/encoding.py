@@ -1,0 +1,372 @@
+"""Turns a table into a float matrix, in the same way at fit and at predict."""
+
+import datetime as dt
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.data.columns import (
+    FLOAT32_EXACT,
+    FLOAT64_EXACT,
+    NESTED,
+    Cells,
+    Table,
+    read_column,
+    read_table,
+)
+from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_COLUMNS
+from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
+
+Kind: TypeAlias = Literal["number", "datetime", "duration", "category", "ordered"]
+_CODED = ("category", "ordered")
+# Durations come before numbers because NumPy's timedelta is an integer type.
+_TYPES: dict[Kind, tuple[type, ...]] = {
+    "datetime": (dt.date, np.datetime64, pd.Period),
+    "duration": (dt.timedelta, dt.time, np.timedelta64),
+    "number": (Real, Decimal, np.bool_),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one column becomes floats.
+
+    A number has `offset` subtracted, a datetime or a duration becomes seconds past `offset`,
+    and a category becomes its index in `categories`.
+    """
+
+    name: str
+    kind: Kind
+    offset: int = 0
+    categories: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        categories = self.categories
+        if not (
+            isinstance(self.name, str)
+            and self.kind in get_args(Kind)
+            and type(self.offset) is int
+            and self.offset.bit_length() < 1024
+            and not (self.offset if self.kind in _CODED else categories)
+            and isinstance(categories, tuple)
+            and all(isinstance(category, str) for category in categories)
+            and len(set(categories)) == len(categories) <= MAX_CATEGORIES
+        ):
+            raise ValueError(f"Column {self.name!r} has an invalid kind, offset or categories.")
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {category: code for code, category in enumerate(self.categories)}
+
+    @cached_property
+    def _parsed_codes(self) -> dict[str, int]:
+        """Finds "007" from 7: a CSV reader parses a file in which the column has no letters."""
+        codes = {}
+        for text, code in self._codes.items():
+            with suppress(ValueError):
+                codes[_key(float({"true": "1", "false": "0"}.get(text.lower(), text)))] = code
+        return codes | self._codes
+
+    def encode(self, cells: Cells) -> np.ndarray:
+        if self.kind in _CODED:
+            indices, values = _distinct(cells.values)
+            codes = [
+                self._codes.get(v) if isinstance(v, str) else self._parsed_codes.get(_key(v))
+                for v in values
+            ]
+            return cells.spread(np.array(codes, dtype=np.float32)[indices], np.nan)
+        cells = cells.in_use()
+        if not len(cells.values):
+            return cells.spread(np.empty(0, dtype=np.float32), np.nan)
+        if self.kind == "number":
+            return cells.spread(_shift(_numbers(cells.values, self.name), self.offset), np.nan)
+        seconds, fractions = _seconds(cells.values, self.kind, self.name)
+        return cells.spread(seconds - float(self.offset) + fractions, np.nan)
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    """The columns seen at fit. With `has_names`, frames are matched to them by name."""
+
+    columns: tuple[Column, ...]
+    has_names: bool
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self._positions) == len(self.columns) <= MAX_COLUMNS:
+            raise ValueError(f"An encoder needs 1 to {MAX_COLUMNS:,} columns with distinct names.")
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {column.name: j for j, column in enumerate(self.columns)}
+
+    @cached_property
+    def _recoded(self) -> np.ndarray | None:
+        """Marks the columns in which a number does not stand for itself, if there are any."""
+        marks = np.array([c.kind != "number" or c.offset != 0 for c in self.columns])
+        return marks if marks.any() else None
+
+    def transform(self, X: Any, estimator_name: str) -> Array:
+        """A contiguous float32 or float64 matrix, NaN where missing. It may be X itself."""
+        table = read_table(X)
+        if self.has_names and table.names is not None and table.names != tuple(self._positions):
+            self._reorder(table, table.names)
+        elif table.shape[1] != len(self.columns):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {estimator_name} is expecting "
+                f"{len(self.columns)} features as input"
+                + (f":\n{_bullets(list(self._positions))}" if self.has_names else ".")
+            )
+        cells = {j: _read(other, self.columns[j].name) for j, other in table.others.items()}
+        return self._assemble(table, cells)
+
+    def _reorder(self, table: Table, names: tuple[str, ...]) -> None:
+        extra = sorted(set(names) - self._positions.keys())
+        missing = sorted(self._positions.keys() - set(names))
+        if extra or missing:
+            raise ValueError(
+                "The feature names should match those that were passed during fit.\n"
+                + (f"Feature names unseen at fit time:\n{_bullets(extra)}" if extra else "")
+                + (
+                    missing
+                    and f"Feature names seen at fit time, yet now missing:\n{_bullets(missing)}"
+                    or ""
+                )
+            )
+        target = np.array([self._positions[name] for name in names])
+        table.blocks = [(target[positions], block) for positions, block in table.blocks]
+        table.others = {int(target[j]): other for j, other in table.others.items()}
+
+    def _assemble(self, table: Table, cells: dict[int, Cells]) -> Array:
+        if self._recoded is not None:
+            for positions, block in table.blocks:
+                for i in np.flatnonzero(self._recoded[positions]).tolist():
+                    cells[int(positions[i])] = read_column(block[:, i], "X")
+        if (
+            not cells
+            and len(table.blocks) == 1
+            and (table.names is None or _ascends(table.blocks[0][0]))
+        ):
+            matrix = table.blocks[0][1]
+            if not (matrix.flags.c_contiguous or matrix.flags.f_contiguous):
+                matrix = matrix.copy()
+        else:
+            parts = [(j, self.columns[j].encode(column)) for j, column in cells.items()]
+            wide = any(part.dtype == np.float64 for _, part in table.blocks + parts)
+            matrix = table.xp.empty(table.shape, np.float64 if wide else np.float32, order="F")
+            for positions, block in table.blocks:
+                matrix[:, table.xp.asarray(positions)] = block
+            for j, part in parts:
+                matrix[:, j] = table.xp.asarray(part)
+        if (infinite := _find_infinity(matrix)) is not None:
+            raise ValueError(
+                f"Column {self.columns[infinite[1]].name!r} holds infinity in row {infinite[0]}. "
+                "Replace it with a finite number, or with NaN if the value is missing."
+            )
+        return matrix
+
+
+def fit_encoder(X: Any, estimator_name: str) -> tuple[TableEncoder, Array]:
+    """Learn how to encode X, and return what `transform` would make of it."""
+    table = read_table(X)
+    names = table.names or [f"x{j}" for j in range(table.shape[1])]
+    cells = {j: _read(other, names[j]) for j, other in table.others.items()}
+    if table.names is not None:
+        # A frame's empty column has a float dtype by default only, and may hold text later.
+        for positions, block in table.blocks:
+            for i in np.flatnonzero(np.isnan(to_host(block[0]))).tolist():
+                if table.xp.isnan(block[:, i]).all():
+                    cells[int(positions[i])] = read_column(block[:, i], "X")
+    columns = tuple(
+        _fit_column(name, cells[j], estimator_name) if j in cells else Column(name, "number")
+        for j, name in enumerate(names)
+    )
+    encoder = TableEncoder(columns, has_names=table.names is not None)
+    return encoder, encoder._assemble(table, cells)
+
+
+def _ascends(positions: np.ndarray) -> bool:
+    return bool((positions[1:] > positions[:-1]).all())
+
+
+def _read(column: Any, name: str) -> Cells:
+    cells = read_column(column, f"Column {name!r}")
+    for type_ in _types_in(cells.values):
+        if issubclass(type_, complex | np.complexfloating):
+            raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
+        if issubclass(type_, Collection) and not issubclass(type_, str | bytes):
+            raise TypeError(NESTED.format(f"Column {name!r}"))
+    return cells
+
+
+def _fit_column(name: str, cells: Cells, estimator_name: str) -> Column:
+    values = cells.values if cells.declared == "ordered" else cells.in_use().values
+    kinds = set(map(_kind_of, _types_in(values)))
+    kind = cells.declared or (kinds.pop() if len(kinds) == 1 and len(values) else "category")
+    if kind == "number":
+        return Column(name, kind, _choose_offset(_numbers(values, name)))
+    if kind not in _CODED:
+        # From the median, floats resolve the bulk of the column finely despite far sentinels.
+        return Column(name, kind, int(np.median(_seconds(values, kind, name)[0])))
+    values = _distinct(values)[1]
+    if len(values) > MAX_CATEGORIES:
+        raise ValueError(
+            f"Column {name!r} has {len(values):,} categories; the limit of {estimator_name} is "
+            f"{MAX_CATEGORIES:,}. Drop the column if it is an identifier or free text."
+        )
+    in_order = values if kind == "ordered" else sorted(values, key=_rank)
+    return Column(name, kind, categories=tuple(dict.fromkeys(map(_key, in_order))))
+
+
+def _types_in(values: np.ndarray) -> set[type]:
+    return set(map(type, values)) if values.dtype == object else {values.dtype.type}
+
+
+def _kind_of(type_: type) -> Kind:
+    return next((kind for kind, types in _TYPES.items() if issubclass(type_, types)), "category")
+
+
+def _distinct(values: np.ndarray) -> tuple[Any, np.ndarray]:
+    # Objects were made distinct when they were read.
+    return (slice(None), values) if values.dtype == object else pd.factorize(values)
+
+
+def _key(value: Any) -> str:
+    """A category's name, the same whichever type holds it: 3, 3.0 and "3" are one category."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    kind = "category" if isinstance(value, str) else _kind_of(type(value))
+    if kind == "number":
+        whole = abs(value) != np.inf and value == value and value == int(value)
+        return str(int(value) if whole else float(value) if isinstance(value, Decimal) else value)
+    if kind == "datetime":
+        return str(pd.Timestamp(_instant(value))).removesuffix(" 00:00:00")
+    return str(pd.Timedelta(_instant(value)) if kind == "duration" else value)
+
+
+def _rank(value: Any) -> tuple[int, Any]:
+    if isinstance(value, str):
+        return 3, value
+    if isinstance(value, pd.Interval):
+        return 2, (_rank(value.left), _rank(value.right))
+    kind = _kind_of(type(value))
+    if kind == "number":
+        return 0, value.item() if isinstance(value, np.generic) else value
+    return (1, _instant(value)) if kind == "duration" else (3, _key(value))
+
+
+def _refuse_other_kinds(values: np.ndarray, kind: Kind, name: str, *allowed: type) -> None:
+    if others := {
+        t for t in _types_in(values) if _kind_of(t) != kind and not issubclass(t, allowed)
+    }:
+        value = next(value for value in values if type(value) in others)
+        found = f"text ({str(value)!r})" if isinstance(value, str) else repr(value)
+        raise ValueError(f"Column {name!r} held {kind}s at fit, but now holds {found}.")
+
+
+def _numbers(values: np.ndarray, name: str) -> np.ndarray:
+    """A numeric array, or Python integers where float64 would round them."""
+    _refuse_other_kinds(values, "number", name)
+    if values.dtype != object:
+        return values
+    try:
+        floats = values.astype(np.float64)
+    except OverflowError:
+        raise ValueError(f"Column {name!r} holds a number too large for float64.") from None
+    if np.isinf(floats).any() or (floats != np.rint(floats)).any():
+        return floats
+    if abs(floats).max() < FLOAT64_EXACT:
+        return floats.astype(np.int64)
+    return np.array([int(value) for value in values], dtype=object)
+
+
+def _choose_offset(numbers: np.ndarray) -> int:
+    """Zero, unless an offset keeps more integers apart in float64."""
+    if numbers.dtype.kind not in "iuO":
+        return 0
+    distinct = np.sort(pd.unique(numbers))
+    merged = distinct[1:][np.diff(_shift(distinct, 0)) == 0]
+    if not len(merged):
+        return 0
+    offset = int(merged[len(merged) // 2])
+    return offset if (np.diff(_shift(distinct, offset)) == 0).sum() <= len(merged) else 0
+
+
+def _shift(numbers: np.ndarray, offset: int) -> np.ndarray:
+    """`numbers - offset`, rounded only after the subtraction."""
+    kind = numbers.dtype.kind
+    if offset == 0:
+        small = kind in "iu" and max(-int(numbers.min()), int(numbers.max())) <= FLOAT32_EXACT
+        return numbers.astype(
+            np.float32 if small or np.can_cast(numbers.dtype, "f4") else np.float64
+        )
+    floats, base = numbers.astype(np.float64), float(offset)
+    if kind == "O":
+        shifted = (numbers - offset).astype(np.float64)
+    elif kind in "iu" and numbers.itemsize == 8:
+        # The differences of the 32-bit halves are exact and cannot overflow.
+        high = (numbers >> 32) - float(offset >> 32)
+        shifted = high * 2.0**32 + ((numbers & 0xFFFFFFFF) - float(offset & 0xFFFFFFFF))
+    else:
+        shifted = floats - base - (offset - int(base))
+    # Sentinels such as 0 and -1 now lie far from zero, where floats are coarse. Stretching the
+    # range of small integers keeps them apart and in order, and leaves the large ones as they are.
+    stretch = np.clip(floats, -(2.0**32), 2.0**32) - np.copysign(2.0**32, base)
+    return shifted + stretch * 4 * np.spacing(abs(base))
+
+
+def _instant(value: Any) -> Any:
+    """A date, time or duration as a NumPy scalar; in UTC where it has a zone."""
+    if isinstance(value, dt.time):
+        value = dt.datetime.combine(dt.date.min, value, tzinfo=None) - dt.datetime.min
+    if isinstance(value, _TYPES["duration"]):
+        return pd.Timedelta(value).to_timedelta64()
+    return pd.Timestamp(value.start_time if isinstance(value, pd.Period) else value).to_datetime64()
+
+
+def _seconds(values: np.ndarray, kind: Kind, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Whole seconds and their fractions: no single NumPy unit has the range and the precision."""
+    _refuse_other_kinds(values, kind, name, str)
+    if values.dtype.kind not in "mM":
+        try:
+            if not any(issubclass(type_, str) for type_ in _types_in(values)):
+                values = np.array([_instant(value) for value in values])
+            elif kind == "duration":
+                values = pd.to_timedelta(values.astype(object)).to_numpy()
+            else:
+                values = (
+                    pd.to_datetime(values, utc=True, format="ISO8601").tz_convert(None).to_numpy()
+                )
+        except (ValueError, OverflowError) as error:
+            reason = str(error).splitlines()[0].removesuffix(" You might want to try:")
+            raise ValueError(f"Column {name!r} cannot be read as {kind}s: {reason}") from None
+    unit = np.datetime_data(values.dtype)[0]
+    per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12}.get(unit, 1)
+    ticks = values.astype(f"{values.dtype.kind}8[{unit if per_second > 1 else 's'}]").view(np.int64)
+    seconds, rest = np.divmod(ticks, per_second)
+    # Empty text parses to NaT.
+    return seconds, np.where(np.isnat(values), np.nan, rest / per_second)
+
+
+def _find_infinity(matrix: Array) -> tuple[int, int] | None:
+    """The row and column of an infinity, sought in pieces so that no large mask is made."""
+    xp, order = module_of(matrix), "C" if matrix.flags.c_contiguous else "F"
+    flat = (matrix if order == "C" else matrix.T).reshape(-1)
+    step = 2**25 if is_on_gpu(matrix) else 2**17
+    for start in range(0, len(flat), step):
+        infinite = xp.isinf(flat[start : start + step])
+        if xp.count_nonzero(infinite):
+            row, column = np.unravel_index(start + int(infinite.argmax()), matrix.shape, order)
+            return int(row), int(column)
+    return None
+
+
+def _bullets(names: Sequence[str]) -> str:
+    rest = f"- and {len(names) - 10:,} more\n" if len(names) > 10 else ""
+    return "".join(f"- {name}\n" for name in names[:10]) + rest

@@ -1,0 +1,116 @@
+"""Turns labels of any type into class codes."""
+
+import warnings
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import DataConversionWarning
+
+from gpu_ensembles.data.columns import Cells, as_array, as_frame, is_arrow, read_column
+from gpu_ensembles.data.limits import MAX_CLASSES
+
+
+def encode_labels(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, in the labels' own type, and each row's int32 index in them."""
+    if y is None:
+        raise ValueError(f"{estimator_name} requires y to be passed, but the target y is None.")
+    cells = read_vector(y, n_rows, "y")
+    indices, classes = factorize(cells.values)
+    classes = _typed(classes)
+    if classes.dtype.kind == "f":
+        _refuse_continuous(classes, estimator_name)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
+            "Is it a continuous target or an identifier?"
+        )
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class ({classes[0]}) in {n_rows:,} sample(s), but {estimator_name} "
+            "needs at least two."
+        )
+    try:
+        order = np.argsort(classes)
+    except TypeError:
+        types = " and ".join(sorted({type(label).__name__ for label in classes}))
+        raise ValueError(
+            f"Unknown label type: y holds {types} values that cannot be sorted. "
+            "Convert the labels to one type, such as str."
+        ) from None
+    classes = classes[order]
+    if cells.time_zone is not None:
+        classes = pd.DatetimeIndex(classes, tz="UTC").tz_convert(cells.time_zone).to_numpy(object)
+    return classes, cells.spread(np.argsort(order).astype(np.int32).take(indices), -1)
+
+
+def read_vector(data: Any, n_rows: int, what: str) -> Cells:
+    """Read one value per row, none of them missing, from any container."""
+    frame = as_frame(data, what)
+    if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
+        data = pd.Series(data)
+    if frame is not None:
+        shape: tuple[int, ...] = frame.shape
+    elif nw.dependencies.is_into_series(data) or is_arrow(data, "Array"):
+        shape = (len(data),)
+    else:
+        array = as_array(data, what)
+        if array.ndim == 0:
+            raise ValueError(f"{what} must hold one value per row, but is a {type(data).__name__}.")
+        data, shape = array, array.shape
+    if shape[1:] not in ((), (1,)):
+        reason = ": multi-output targets are not supported" if what == "y" else ""
+        raise ValueError(f"{what} should be a 1d array, but has shape {shape}{reason}.")
+    if shape[0] != n_rows:
+        raise ValueError(f"{what} has {shape[0]:,} values, but X has {n_rows:,} rows.")
+    if frame is not None:
+        data = frame[:, 0].to_native()
+    elif len(shape) == 2:
+        data = data[:, 0]
+        if what == "y":
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+                DataConversionWarning,
+                stacklevel=4,
+            )
+    cells = read_column(data, what).in_use()
+    if cells.rows is not None and cells.rows.min() < 0:
+        missing = np.flatnonzero(cells.rows < 0)
+        raise ValueError(
+            f"{what} has {len(missing):,} missing value(s) (NaN, None or null), the first in row "
+            f"{missing[0]}. Drop those rows or fill them in."
+        )
+    return cells
+
+
+def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's index among the distinct values, and those in order of appearance."""
+    indices, distinct = pd.factorize(values)
+    return indices, distinct.astype(values.dtype, copy=False)
+
+
+def _typed(classes: np.ndarray) -> np.ndarray:
+    """Give numbers held as objects a numeric dtype, which scikit-learn's metrics need."""
+    if classes.dtype != object:
+        return classes
+    if any(isinstance(label, complex | np.complexfloating) for label in classes):
+        raise ValueError("Complex data not supported: y holds complex numbers.")
+    if not all(isinstance(label, Real | Decimal | np.bool_) for label in classes):
+        return classes
+    typed = pd.Series(classes).infer_objects().to_numpy()
+    if typed.dtype == object and ((floats := classes.astype(np.float64)) != np.rint(floats)).any():
+        return floats
+    return typed
+
+
+def _refuse_continuous(classes: np.ndarray, estimator_name: str) -> None:
+    if np.isinf(classes).any():
+        raise ValueError("y holds infinity, which is not a class.")
+    if len(fractional := classes[classes != np.rint(classes)]):
+        raise ValueError(
+            f"Unknown label type: continuous. y holds values such as {fractional[0]}, but "
+            f"{estimator_name} predicts classes. If these are classes, convert them to str."
+        )

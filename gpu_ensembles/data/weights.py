@@ -1,0 +1,110 @@
+"""Checks the weights and the groups of the rows."""
+
+import datetime as dt
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.data.labels import factorize, read_vector
+
+
+def row_weights(
+    sample_weight: Any, class_weight: Any, classes: np.ndarray, codes: np.ndarray
+) -> np.ndarray | None:
+    """The product of both weights, scaled so that the largest is 1. None if neither is given."""
+    if sample_weight is None and class_weight is None:
+        return None
+    weights = np.ones(len(codes))
+    if sample_weight is not None:
+        weights = _read_weights(sample_weight, len(codes))
+    factors = np.ones(len(classes))
+    positive = weights > 0
+    if isinstance(class_weight, Mapping):
+        factors = _class_factors(class_weight, classes)
+        positive &= factors[codes] > 0
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        weights = _shares_of_class(weights, codes, len(classes))
+    elif class_weight is not None:
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
+
+    weighted = classes[np.bincount(codes[positive], minlength=len(classes)) > 0]
+    if len(weighted) == 0:
+        raise ValueError("The weights of all rows are zero.")
+    if len(weighted) == 1:
+        raise ValueError(
+            f"Only one class ({weighted[0]}) has a weight above zero, but two classes are needed."
+        )
+    # With the exponents kept apart, the product can neither overflow nor vanish.
+    (mantissas, exponents), (scales, shifts) = np.frexp(weights), np.frexp(factors)
+    exponents += shifts[codes]
+    with np.errstate(under="ignore"):
+        weights = np.ldexp(mantissas * scales[codes], exponents - exponents[positive].max())
+        weights /= weights.max()
+    # Zero means that a row is left out, so no weight is rounded to it.
+    return np.maximum(weights, np.finfo(np.float64).tiny, out=weights, where=positive)
+
+
+def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Int32 codes in order of first appearance, which needs no order among the groups."""
+    if groups is None:
+        return None
+    cells = read_vector(groups, n_rows, "groups")
+    codes, distinct = pd.factorize(cells.spread(factorize(cells.values)[0], -1))
+    if len(distinct) < 2:
+        raise ValueError("groups holds a single group, so no row could be left out of a sample.")
+    return codes.astype(np.int32)
+
+
+def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    cells = read_vector(sample_weight, n_rows, "sample_weight")
+    if cells.values.dtype.kind not in "biuf":
+        for value in cells.values:
+            if not _is_number(value):
+                raise ValueError(f"sample_weight must hold numbers, but holds {value!r}.")
+    weights = cells.spread(cells.values.astype(np.float64), np.nan)
+    for problem, bad in (("infinite", np.isinf(weights)), ("negative", weights < 0)):
+        if bad.any():
+            raise ValueError(
+                f"sample_weight has {bad.sum():,} {problem} value(s), the first in row "
+                f"{bad.argmax()}."
+            )
+    return weights
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
+
+
+def _class_factors(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
+    codes = {_comparable(label): code for code, label in enumerate(classes)}
+    factors = np.ones(len(classes))
+    for label, factor in class_weight.items():
+        if _comparable(label) not in codes:
+            known = np.array2string(classes, separator=", ", threshold=20)
+            raise ValueError(f"class_weight has the key {label!r}, but the classes are {known}.")
+        if not (_is_number(factor) and 0 <= float(factor) < np.inf):
+            raise ValueError(
+                f"class_weight[{label!r}] must be a finite, non-negative number, not {factor!r}."
+            )
+        factors[codes[_comparable(label)]] = factor
+    return factors
+
+
+def _comparable(label: Any) -> Any:
+    """Equal dates of different types have different hashes."""
+    if isinstance(label, dt.date | np.datetime64):
+        return pd.Timestamp(label)
+    return pd.Timedelta(label) if isinstance(label, np.timedelta64) else label
+
+
+def _shares_of_class(weights: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    # Dividing by the class's largest weight first keeps its total finite.
+    peaks = np.zeros(n_classes)
+    np.maximum.at(peaks, codes, weights)
+    with np.errstate(under="ignore"):
+        weights = weights / np.where(peaks > 0, peaks, 1)[codes]
+        return weights / np.maximum(np.bincount(codes, weights), 1)[codes]
