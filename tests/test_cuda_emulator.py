@@ -190,15 +190,15 @@ def test_launches_from_several_host_threads(cupy):
 
 
 FAULTS = [
-    r"__ballot_sync at line \d+ names lanes of warp 0 that have exited",
+    r"__ballot_sync at kernel.cu:\d+ names lanes of warp 0 that have exited",
     "warp divergence",
-    "32 threads exited without reaching __syncthreads",
-    "barrier divergence: __syncthreads at line",
+    "32 threads exited before __syncthreads",
+    "barrier divergence: __syncthreads at",
     "deadlock",
     "only the full mask",
     "write past the end of dynamic shared",
     "access past the end of dynamic shared",
-    r"index out of bounds at line \d+",
+    r"index out of bounds at kernel.cu:\d+",
     "shift count",
     "signed overflow",
     "division by zero",

@@ -92,7 +92,7 @@ T saturate(double value, T lowest, T highest) {
 
 #define EMU_QUOTE(x) #x
 #define EMU_TEXT(x) EMU_QUOTE(x)
-#define EMU_SITE(name) (emu::Site{name " at line " EMU_TEXT(__LINE__), __COUNTER__})
+#define EMU_SITE(name) (emu::Site{name " at " __FILE__ ":" EMU_TEXT(__LINE__), __COUNTER__})
 
 #define __syncthreads() ((void)emu::meet_block(EMU_SITE("__syncthreads"), false))
 #define __syncthreads_count(p) emu::meet_block(EMU_SITE("__syncthreads_count"), int(p))

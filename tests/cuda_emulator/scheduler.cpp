@@ -65,7 +65,8 @@ void shuffle(T* items, size_t n) {
 }
 
 char* fenced_memory(size_t bytes) {
-    void* all = mmap(nullptr, bytes + 2 * FENCE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t total = bytes + 2 * FENCE_BYTES;
+    void* all = mmap(nullptr, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     char* usable = (char*)all + FENCE_BYTES;
     if (all == MAP_FAILED || mprotect(usable, bytes, PROT_READ | PROT_WRITE)) fail("out of memory");
     return usable;
@@ -107,7 +108,7 @@ void start_block() {
         if (32 * (w + 1) > n_threads) fail("%s names lanes beyond the block", warp.site.text);
         fail("deadlock: warp %d waits at both %s and %s", w, warp.site.text, block.site.text);
     }
-    fail("barrier divergence: %d threads exited without reaching %s", block.exited, block.site.text);
+    fail("barrier divergence: %d threads exited before %s", block.exited, block.site.text);
 }
 
 // Makes the next thread current, or returns null once the grid is done.
@@ -201,7 +202,8 @@ void on_signal(int number, siginfo_t* info, void*) {
 // Turns faults and endless loops into failures for as long as it lives.
 class Traps {
     static constexpr int SIGNALS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGVTALRM};
-    struct sigaction old_actions[std::size(SIGNALS)];
+    static constexpr size_t N_SIGNALS = std::size(SIGNALS);
+    struct sigaction old_actions[N_SIGNALS];
     stack_t old_stack;
     timer_t timer;
 
@@ -213,7 +215,7 @@ public:
         struct sigaction action = {};
         action.sa_sigaction = on_signal;
         action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
-        for (size_t i = 0; i < std::size(SIGNALS); ++i) sigaction(SIGNALS[i], &action, old_actions + i);
+        for (size_t i = 0; i < N_SIGNALS; ++i) sigaction(SIGNALS[i], &action, old_actions + i);
 
         sigevent event = {};
         event.sigev_notify = SIGEV_THREAD_ID;
@@ -225,7 +227,7 @@ public:
     }
     ~Traps() {
         timer_delete(timer);
-        for (size_t i = 0; i < std::size(SIGNALS); ++i) sigaction(SIGNALS[i], old_actions + i, nullptr);
+        for (size_t i = 0; i < N_SIGNALS; ++i) sigaction(SIGNALS[i], old_actions + i, nullptr);
         sigaltstack(&old_stack, nullptr);
     }
 };
@@ -234,7 +236,8 @@ public:
     n_threads = blockDim.x * blockDim.y * blockDim.z;
     n_warps = (n_threads + 31) / 32;
     for (unsigned t = 0; t < unsigned(n_threads); ++t)
-        threads[t].index = {t % blockDim.x, t / blockDim.x % blockDim.y, t / blockDim.x / blockDim.y};
+        threads[t].index = {t % blockDim.x, t / blockDim.x % blockDim.y,
+                            t / blockDim.x / blockDim.y};
 
     if (!shared_fence) shared_fence = fenced_memory(SHARED_BYTES) + SHARED_BYTES;
     dynamic_begin = shared_fence - (shared_bytes + 15) / 16 * 16;
@@ -302,8 +305,10 @@ extern "C" const char* launch(const emu::Kernel* entry, void** values, const uin
 
 // g++'s sanitizer calls these. Its own library would end the process instead of the launch.
 struct Location { const char* file; unsigned line; };
-#define ON_UNDEFINED(check, text) \
-    extern "C" void __ubsan_handle_##check(Location* at) { fail(text " at line %u", at->line); }
+#define ON_UNDEFINED(check, text)                           \
+    extern "C" void __ubsan_handle_##check(Location* at) { \
+        fail(text " at %s:%u", at->file, at->line);         \
+    }
 ON_UNDEFINED(out_of_bounds, "array index out of bounds")
 ON_UNDEFINED(shift_out_of_bounds, "shift count out of range")
 ON_UNDEFINED(type_mismatch_v1, "misaligned access")

@@ -13,7 +13,9 @@ constexpr char kind() {
 }
 
 template <class T>
-constexpr Parameter pointer_to(const volatile T*) { return {kind<T>(), true, sizeof(T), alignof(T)}; }
+constexpr Parameter pointer_to(const volatile T*) {
+    return {kind<T>(), true, sizeof(T), alignof(T)};
+}
 constexpr Parameter pointer_to(const volatile void*) { return {'v', true, 1, 1}; }
 
 template <class T>
@@ -33,7 +35,8 @@ struct Entry<function> {
 
     // Takes the arguments of __launch_bounds__.
     static constexpr Kernel describe(int max_threads = 1024, int = 0) {
-        return {call<__integer_pack(int(sizeof...(Ts)))...>, parameters, sizeof...(Ts), max_threads};
+        constexpr int n = sizeof...(Ts);
+        return {call<__integer_pack(n)...>, parameters, n, max_threads};
     }
 };
 
