@@ -87,21 +87,15 @@ def read_column(column: Any, what: str) -> Cells:
         column = column.array.__arrow_array__()
 
     if isinstance(column, pd.Series):
-        cells = _read_pandas(column, what)
-    elif isinstance(column, np.ma.MaskedArray):
+        return _read_pandas(column, what)
+    if isinstance(column, np.ma.MaskedArray):
         masked = np.ma.getmaskarray(column)
-        cells = _with_gaps(_read_array(column.data[~masked], what), masked)
-    elif isinstance(column, np.ndarray) or is_on_gpu(column):
-        cells = _read_array(to_host(column), what)
-    elif is_arrow(column, "Array", "ChunkedArray"):
-        cells = _read_arrow(sys.modules["pyarrow"].chunked_array(_chunks(column)), what)
-    else:
-        cells = _read_series(nw.from_native(column, series_only=True), what)
-    return cells
-
-
-def _chunks(column: Any) -> Any:
-    return column if is_arrow(column, "ChunkedArray") else [column]
+        return _with_gaps(_read_array(column.data[~masked], what), masked)
+    if isinstance(column, np.ndarray) or is_on_gpu(column):
+        return _read_array(to_host(column), what)
+    if is_arrow(column, "Array", "ChunkedArray"):
+        return _read_arrow(column, what)
+    return _read_series(nw.from_native(column, series_only=True), what)
 
 
 def is_arrow(data: Any, *class_names: str) -> bool:
@@ -127,7 +121,7 @@ def _read_array(array: np.ndarray, what: str) -> Cells:
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
     if array.dtype.kind == "V":
         raise TypeError(NESTED.format(what))
-    cells = Cells(array.astype(array.dtype.newbyteorder()) if not array.dtype.isnative else array)
+    cells = Cells(array if array.dtype.isnative else array.astype(array.dtype.newbyteorder()))
     if array.dtype.kind in "OT":
         try:
             rows, values = pd.factorize(array.astype(object, copy=False))
@@ -152,21 +146,19 @@ def _read_pandas(series: pd.Series, what: str) -> Cells:
 
 def _read_arrow(column: Any, what: str) -> Cells:
     arrow = sys.modules["pyarrow"]
+    column = column if isinstance(column, arrow.ChunkedArray) else arrow.chunked_array([column])
     if isinstance(column.type, arrow.BaseExtensionType):
         return read_column(column.to_pandas(), what)
     if str(column.type) in ("string", "large_string", "string_view"):
-        encoded, declared = column.cast(arrow.large_string()).dictionary_encode(), None
+        encoded = column.cast(arrow.large_string()).dictionary_encode().combine_chunks()
+        cells = Cells(encoded.dictionary.to_numpy(zero_copy_only=False))
     elif arrow.types.is_dictionary(column.type):
-        encoded, declared = column, "ordered" if column.type.ordered else "category"
+        encoded = column.combine_chunks()
+        cells = read_column(encoded.dictionary, what)
+        cells = replace(cells, declared="ordered" if column.type.ordered else "category")
     else:
         return _read_series(nw.from_native(column, series_only=True), what)
-    encoded = encoded.combine_chunks()
-    if declared is None:
-        values = Cells(encoded.dictionary.to_numpy(zero_copy_only=False))
-    else:
-        values = read_column(encoded.dictionary, what)
-    indices = encoded.indices.cast(arrow.int64()).fill_null(-1).to_numpy()
-    return replace(_looked_up(values, indices), declared=declared)
+    return _looked_up(cells, encoded.indices.cast(arrow.int64()).fill_null(-1).to_numpy())
 
 
 def _read_series(series: nw.Series, what: str) -> Cells:
@@ -175,13 +167,13 @@ def _read_series(series: nw.Series, what: str) -> Cells:
         raise TypeError(NESTED.format(what))
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         text = series.cast(nw.String)
-        ordered = isinstance(dtype, nw.Enum)
-        values = list(dtype.categories) if ordered else text.unique().drop_nulls().to_list()
+        declared = list(getattr(dtype, "categories", ()))
+        values = declared or text.unique().drop_nulls().to_list()
         if not values:
             return Cells(np.empty(0, dtype=object), np.full(len(series), -1))
-        rows = text.replace_strict(values, range(len(values)), return_dtype=nw.Int64)
-        declared = "ordered" if ordered else None
-        return Cells(np.array(values, dtype=object), rows.fill_null(-1).to_numpy(), declared)
+        codes = text.replace_strict(values, range(len(values)), return_dtype=nw.Int64)
+        rows = codes.fill_null(-1).to_numpy()
+        return Cells(np.array(values, dtype=object), rows, "ordered" if declared else None)
     if not (_is_plain_number(dtype) or dtype in (nw.Date, nw.Datetime, nw.Duration)):
         return _read_array(np.fromiter(series.to_list(), dtype=object), what)
     # Without its nulls an integer column does not pass through floats.
@@ -236,7 +228,8 @@ def _read_frame(frame: nw.DataFrame) -> Table:
         table.xp = sys.modules["cupy"]
 
     # Columns of one dtype convert together, with no rounding to a common type.
-    groups, others = defaultdict(list), []
+    groups: dict[Any, list[int]] = defaultdict(list)
+    others: list[int] = []
     pandas_like = library.is_pandas_like()
     for j, dtype in enumerate(native.dtypes if pandas_like else frame.schema.dtypes()):
         plain = getattr(dtype, "kind", "O") in "biuf" if pandas_like else _is_plain_number(dtype)
@@ -253,13 +246,11 @@ def _read_frame(frame: nw.DataFrame) -> Table:
 def _to_block(frame: nw.DataFrame, dtype: Any) -> Array:
     """Numeric columns of one dtype as a matrix, of floats if there are nulls."""
     if not frame.implementation.is_pandas_like():
-        return (
-            frame.select(nw.all().cast(nw.Float32)) if dtype == nw.Boolean else frame
-        ).to_numpy()
+        if dtype == nw.Boolean:  # with nulls, these would become objects
+            frame = frame.select(nw.all().cast(nw.Float32))
+        return frame.to_numpy()
     native = frame.to_native()
-    floats = (
-        "float32" if str(dtype).lower().startswith(("float32", "float[", "bool")) else "float64"
-    )
+    floats = np.result_type(getattr(dtype, "numpy_dtype", dtype.type), np.float32)
     if frame.implementation.is_cudf():
         return native.astype(floats).to_cupy(na_value=np.nan)
     if isinstance(dtype, np.dtype):
@@ -284,14 +275,11 @@ def _add_block(table: Table, positions: np.ndarray, block: Array, whole: bool) -
 
 def _peak(block: Array, axis: int | None = None) -> np.ndarray:
     """The largest magnitude, ignoring NaN."""
-    if is_on_gpu(block):
-        extremes = [
-            reduce(block, axis)
-            for reduce in (sys.modules["cupy"].nanmin, sys.modules["cupy"].nanmax)
-        ]
-    else:
-        extremes = [np.fmin.reduce(block, axis), np.fmax.reduce(block, axis)]
-    return np.nan_to_num(np.abs([to_host(e).astype(np.float64) for e in extremes]).max(axis=0))
+    xp = module_of(block)
+    # NumPy's nanmin and nanmax warn of a column that is all NaN.
+    reductions = (np.fmin.reduce, np.fmax.reduce) if xp is np else (xp.nanmin, xp.nanmax)
+    extremes = [to_host(reduce(block, axis)).astype(np.float64) for reduce in reductions]
+    return np.nan_to_num(np.abs(extremes).max(axis=0))
 
 
 def _checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -22,7 +22,7 @@ from gpu_ensembles.data.columns import (
     read_table,
 )
 from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_COLUMNS
-from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
+from gpu_ensembles.device.arrays import Array, module_of, to_host
 
 Kind: TypeAlias = Literal["number", "datetime", "duration", "category", "ordered"]
 _CODED = ("category", "ordered")
@@ -103,8 +103,12 @@ class TableEncoder:
             raise ValueError(f"An encoder needs 1 to {MAX_COLUMNS:,} columns with distinct names.")
 
     @cached_property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
     def _positions(self) -> dict[str, int]:
-        return {column.name: j for j, column in enumerate(self.columns)}
+        return {name: j for j, name in enumerate(self._names)}
 
     @cached_property
     def _recoded(self) -> np.ndarray | None:
@@ -115,44 +119,38 @@ class TableEncoder:
     def transform(self, X: Any, estimator_name: str) -> Array:
         """A contiguous float32 or float64 matrix, NaN where missing. It may be X itself."""
         table = read_table(X)
-        if self.has_names and table.names is not None and table.names != tuple(self._positions):
-            self._reorder(table, table.names)
+        reordered = self.has_names and table.names not in (None, self._names)
+        if reordered:
+            self._reorder(table, table.names or ())
         elif table.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {table.shape[1]} features, but {estimator_name} is expecting "
-                f"{len(self.columns)} features as input"
-                + (f":\n{_bullets(list(self._positions))}" if self.has_names else ".")
+                f"{len(self.columns)} features as input."
+                + _listed("Columns at fit", self._names if self.has_names else ())
             )
         cells = {j: _read(other, self.columns[j].name) for j, other in table.others.items()}
-        return self._assemble(table, cells)
+        return self._assemble(table, cells, reordered)
 
     def _reorder(self, table: Table, names: tuple[str, ...]) -> None:
         extra = sorted(set(names) - self._positions.keys())
         missing = sorted(self._positions.keys() - set(names))
         if extra or missing:
             raise ValueError(
-                "The feature names should match those that were passed during fit.\n"
-                + (f"Feature names unseen at fit time:\n{_bullets(extra)}" if extra else "")
-                + (
-                    missing
-                    and f"Feature names seen at fit time, yet now missing:\n{_bullets(missing)}"
-                    or ""
-                )
+                "The feature names should match those that were passed during fit."
+                + _listed("Feature names unseen at fit time", extra)
+                + _listed("Feature names seen at fit time, yet now missing", missing)
+                + "\n"
             )
         target = np.array([self._positions[name] for name in names])
         table.blocks = [(target[positions], block) for positions, block in table.blocks]
         table.others = {int(target[j]): other for j, other in table.others.items()}
 
-    def _assemble(self, table: Table, cells: dict[int, Cells]) -> Array:
+    def _assemble(self, table: Table, cells: dict[int, Cells], reordered: bool = False) -> Array:
         if self._recoded is not None:
             for positions, block in table.blocks:
                 for i in np.flatnonzero(self._recoded[positions]).tolist():
                     cells[int(positions[i])] = read_column(block[:, i], "X")
-        if (
-            not cells
-            and len(table.blocks) == 1
-            and (table.names is None or _ascends(table.blocks[0][0]))
-        ):
+        if not cells and len(table.blocks) == 1 and not reordered:
             matrix = table.blocks[0][1]
             if not (matrix.flags.c_contiguous or matrix.flags.f_contiguous):
                 matrix = matrix.copy()
@@ -189,10 +187,6 @@ def fit_encoder(X: Any, estimator_name: str) -> tuple[TableEncoder, Array]:
     )
     encoder = TableEncoder(columns, has_names=table.names is not None)
     return encoder, encoder._assemble(table, cells)
-
-
-def _ascends(positions: np.ndarray) -> bool:
-    return bool((positions[1:] > positions[:-1]).all())
 
 
 def _read(column: Any, name: str) -> Cells:
@@ -356,17 +350,17 @@ def _seconds(values: np.ndarray, kind: Kind, name: str) -> tuple[np.ndarray, np.
 
 def _find_infinity(matrix: Array) -> tuple[int, int] | None:
     """The row and column of an infinity, sought in pieces so that no large mask is made."""
-    xp, order = module_of(matrix), "C" if matrix.flags.c_contiguous else "F"
-    flat = (matrix if order == "C" else matrix.T).reshape(-1)
-    step = 2**25 if is_on_gpu(matrix) else 2**17
+    xp, by_row = module_of(matrix), matrix.flags.c_contiguous
+    flat = (matrix if by_row else matrix.T).reshape(-1)
+    step = 2**17 if xp is np else 2**25
     for start in range(0, len(flat), step):
         infinite = xp.isinf(flat[start : start + step])
         if xp.count_nonzero(infinite):
-            row, column = np.unravel_index(start + int(infinite.argmax()), matrix.shape, order)
-            return int(row), int(column)
+            major, minor = divmod(start + int(infinite.argmax()), matrix.shape[1 if by_row else 0])
+            return (major, minor) if by_row else (minor, major)
     return None
 
 
-def _bullets(names: Sequence[str]) -> str:
-    rest = f"- and {len(names) - 10:,} more\n" if len(names) > 10 else ""
-    return "".join(f"- {name}\n" for name in names[:10]) + rest
+def _listed(title: str, names: Sequence[str]) -> str:
+    shown = [*names[:10], f"and {len(names) - 10:,} more"] if len(names) > 10 else names
+    return "\n- ".join([f"\n{title}:", *shown]) if names else ""
