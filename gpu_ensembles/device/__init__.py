@@ -1,0 +1,1 @@
+"""Choosing a device, launching kernels, and the memory budget."""

@@ -1,0 +1,1 @@
+"""Decision trees on binned tables."""

@@ -1,0 +1,115 @@
+"""Deciding how one column's values map to bytes.
+
+A column may get several byte columns, called its variants, of which a tree node looks at one.
+That gives trees missing values and categories with nothing but `byte <= threshold` splits.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import Array, module_of, to_host
+
+N_BINS = 256
+# One bin is kept for missing values.
+MAX_EDGES = N_BINS - 2
+N_QUANTILE_EDGES = 128
+N_EQUAL_WIDTH_EDGES = 24
+N_TAIL_EDGES = MAX_EDGES - N_QUANTILE_EDGES - N_EQUAL_WIDTH_EDGES
+MAX_CATEGORY_ORDERS = 4
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A value's byte is `first_bin` plus the number of entries of `table` below it.
+
+    For a category, it is the entry of `table` at the category's code.
+    """
+
+    table: np.ndarray
+    missing_bin: int
+    first_bin: int = 0
+    is_lookup: bool = False
+
+
+def number_variants(column: Array) -> list[Variant]:
+    """Variants of a numeric column: none if it is constant, two if values are missing."""
+    xp = module_of(column)
+    values = xp.sort(column)
+    n_known = len(values) - int(xp.count_nonzero(xp.isnan(values)))
+    if n_known == 0:
+        return []
+    values = values[:n_known]
+    steps = xp.flatnonzero(values[1:] != values[:-1])
+    if len(steps) > MAX_EDGES:
+        steps = _thin_steps(values, steps)
+    low, high = to_host(xp.stack([values[steps], values[steps + 1]])).astype(np.float64)
+    middle = low / 2 + high / 2
+    # Between neighbouring floats the middle can round up to the higher one.
+    edges = np.where(middle < high, middle, low)
+    if n_known < len(column):
+        return [Variant(edges, len(edges) + 1), Variant(edges, 0, first_bin=1)]
+    # Nothing was learnt about missing values, so one met later counts as the median.
+    median_bin = int(np.searchsorted(edges, float(values[n_known // 2])))
+    return [Variant(edges, median_bin)] if len(edges) else []
+
+
+def _thin_steps(values: Array, steps: Array) -> Array:
+    """Keep at most MAX_EDGES of the positions after which the sorted values step up.
+
+    Quantiles alone would hide a small class in a tail. So more edges go at ranks that grow
+    geometrically from both ends, and at equal widths, which puts one in every wide gap.
+    """
+    xp = module_of(values)
+    lowest, highest = float(values[0]), float(values[-1])
+    shares = np.linspace(0, 1, N_EQUAL_WIDTH_EDGES + 2)[1:-1]
+    marks = (lowest * (1 - shares) + highest * shares).astype(values.dtype)
+    by_width = xp.searchsorted(values, xp.asarray(marks), side="right") - 1
+    by_share = np.arange(1, N_QUANTILE_EDGES + 1) * len(values) // (N_QUANTILE_EDGES + 1)
+    by_row = xp.searchsorted(steps, xp.concatenate([by_width, xp.asarray(by_share)]))
+    from_end = (len(steps) / 2) ** np.linspace(0, 1, N_TAIL_EDGES // 2, endpoint=False)
+    ranks = from_end.astype(np.int64)
+    chosen = np.concatenate([to_host(by_row), ranks - 1, len(steps) - ranks])
+    return steps[xp.asarray(np.unique(np.minimum(chosen, len(steps) - 1)))]
+
+
+def category_variants(codes: Array, n_categories: int) -> list[Variant]:
+    """Variants of an unordered column: its categories in several orders.
+
+    A threshold can only part neighbours, so any one order would favour some groupings. No order
+    uses the labels, which would leak them into out-of-bag votes.
+    """
+    xp = module_of(codes)
+    with_missing = xp.where(xp.isnan(codes), n_categories, codes).astype(np.int32)
+    counts = to_host(xp.bincount(with_missing, minlength=n_categories + 1))
+    seen = np.flatnonzero(counts)
+    if len(seen) < 2:
+        return []
+    by_count = seen[np.argsort(-counts[seen], kind="stable")]
+    n_orders = 1 if len(seen) == 2 else min(len(seen), MAX_CATEGORY_ORDERS)
+    variants = []
+    for order in _category_orders(by_count, n_orders):
+        table = np.zeros(n_categories + 1)
+        table[order] = _bins_in_order(counts[order])
+        # As with numbers, what was never seen counts as the most usual value.
+        table[counts == 0] = table[by_count[0]]
+        variants.append(Variant(table[:-1], int(table[-1]), is_lookup=True))
+    return variants
+
+
+def _category_orders(by_count: np.ndarray, n_orders: int) -> list[np.ndarray]:
+    """The order by frequency, then fixed shuffles, each led by another frequent category."""
+    shuffler = np.random.RandomState(0)
+    shuffles = [
+        np.append(by_count[leader], shuffler.permutation(np.delete(by_count, leader)))
+        for leader in range(1, n_orders)
+    ]
+    return [by_count, *shuffles]
+
+
+def _bins_in_order(counts: np.ndarray) -> np.ndarray:
+    """A bin each while they last; past that, rare categories share bins with their neighbours."""
+    if len(counts) <= N_BINS:
+        return np.arange(len(counts))
+    widths = counts / counts.sum() + 1 / len(counts)
+    return ((np.cumsum(widths) - widths / 2) * (N_BINS / 2)).astype(np.int64)

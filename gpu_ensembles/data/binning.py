@@ -1,0 +1,127 @@
+"""Turning an encoded table into one byte per cell, which is all that trees ever see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gpu_ensembles.data.bin_edges import N_BINS, Variant, category_variants, number_variants
+from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.kernels import at, twin
+
+# The fields of a row of `Binner.recipes`; `Recipe` in binning.cu has the same.
+SOURCE, TABLE_START, TABLE_LENGTH, MISSING_BIN, FIRST_BIN, IS_LOOKUP = range(6)
+# Rows that stay in the cache while each of their columns is binned.
+ROW_TILE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Binner:
+    """A recipe for each byte column, in the order of their source columns, and their tables."""
+
+    recipes: np.ndarray
+    tables: np.ndarray
+
+    @classmethod
+    def fit(cls, device: Device, values: Array, n_categories: Sequence[int]) -> Self:
+        """`n_categories` is 0 for a column whose values are ordered."""
+
+        def variants_of(source: int) -> list[Variant]:
+            column = device.put(values[:, source])
+            if n_categories[source]:
+                return category_variants(column, n_categories[source])
+            return number_variants(column)
+
+        # Threads only queue for the GIL while the columns are short.
+        seconds = values.size * 1e-8 if len(values) > 20_000 else 0
+        per_source = device.map(variants_of, range(values.shape[1]), seconds)
+        if not any(per_source):
+            per_source[0] = [Variant(np.empty(0), 0)]
+        recipes, tables, start = [], [], 0
+        for source, variants in enumerate(per_source):
+            for each in variants:
+                size = len(each.table)
+                recipes.append((source, start, size, each.missing_bin, each.first_bin, each.is_lookup))
+                tables.append(each.table)
+                start += size
+        return cls(np.array(recipes, np.int64), np.concatenate(tables))
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.recipes)
+
+    @property
+    def sources(self) -> np.ndarray:
+        """For each byte column, the table's column that it was made from."""
+        return self.recipes[:, SOURCE]
+
+    def transform(self, device: Device, values: Array) -> Array:
+        """Row-major bytes, so that all the candidates of a tree node cost one memory access."""
+        values = device.put(values)
+        if not (values.flags.c_contiguous or values.flags.f_contiguous):
+            values = module_of(values).ascontiguousarray(values)
+        n_rows, n_sources = values.shape
+        if values.flags.c_contiguous:
+            layout = values.ravel(), n_sources, 1
+        else:
+            layout = values.T.ravel(), 1, n_rows
+        bins = device.xp.empty((n_rows, len(self.recipes)), np.uint8)
+        recipes, tables = device.put(self.recipes), device.put(self.tables)
+        device.run(bin_values, *bins.shape, *layout, recipes, tables, bins)
+        return bins
+
+    def check(self, n_sources: int) -> None:
+        """Raise ValueError unless the kernel can follow every recipe within its arrays."""
+        recipes, tables = self.recipes, self.tables
+        if recipes.dtype != np.int64 or recipes.shape[1:] != (6,) or len(recipes) == 0:
+            raise ValueError("the binning recipes have the wrong shape or type")
+        if tables.dtype != np.float64 or tables.ndim != 1 or not np.isfinite(tables).all():
+            raise ValueError("the bin edges are not a list of finite numbers")
+        limits = (n_sources - 1, len(tables), len(tables), N_BINS - 1, 1, 1)
+        ends = recipes[:, TABLE_START] + recipes[:, TABLE_LENGTH]
+        if (recipes < 0).any() or (recipes > limits).any() or ends.max() > len(tables):
+            raise ValueError("a binning recipe points outside its arrays")
+
+
+@twin(cell_nanoseconds=4)
+def bin_values(
+    first_row: int,
+    end_row: int,
+    n_columns: int,
+    values: np.ndarray,
+    row_step: int,
+    source_step: int,
+    recipes: np.ndarray,
+    tables: np.ndarray,
+    bins: np.ndarray,
+) -> None:
+    cells = np.empty(ROW_TILE, np.float64)
+    places = np.empty(ROW_TILE, np.uint64)
+    for tile in range(first_row, end_row, ROW_TILE):
+        n_rows = min(ROW_TILE, end_row - tile)
+        for column in range(n_columns):
+            start, length = recipes[column, TABLE_START], recipes[column, TABLE_LENGTH]
+            missing_bin, first_bin = recipes[column, MISSING_BIN], recipes[column, FIRST_BIN]
+            corner = tile * row_step + recipes[column, SOURCE] * source_step
+            for row in range(n_rows):
+                cells[row] = values[at(corner + row * row_step)]
+                places[row] = start
+            if recipes[column, IS_LOOKUP]:
+                for row in range(n_rows):
+                    known = 0 <= cells[row] < length
+                    bins[tile + row, column] = (
+                        np.int64(tables[start + np.int64(cells[row])]) if known else missing_bin
+                    )
+                continue
+            # The rows take each step of their binary searches together, without branches.
+            while length > 0:
+                half = at((length + 1) // 2)
+                for row in range(n_rows):
+                    is_above = tables[places[row] + half - at(1)] < cells[row]
+                    places[row] += half * at(is_above)
+                length //= 2
+            for row in range(n_rows):
+                found = first_bin + np.int64(places[row]) - start
+                bins[at(tile + row), column] = missing_bin if np.isnan(cells[row]) else found

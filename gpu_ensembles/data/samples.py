@@ -1,0 +1,49 @@
+"""The training samples of a batch of members, as samplers hand them to learners."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.kernels import inlined
+
+# An entry packs a row's number (32 bits), its weight and its class into a uint64, so that moving
+# a row through a tree is one load and one store. `prelude.cuh` has the same layout.
+CLASS_BITS = 12
+MAX_WEIGHT = 2 ** (32 - CLASS_BITS) - 1
+# Histograms are int32.
+MAX_SAMPLE_WEIGHT = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Member k trains on `entries[offsets[k]:offsets[k + 1]]`: distinct rows, in order.
+
+    A row that was drawn twice weighs twice as much. `offsets` is on the host.
+    """
+
+    entries: Array
+    offsets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+
+@inlined
+def pack_entry(row: int, weight: int, label: int) -> np.uint64:
+    return np.uint64(row << 32 | min(weight, MAX_WEIGHT) << CLASS_BITS | label)
+
+
+@inlined
+def row_of(entry: np.uint64) -> np.int64:
+    return np.int64(entry >> np.uint64(32))
+
+
+@inlined
+def weight_of(entry: np.uint64) -> np.int64:
+    return np.int64(entry) >> CLASS_BITS & MAX_WEIGHT
+
+
+@inlined
+def class_of(entry: np.uint64) -> np.int64:
+    return np.int64(entry) & (2**CLASS_BITS - 1)

@@ -1,0 +1,30 @@
+"""A user's table, labels, weights and groups, checked and encoded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import Array
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """`values` stays where the user had it; the rest is on the host.
+
+    `n_categories` is 0 for each column whose values are ordered.
+    """
+
+    values: Array
+    n_categories: tuple[int, ...]
+    classes: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)

@@ -1,0 +1,44 @@
+"""Declaring inner loops: a Numba function and the CUDA kernel that is its twin."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+# Without the GIL, plain threads run these side by side, which stays safe under fork, joblib and
+# Dask. There is no fastmath: it would reorder operations, and the GPU must get the same bits.
+compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
+# Helpers allocate nothing, so they skip reference counts, which can cost more than their work.
+inlined = numba.njit(nogil=True, forceinline=True, _nrt=False, error_model="numpy")
+
+
+@dataclass(frozen=True)
+class Twin:
+    """One loop over a rectangle of `n_items` by `width` cells, written for each device.
+
+    The Numba function takes `(first_item, end_item, width, *arguments)`. The kernel has the same
+    name, stands in the `.cu` file beside it, and takes `(n_items, width, *arguments)`.
+    """
+
+    on_cpu: Callable[..., None]
+    name: str
+    source: Path
+    cell_nanoseconds: float
+
+
+def twin(cell_nanoseconds: float) -> Callable[[Callable[..., Any]], Twin]:
+    """Pair a function with its kernel. The rough CPU cost of a cell sizes the threads' tasks."""
+
+    def pair(function: Callable[..., Any]) -> Twin:
+        source = Path(inspect.getfile(function)).with_suffix(".cu")
+        return Twin(compiled(function), function.__name__, source, cell_nanoseconds)
+
+    return pair
+
+
+# An unsigned index spares Numba the test for negative ones.
+at = np.uint64

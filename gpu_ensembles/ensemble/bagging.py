@@ -1,0 +1,87 @@
+"""The loop that grows members independently, a batch at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.ensemble.progress import Progress
+from gpu_ensembles.ensemble.sampling import Bags, Sampler
+from gpu_ensembles.learners.members import Learner, Members
+
+
+@dataclass(frozen=True)
+class Bagger:
+    """What all the baggings of one fit share."""
+
+    device: Device
+    sampler: Sampler
+    learner: Learner
+    seed: int
+    progress: Progress = field(default_factory=Progress)
+
+    def batches(self, numbers: range, rate: float) -> Iterator[range]:
+        draw_bytes = 4 * self.sampler.n_units
+        working_bytes = self.learner.working_bytes(self.sampler.expected_rows(rate))
+        size = self.device.batch_size(draw_bytes + working_bytes)
+        return (numbers[first : first + size] for first in range(0, len(numbers), size))
+
+    def draw(self, numbers: range, rate: float) -> Bags:
+        return self.sampler.draw(random_keys(self.seed, "rows", numbers), rate)
+
+
+class OutOfBag:
+    """The votes on some training rows (by default all) of the members that never saw them."""
+
+    def __init__(self, bagger: Bagger, rows: np.ndarray | None = None) -> None:
+        self._device, features = bagger.device, bagger.learner.features
+        self.rows = np.arange(len(features), dtype=np.int32) if rows is None else rows
+        on_device = self._device.put(self.rows)
+        self._features = features if rows is None else features[on_device]
+        self._units = bagger.sampler.units_of(on_device)
+        self._tally = self._device.xp.zeros((len(self.rows), bagger.learner.n_classes), np.uint32)
+
+    def count(self, members: Members, bags: Bags) -> None:
+        members.add_votes(self._device, self._features, self._tally, bags.draws, self._units)
+
+    def tally(self) -> np.ndarray:
+        return to_host(self._tally)
+
+
+class Bagging:
+    """An ensemble at one sampling rate, which can be grown further.
+
+    Member k depends only on the seed, k and the rate, however the growth is divided up.
+    """
+
+    def __init__(self, bagger: Bagger, rate: float, out_of_bag: OutOfBag | None = None) -> None:
+        self.bagger, self.rate, self.out_of_bag = bagger, rate, out_of_bag
+        self._batches: list[tuple[range, Members]] = []
+
+    def __len__(self) -> int:
+        return self._batches[-1][0].stop if self._batches else 0
+
+    def grow_to(self, n_members: int) -> None:
+        bagger = self.bagger
+        for numbers in bagger.batches(range(len(self), n_members), self.rate):
+            bags = bagger.draw(numbers, self.rate)
+            members = bagger.learner.fit(bags.samples, random_keys(bagger.seed, "members", numbers))
+            if self.out_of_bag is not None:
+                self.out_of_bag.count(members, bags)
+            self._batches.append((numbers, members.on(Cpu())))
+            bagger.progress.advance(len(numbers))
+            del bags, members
+
+    def count_on(self, out_of_bag: OutOfBag) -> None:
+        """Count votes on other rows from now on, starting with the members grown so far."""
+        self.out_of_bag = out_of_bag
+        for numbers, members in self._batches:
+            out_of_bag.count(members, self.bagger.draw(numbers, self.rate))
+
+    def members(self) -> Members:
+        parts = [members for _, members in self._batches]
+        return type(parts[0]).concatenate(parts)

@@ -1,0 +1,37 @@
+"""Our own tree learner, on either device."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_ensembles.data.samples import Samples
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.gpu import Gpu
+from gpu_ensembles.learners.members import View
+from gpu_ensembles.learners.trees.grow_cpu import grow_on_cpu
+from gpu_ensembles.learners.trees.grow_gpu import grow_on_gpu
+from gpu_ensembles.learners.trees.rules import GrowthRules
+from gpu_ensembles.learners.trees.trees import Trees
+
+# For each row of a sample: its entry, and on a GPU a second buffer, records, sums and nodes.
+CPU_ROW_BYTES, GPU_ROW_BYTES = 16, 80
+
+
+@dataclass
+class NativeTreeLearner:
+    device: Device
+    view: View
+    features: Array
+    n_classes: int
+    rules: GrowthRules
+
+    def working_bytes(self, n_rows: float) -> float:
+        row_bytes = GPU_ROW_BYTES if isinstance(self.device, Gpu) else CPU_ROW_BYTES
+        # At worst every second row ends in a mixed leaf, which has a weight for each class.
+        return n_rows * (row_bytes + 2 * self.n_classes)
+
+    def fit(self, samples: Samples, keys: np.ndarray) -> Trees:
+        if isinstance(self.device, Gpu):
+            return grow_on_gpu(self.device, self.features, samples, keys, self.rules)
+        return grow_on_cpu(self.device, self.features, samples, keys, self.rules)

@@ -1,0 +1,111 @@
+"""Fitted trees as flat arrays, the form that every engine's trees take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.learners.trees.nodes import LEAF
+from gpu_ensembles.learners.trees.votes import tally_votes
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Tree t owns `nodes[node_offsets[t]:node_offsets[t + 1]]`, root first, and likewise `shares`.
+
+    Links count from the tree's own start. `gains` sums, for each byte column, the fall in Gini
+    impurity at its splits. `nodes` and `shares` may be on a GPU; the rest is on the host.
+    """
+
+    nodes: Array
+    node_offsets: np.ndarray
+    shares: Array
+    share_offsets: np.ndarray
+    gains: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.node_offsets) - 1
+
+    @property
+    def n_classes(self) -> int:
+        return self.shares.shape[1]
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        xp = module_of(parts[0].nodes)
+        return cls(
+            xp.concatenate([part.nodes for part in parts]),
+            offsets_of(np.concatenate([np.diff(part.node_offsets) for part in parts])),
+            xp.concatenate([part.shares for part in parts]),
+            offsets_of(np.concatenate([np.diff(part.share_offsets) for part in parts])),
+            np.sum([part.gains for part in parts], axis=0),
+        )
+
+    def on(self, device: Device) -> Self:
+        return replace(self, nodes=device.put(self.nodes), shares=device.put(self.shares))
+
+    def with_hard_votes(self) -> Self:
+        """The same trees, with each mixed leaf's whole vote on its leading class."""
+        xp = module_of(self.shares)
+        leads = self.shares.argmax(axis=1)[:, None] == xp.arange(self.n_classes)
+        return replace(self, shares=leads.astype(np.uint16) * np.uint16(VOTE))
+
+    def add_votes(
+        self,
+        device: Device,
+        features: Array,
+        tally: Array,
+        draws: Array | None = None,
+        units: Array | None = None,
+    ) -> None:
+        if draws is None:
+            draws, units = device.xp.empty((0, 0), np.int32), device.xp.empty(0, np.int32)
+        forest = map(device.put, (self.nodes, self.node_offsets, self.shares, self.share_offsets))
+        arguments = features, features.shape[1], *forest, draws, draws.shape[1], units
+        device.run(tally_votes, len(features), len(self), *arguments, self.n_classes, tally)
+
+    def check(self, n_features: int, n_classes: int) -> None:
+        """Raise ValueError unless every walk from a root ends at a leaf, within the arrays."""
+        for name, array, dtype, shape in (
+            ("nodes", self.nodes, np.int32, (len(self.nodes), 2)),
+            ("shares", self.shares, np.uint16, (len(self.shares), n_classes)),
+            ("node_offsets", self.node_offsets, np.int64, (max(len(self), 1) + 1,)),
+            ("share_offsets", self.share_offsets, np.int64, (len(self) + 1,)),
+            ("gains", self.gains, np.int64, (n_features,)),
+        ):
+            if array.dtype != dtype or array.shape != shape or not array.flags.c_contiguous:
+                raise ValueError(f"the trees' {name} have the wrong shape or type")
+        for offsets, total, least in (
+            (self.node_offsets, len(self.nodes), 1),
+            (self.share_offsets, len(self.shares), 0),
+        ):
+            spans_all = offsets[0] == offsets.min() == 0 and offsets[-1] == offsets.max() == total
+            if not spans_all or np.diff(offsets).min() < least:
+                raise ValueError("the trees' offsets do not divide their arrays")
+        totals = self.shares.sum(axis=1, dtype=np.int64)
+        if (np.abs(totals - VOTE) > n_classes).any():
+            raise ValueError("a leaf's class shares do not add up to one")
+        for tree, n_mixed in enumerate(np.diff(self.share_offsets)):
+            rules, links = self.nodes[self.node_offsets[tree] : self.node_offsets[tree + 1]].T
+            known_outcome = (links >= 0) & (links < n_classes + n_mixed)
+            points_forward = (links > np.arange(len(links))) & (links < len(links) - 1)
+            known_column = (rules >= 0) & (rules >> 8 < n_features)
+            if not np.where(rules == LEAF, known_outcome, points_forward & known_column).all():
+                raise ValueError(f"a node of tree {tree} points outside the tree")
+
+
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def shares_of(class_weights: Array) -> Array:
+    """Each row of weights as fixed-point shares of one vote."""
+    weights = class_weights.astype(np.int64)
+    totals = weights.sum(axis=1, keepdims=True)
+    return ((weights * VOTE + totals // 2) // totals).astype(np.uint16)
