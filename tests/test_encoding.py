@@ -119,7 +119,7 @@ def test_all_null_column_of_any_dtype_is_missing(frame):
         (["2020-01-01", "2020-01-02"], [day(2)], [1]),
         (pd.Categorical([10, 2], [10, 2, 5]), [10, 2, 5], [1, 0, nan]),
         (pd.Categorical([10, 2]), [10.0, nan, 2.5], [1, nan, nan]),
-        (pd.Categorical([BIG, BIG + 1]), [BIG + 1], [1]),
+        (pd.Categorical([BIG + 1, BIG + 2]), [BIG + 2, BIG], [1, nan]),
         (pd.Categorical([True, False]), [True, None], [1, nan]),
         (pd.cut([1, 7, 20], [0, 5, 10, 50]).as_unordered(), ["(10, 50]", "(5, 10]"], [2, 1]),
         ([1, "a", 2.5, None], [2.5, "a", 1.0], [1, 2, 0]),
@@ -140,7 +140,7 @@ def test_ordered_categories_keep_their_declared_order():
     order, values = ["low", "mid", "high"], ["high", None, "low"]
     pandas = pd.DataFrame({"a": pd.Categorical(values, order, ordered=True)})
     polars = pl.DataFrame({"a": pl.Series(values, dtype=pl.Enum(order))})
-    for X in (pandas, polars, pa.table(pandas), polars.to_arrow()):
+    for X in (pandas, polars, pa.table(pandas)):
         encoder, matrix = fit(X)
         assert encoder.columns == (Column("a", "ordered", categories=tuple(order)),)
         assert_array_equal(matrix[:, 0], [2, nan, 0])

@@ -71,7 +71,9 @@ class Column:
         codes = {}
         for text, code in self._codes.items():
             with suppress(ValueError):
-                codes[_key(float({"true": "1", "false": "0"}.get(text.lower(), text)))] = code
+                number = float({"true": "1", "false": "0"}.get(text.lower(), text))
+                if abs(number) < FLOAT64_EXACT:
+                    codes[_key(number)] = code
         return codes | self._codes
 
     def encode(self, cells: Cells) -> np.ndarray:
