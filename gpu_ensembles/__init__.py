@@ -1,1 +1,28 @@
+"""Ensembles for tables whose labels are partly wrong, on the GPU and the CPU."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0.dev0"
+
+# Names are imported on first use, so that the command's --help need not wait for scikit-learn.
+_HOMES = {
+    "SubsampledForestClassifier": "estimators.forest",
+    "load": "io.model_file",
+    "save": "io.model_file",
+}
+__all__ = ["SubsampledForestClassifier", "load", "save"]
+
+if TYPE_CHECKING:
+    from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+    from gpu_ensembles.io.model_file import load, save
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -9,7 +9,7 @@ import numpy as np
 from gpu_ensembles.data.bin_edges import N_BINS, Variant, category_variants, number_variants
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
-from gpu_ensembles.device.kernels import at, twin
+from gpu_ensembles.device.kernels import at, signed, twin
 
 # The fields of a row of `Binner.recipes`; `Recipe` in binning.cu has the same.
 SOURCE, TABLE_START, TABLE_LENGTH, MISSING_BIN, FIRST_BIN, IS_LOOKUP = range(6)
@@ -43,7 +43,9 @@ class Binner:
         for source, variants in enumerate(per_source):
             for each in variants:
                 size = len(each.table)
-                recipes.append((source, start, size, each.missing_bin, each.first_bin, each.is_lookup))
+                recipes.append(
+                    (source, start, size, each.missing_bin, each.first_bin, each.is_lookup)
+                )
                 tables.append(each.table)
                 start += size
         return cls(np.array(recipes, np.int64), np.concatenate(tables))
@@ -112,7 +114,7 @@ def bin_values(
                 for row in range(n_rows):
                     known = 0 <= cells[row] < length
                     bins[tile + row, column] = (
-                        np.int64(tables[start + np.int64(cells[row])]) if known else missing_bin
+                        signed(tables[start + signed(cells[row])]) if known else missing_bin
                     )
                 continue
             # The rows take each step of their binary searches together, without branches.
@@ -123,5 +125,5 @@ def bin_values(
                     places[row] += half * at(is_above)
                 length //= 2
             for row in range(n_rows):
-                found = first_bin + np.int64(places[row]) - start
+                found = first_bin + signed(places[row]) - start
                 bins[at(tile + row), column] = missing_bin if np.isnan(cells[row]) else found

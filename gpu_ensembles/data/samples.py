@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_ensembles.device.arrays import Array
-from gpu_ensembles.device.kernels import inlined
+from gpu_ensembles.device.kernels import inlined, signed
 
 # An entry packs a row's number (32 bits), its weight and its class into a uint64, so that moving
 # a row through a tree is one load and one store. `prelude.cuh` has the same layout.
@@ -35,15 +35,15 @@ def pack_entry(row: int, weight: int, label: int) -> np.uint64:
 
 
 @inlined
-def row_of(entry: np.uint64) -> np.int64:
-    return np.int64(entry >> np.uint64(32))
+def row_of(entry: np.uint64) -> int:
+    return signed(entry >> np.uint64(32))
 
 
 @inlined
-def weight_of(entry: np.uint64) -> np.int64:
-    return np.int64(entry) >> CLASS_BITS & MAX_WEIGHT
+def weight_of(entry: np.uint64) -> int:
+    return signed(entry) >> CLASS_BITS & MAX_WEIGHT
 
 
 @inlined
-def class_of(entry: np.uint64) -> np.int64:
-    return np.int64(entry) & (2**CLASS_BITS - 1)
+def class_of(entry: np.uint64) -> int:
+    return signed(entry) & (2**CLASS_BITS - 1)

@@ -11,7 +11,8 @@ from gpu_ensembles.device.arrays import Array
 class TrainingSet:
     """`values` stays where the user had it; the rest is on the host.
 
-    `n_categories` is 0 for each column whose values are ordered.
+    `n_categories` is 0 for each column whose values are ordered. `weights` includes the class
+    weights, and `sample_weights` does not.
     """
 
     values: Array
@@ -20,6 +21,7 @@ class TrainingSet:
     labels: np.ndarray
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
+    sample_weights: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:

@@ -46,6 +46,10 @@ class Cpu:
         """How many members to handle at once. More than keeps the threads busy gains nothing."""
         return self.n_threads * max(1, int(2**24 // bytes_each))
 
+    def chunk_rows(self, bytes_each: float) -> int:
+        """How many rows to predict at once."""
+        return max(1, int(2**28 // bytes_each))
+
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float
     ) -> list[Result]:

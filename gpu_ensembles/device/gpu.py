@@ -62,6 +62,9 @@ class Gpu:
         """How many members to handle at once. The cap keeps positions in a batch within 32 bits."""
         return max(1, int(min(self.free_bytes() // 2, 2**33) // bytes_each))
 
+    # Rows to predict are budgeted as members are.
+    chunk_rows = batch_size
+
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float
     ) -> list[Result]:

@@ -7,7 +7,7 @@ No stream is shared, so results do not depend on the device, the threads or the 
 import numpy as np
 
 from gpu_ensembles.device.intrinsics import high_product
-from gpu_ensembles.device.kernels import compiled, inlined
+from gpu_ensembles.device.kernels import compiled, inlined, signed
 
 
 @inlined
@@ -20,9 +20,9 @@ def random_bits(key: np.uint64, position: int) -> np.uint64:
 
 
 @inlined
-def below(bits: np.uint64, limit: int) -> np.int64:
+def below(bits: np.uint64, limit: int) -> int:
     """Map random bits evenly onto 0 .. limit - 1."""
-    return np.int64(high_product(bits, np.uint64(limit)))
+    return signed(high_product(bits, np.uint64(limit)))
 
 
 @compiled

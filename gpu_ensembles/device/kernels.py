@@ -40,5 +40,7 @@ def twin(cell_nanoseconds: float) -> Callable[[Callable[..., Any]], Twin]:
     return pair
 
 
-# An unsigned index spares Numba the test for negative ones.
-at = np.uint64
+# Casts for compiled code. An unsigned index spares Numba the test for negative ones; but mixing it
+# with a signed integer gives a float, so arithmetic casts back.
+at: Any = np.uint64
+signed: Any = np.int64

@@ -1,0 +1,1 @@
+"""Sampling, the training loops, vote tallies and out-of-bag selection."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_ensembles.data.samples import pack_entry
 from gpu_ensembles.device.hashing import below, random_bits
-from gpu_ensembles.device.kernels import at, inlined, twin
+from gpu_ensembles.device.kernels import at, inlined, signed, twin
 
 # Rows are listed a tile at a time, which lets many threads fill one member's list in order.
 TILE = 2048
@@ -25,7 +25,7 @@ def _shuffled(key: np.uint64, position: int, size: int) -> int:
     while True:
         high, low = position >> half_bits, position & mask
         for step in range(SHUFFLE_ROUNDS):
-            high, low = low, high ^ (np.int64(random_bits(key, step << 32 | low)) & mask)
+            high, low = low, high ^ (signed(random_bits(key, step << 32 | low)) & mask)
         position = high << half_bits | low
         if position < size:
             return position
@@ -78,7 +78,7 @@ def _tile_rows(tile: int, n_rows: int) -> tuple[int, np.uint64, np.uint64]:
 @inlined
 def _sample_weight(counts: np.ndarray, units: np.ndarray, scales: np.ndarray, row: int) -> int:
     count = counts[at(units[row])] if len(units) else counts[row]
-    return np.int64(count) * scales[row] if len(scales) else np.int64(count)
+    return signed(count) * scales[row] if len(scales) else signed(count)
 
 
 @twin(cell_nanoseconds=0.2 * TILE / 32)
@@ -125,6 +125,6 @@ def gather_sampled(
         # Every row is written, and only a drawn one is kept: a branch would be a coin toss.
         while place < end:
             weight = _sample_weight(counts, units, scales, row)
-            entries[at(place)] = pack_entry(np.int64(row), weight, labels[row])
+            entries[at(place)] = pack_entry(signed(row), weight, labels[row])
             place += weight > 0
             row += at(1)

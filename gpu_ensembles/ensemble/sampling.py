@@ -5,6 +5,7 @@ unit where they can. What that leaves (differences within a group, or everything
 without replacement) scales the row inside the learner.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,9 +86,12 @@ class Sampler:
     def n_draws(self, rate: float) -> int:
         return max(1, round(rate * self.n_drawable))
 
+    def out_of_bag_share(self, rate: float) -> float:
+        return math.exp(-rate) if self.replace else 1 - rate
+
     def expected_rows(self, rate: float) -> float:
         """About how many distinct rows a sample holds."""
-        return max(1, self.n_rows * (-np.expm1(-rate) if self.replace else rate))
+        return max(1, self.n_rows * (1 - self.out_of_bag_share(rate)))
 
     def draw(self, keys: np.ndarray, rate: float) -> Bags:
         """A sample for each key."""

@@ -1,0 +1,1 @@
+"""One file for each ensemble: validate once, then compose."""

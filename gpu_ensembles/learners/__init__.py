@@ -1,0 +1,1 @@
+"""What members are, and how they are fitted."""

@@ -5,7 +5,8 @@ import numpy as np
 from gpu_ensembles.data.samples import Samples, class_of, row_of, weight_of
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_bits
-from gpu_ensembles.device.kernels import at, compiled, inlined
+from gpu_ensembles.device.kernels import at, compiled, inlined, signed
+from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
 from gpu_ensembles.learners.trees.rules import GAIN_SCALE, GrowthRules, Limits
 from gpu_ensembles.learners.trees.search import (
     NO_SPLIT,
@@ -14,7 +15,6 @@ from gpu_ensembles.learners.trees.search import (
     impurity,
     new_scratch,
 )
-from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
 from gpu_ensembles.learners.trees.trees import Trees, shares_of
 
 SECONDS_PER_ENTRY_AND_CANDIDATE = 3e-8
@@ -81,9 +81,9 @@ def _partition(bins: np.ndarray, rows: np.ndarray, rule: int, spare: np.ndarray)
         rows[n_left] = entry
         spare[at(index) - n_left] = entry
         n_left += at(bins[at(row_of(entry)), column] <= threshold)
-    for index in range(len(rows) - np.int64(n_left)):
+    for index in range(len(rows) - signed(n_left)):
         rows[n_left + at(index)] = spare[index]
-    return np.int64(n_left)
+    return signed(n_left)
 
 
 @compiled
@@ -130,7 +130,11 @@ def _grow_trees(
                 squares += s.totals[slot] * s.totals[slot]
 
             rule, cost, left_pair = NO_SPLIT, np.float32(0), 0
-            if n_slots > 1 and depth < limits.max_depth and len(rows) >= 2 * limits.min_samples_leaf:
+            if (
+                n_slots > 1
+                and depth < limits.max_depth
+                and len(rows) >= 2 * limits.min_samples_leaf
+            ):
                 key = random_bits(keys[tree], (start - origin) << 32 | (end - origin))
                 rule, cost, left_pair = best_split(
                     bins, rows, key, n_slots, total, column_orders, limits, s
@@ -144,7 +148,7 @@ def _grow_trees(
                 continue
 
             gain = (impurity(total, total * total - squares) - cost) * np.float32(GAIN_SCALE)
-            gains[at(rule >> 8)] += max(0, np.int64(gain))
+            gains[at(rule >> 8)] += max(0, signed(gain))
             nodes[node, RULE], nodes[node, LINK] = rule, n_nodes - root
             middle = start + _partition(bins, rows, rule, spare)
             # The right child goes on the stack first, so that the left one is grown first.

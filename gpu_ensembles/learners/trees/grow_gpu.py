@@ -94,7 +94,9 @@ class _Batch:
     def grow(self) -> None:
         gpu, n_trees = self.gpu, len(self.samples)
         roots = self._new_level(n_trees)
-        gpu.launch_over(LEVEL, "queue_roots", n_trees, (*self._queues(roots), self.offsets, n_trees))
+        gpu.launch_over(
+            LEVEL, "queue_roots", n_trees, (*self._queues(roots), self.offsets, n_trees)
+        )
         level: Level | None = roots
         depth = 0
         while level is not None:
@@ -106,7 +108,9 @@ class _Batch:
         n_tiny, n_brief, n_middling, n_large, n_chunks = to_host(level.lengths).tolist()
         growth = depth, self.buffers[depth % 2], self.buffers[1 - depth % 2], *self.growth
         n_blocks = -(-n_tiny * WARP // SUBTREE_BLOCK)
-        gpu.launch(SUBTREES, "grow_subtrees", n_blocks, SUBTREE_BLOCK, (*growth, level.tiny, n_tiny))
+        gpu.launch(
+            SUBTREES, "grow_subtrees", n_blocks, SUBTREE_BLOCK, (*growth, level.tiny, n_tiny)
+        )
         if n_brief + n_middling + n_large == 0:
             return None
         following = self._new_level(2 * (n_brief + n_middling + n_large))

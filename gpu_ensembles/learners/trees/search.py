@@ -13,7 +13,7 @@ from gpu_ensembles.data.bin_edges import N_BINS
 from gpu_ensembles.data.samples import class_of, row_of, weight_of
 from gpu_ensembles.device.hashing import below, random_bits
 from gpu_ensembles.device.intrinsics import lowest_bit, take_flags
-from gpu_ensembles.device.kernels import at, inlined
+from gpu_ensembles.device.kernels import at, inlined, signed
 from gpu_ensembles.learners.trees.rules import Limits
 
 MAX_CANDIDATES_AT_ONCE = 16
@@ -108,7 +108,7 @@ def _cost_two_classes(n_cuts: int, s: Scratch) -> None:
     first_total, second_total = s.totals[0], s.totals[1]
     everything, left = second_total << 32 | first_total, 0
     for cut in range(n_cuts):
-        left += np.int64(s.pair_histogram[s.cut_bin[cut]])
+        left += signed(s.pair_histogram[s.cut_bin[cut]])
         s.pair_histogram[s.cut_bin[cut]] = 0
         s.cut_left[cut] = left
         left = 0 if left == everything else left
@@ -146,8 +146,8 @@ def _cost_many_classes(n_cuts: int, n_slots: int, total: int, s: Scratch) -> Non
 
 @inlined
 def _random_threshold(key: np.uint64, turn: int, candidate: int, s: Scratch) -> int:
-    lowest = np.int64(s.cut_bin[s.first_cut[candidate]])
-    highest = np.int64(s.cut_bin[s.first_cut[candidate + 1] - 1])
+    lowest = signed(s.cut_bin[s.first_cut[candidate]])
+    highest = signed(s.cut_bin[s.first_cut[candidate + 1] - 1])
     return lowest + below(random_bits(key, turn), highest - lowest)
 
 
@@ -207,14 +207,14 @@ def best_split(
                         s.cut_cost_bits[cut] = WORST_COST
         winner = WORST_COST << 16
         for cut in range(n_cuts):
-            winner = min(winner, np.int64(s.cut_cost_bits[cut]) << 16 | cut)
+            winner = min(winner, signed(s.cut_cost_bits[cut]) << 16 | cut)
         if winner >> 16 < best_bits:
             cut = winner & 0xFFFF
             best_bits, best_cost, best_left = winner >> 16, s.cut_cost[cut], s.cut_left[cut]
-            chosen = (np.int64(s.cut_bin[cut]) + np.int64(s.cut_bin[cut + 1])) >> 1
+            chosen = (signed(s.cut_bin[cut]) + signed(s.cut_bin[cut + 1])) >> 1
             candidate = chosen >> 8
             if limits.random_thresholds:
                 chosen = _random_threshold(key, turn + candidate, candidate, s)
-            rule = np.int64(s.columns[candidate]) << 8 | chosen & 0xFF
+            rule = signed(s.columns[candidate]) << 8 | chosen & 0xFF
         turn += n_columns
     return rule, best_cost, best_left

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_ensembles.device.kernels import at, twin
+from gpu_ensembles.device.kernels import at, signed, twin
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.trees.nodes import LEAF
 
@@ -60,7 +60,7 @@ def tally_votes(
                     n_left += at(np.uint32(node) != LEAF)
                 n_walking = n_left
             for row in range(n_rows):
-                outcome = np.int64(outcomes[row] >> at(32))
+                outcome = signed(outcomes[row] >> at(32))
                 if outcome < n_classes:
                     voted = np.uint32(outcomes[row]) == LEAF
                     tally[at(first + row), at(outcome)] += VOTE * voted

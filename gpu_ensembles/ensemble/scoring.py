@@ -1,0 +1,83 @@
+"""Scoring votes on training rows that the voters never saw."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer
+
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.hashing import random_keys
+
+Scoring: TypeAlias = str | Callable[..., float] | None
+
+# A setting is chosen on about this many rows, and on all those of a class with fewer than
+# its part of RARE_ROWS.
+SCORED_ROWS = 100_000
+RARE_ROWS = 10_000
+
+
+class _Recorded(ClassifierMixin, BaseEstimator):
+    """Lets any scikit-learn scorer read class shares as if they were a model's predictions."""
+
+    def __init__(self, classes_: np.ndarray) -> None:
+        self.classes_ = classes_
+
+    def predict_proba(self, shares: np.ndarray) -> np.ndarray:
+        return shares
+
+    def predict(self, shares: np.ndarray) -> np.ndarray:
+        return self.classes_[shares.argmax(axis=1)]
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """Training rows (None means all) with their labels and the weight that each stands for."""
+
+    rows: np.ndarray | None
+    classes: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray | None
+
+    @classmethod
+    def for_choosing(cls, data: TrainingSet, seed: int) -> Self:
+        if data.n_rows <= SCORED_ROWS:
+            return cls(None, data.classes, data.labels, data.weights)
+        sizes = np.maximum(np.bincount(data.labels, minlength=data.n_classes), 1)
+        chances = np.clip(RARE_ROWS / data.n_classes / sizes, SCORED_ROWS / data.n_rows, 1)
+        lots = random_keys(seed, "scored", range(data.n_rows)) >> np.uint64(32)
+        rows = np.flatnonzero(lots < (chances * 2**32).astype(np.uint64)[data.labels])
+        weights = None if data.weights is None else data.weights[rows]
+        if chances.min() < chances.max():
+            weights = (1 if weights is None else weights) / chances[data.labels[rows]]
+        return cls(rows.astype(np.int32), data.classes, data.labels[rows], weights)
+
+    def voted(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tally, labels and weights of the rows that have both a vote and a weight."""
+        weights = np.ones(len(tally)) if self.weights is None else self.weights
+        # A product with ones sums short rows several times faster than `any` does.
+        kept = (tally @ np.ones(tally.shape[1], tally.dtype) > 0) & (weights > 0)
+        if kept.all():
+            return tally, self.labels, weights
+        return tally[kept], self.labels[kept], weights[kept]
+
+    def score(self, tally: np.ndarray, scoring: Scoring = None) -> float:
+        """By default the accuracy. NaN if no row has a vote."""
+        tally, labels, weights = self.voted(tally)
+        if len(tally) == 0:
+            return np.nan
+        if scoring is None or scoring == "accuracy":
+            return float((weights * (tally.argmax(axis=1) == labels)).sum() / weights.sum())
+        options = {} if self.weights is None else {"sample_weight": weights}
+        scorer = get_scorer(scoring)
+        return float(
+            scorer(_Recorded(self.classes), vote_shares(tally), self.classes[labels], **options)
+        )
+
+
+def vote_shares(tally: np.ndarray) -> np.ndarray:
+    """Each row of a tally divided by its sum; NaN for a row without votes."""
+    with np.errstate(invalid="ignore"):
+        return tally / tally.sum(axis=1, keepdims=True, dtype=np.float64)

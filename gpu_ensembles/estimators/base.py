@@ -1,0 +1,170 @@
+"""What every ensemble does at its door: checking input, choosing the device, and voting."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score, get_scorer
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
+from gpu_ensembles.data.labels import encode_labels
+from gpu_ensembles.data.limits import MAX_MEMBERS
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.data.weights import encode_groups, row_weights
+from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
+from gpu_ensembles.device.choice import Device, choose_device
+from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.ensemble.progress import Progress
+from gpu_ensembles.ensemble.scoring import vote_shares
+from gpu_ensembles.estimators.parameters import check_integer
+
+# Walking a tree costs about this part of growing it, row for row.
+PREDICTION_WORK = 0.1
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that one call of `fit` works with."""
+
+    data: TrainingSet
+    device: Device
+    seed: int
+    progress: Progress
+
+
+class EnsembleClassifier(ClassifierMixin, BaseEstimator):
+    """A subclass checks its own parameters in `_check_parameters`, and sets `model_` in `_fit`."""
+
+    n_estimators: int
+    device: str
+    n_jobs: int | None
+    random_state: Any
+    verbose: bool | int | None
+
+    encoder_: TableEncoder
+    classes_: np.ndarray
+    model_: Ensemble
+
+    def _check_parameters(self) -> None:
+        check_integer("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(
+                f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}."
+            )
+        get_scorer(getattr(self, "scoring", None))
+
+    def _fit(self, job: Job) -> None:
+        raise NotImplementedError
+
+    def _choose_device(self, data: TrainingSet) -> Device:
+        return choose_device(self.device, self.n_jobs, data.values, data.n_rows * self.n_estimators)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the ensemble. If this fails or is interrupted, the earlier fit stays whole.
+
+        Parameters
+        ----------
+        X : array or table of shape (n_rows, n_features)
+            A NumPy or CuPy array, or a pandas, Polars, Arrow or cuDF table. Columns may hold
+            numbers, booleans, strings, categories, dates and missing values.
+        y : array of shape (n_rows,)
+            Labels of any one type.
+        sample_weight : array of shape (n_rows,), optional
+            Only the ratios matter. A row of weight zero is left out.
+        groups : array of shape (n_rows,), optional
+            The rows of a group are in or out of a sample together, so that they cannot vouch
+            for each other.
+        """
+        self._check_parameters()
+        draft = copy.copy(self)
+        for name in fitted_names(draft):
+            delattr(draft, name)
+        data = draft._read_training_set(X, y, sample_weight, groups)
+        seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
+        with self._choose_device(data) as device, Progress(self.verbose) as progress:
+            draft.device_ = device.name
+            draft._fit(Job(data, device, seed, progress))
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _read_training_set(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingSet:
+        name = type(self).__name__
+        self.encoder_, values = fit_encoder(X, name)
+        columns = self.encoder_.columns
+        self.n_features_in_ = len(columns)
+        if self.encoder_.has_names:
+            self.feature_names_in_ = np.array([column.name for column in columns], object)
+        self.classes_, labels = encode_labels(y, len(values), name)
+        class_weight = getattr(self, "class_weight", None)
+        return TrainingSet(
+            values,
+            tuple(len(c.categories) if c.kind == "category" else 0 for c in columns),
+            self.classes_,
+            labels,
+            row_weights(sample_weight, class_weight, self.classes_, labels),
+            encode_groups(groups, len(values)),
+            row_weights(sample_weight, None, self.classes_, labels),
+        )
+
+    def _vote(self, X: Any, summarise: Callable[[Array], Array], hard: bool = False) -> Array:
+        """`summarise` of the tally, taken in chunks of rows. A CuPy array if X is on a GPU."""
+        if not hasattr(self, "model_"):
+            check_is_fitted(self)
+        values = self.encoder_.transform(X, type(self).__name__)
+        work = PREDICTION_WORK * len(values) * len(self.model_)
+        deliver = module_of(values).asarray if is_on_gpu(values) else to_host
+        with choose_device(self.device, self.n_jobs, values, work, may_fall_back=True) as device:
+            step = device.chunk_rows(values.shape[1] * values.itemsize + self.model_.row_bytes())
+            parts = [
+                deliver(summarise(self.model_.tally(device, values[first : first + step], hard)))
+                for first in range(0, len(values), step)
+            ]
+            return parts[0] if len(parts) == 1 else module_of(parts[0]).concatenate(parts)
+
+    def predict(self, X: Any) -> Array:
+        """The class with the most votes for each row. A tie goes to the earlier class."""
+        return self._labels_of(self._vote(X, lambda tally: tally.argmax(axis=1)))
+
+    def _labels_of(self, codes: Array) -> Array:
+        if is_on_gpu(codes) and self.classes_.dtype.kind in "biuf":
+            with codes.device:
+                return module_of(codes).asarray(self.classes_)[codes]
+        return self.classes_[to_host(codes)]
+
+    def predict_proba(self, X: Any) -> Array:
+        """The members' mean class shares, with columns in the order of `classes_`."""
+        return self._vote(X, vote_shares)
+
+    def vote_fractions(self, X: Any) -> Array:
+        """The part of the members that vote for each class, each member for one class only."""
+        return self._vote(X, vote_shares, hard=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on X and y, which may be on a GPU."""
+        predicted, y, sample_weight = (
+            to_host(array) if is_on_gpu(array) else array
+            for array in (self.predict(X), y, sample_weight)
+        )
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+    def _check_loaded(self) -> None:
+        """Raise ValueError if the state that came from a file is inconsistent."""
+        self._check_parameters()
+        if self.classes_.ndim != 1 or self.n_features_in_ != len(self.encoder_.columns):
+            raise ValueError("the classes or the columns have the wrong shape")
+        self.model_.check(self.n_features_in_, len(self.classes_))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def fitted_names(estimator: BaseEstimator) -> list[str]:
+    return [name for name in vars(estimator) if name.endswith("_") and not name.startswith("_")]

@@ -1,0 +1,69 @@
+"""The recipe that all bagged ensembles share: choose a rate, grow, and score out of bag."""
+
+from typing import Any
+
+from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
+from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.ensemble.rate_choice import choose_rate
+from gpu_ensembles.ensemble.sampling import Sampler
+from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring, vote_shares
+from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.parameters import check_choice, check_positive
+from gpu_ensembles.learners.members import Learner
+
+MAX_RATE = 100
+
+
+class SubsampledEnsemble(EnsembleClassifier):
+    """A subclass supplies `_learner`."""
+
+    sampling_rate: float | str
+    replace: bool
+    oob_score: bool
+    scoring: Scoring
+    class_weight: Any
+
+    def _learner(self, job: Job) -> Learner:
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("replace", self.replace, (True, False))
+        check_choice("oob_score", self.oob_score, (True, False))
+        if self.sampling_rate == "auto":
+            return
+        name = "sampling_rate" if self.replace else "With replace=False, sampling_rate"
+        check_positive(name, self.sampling_rate, MAX_RATE if self.replace else 1, '"auto" or ')
+        if self.oob_score and not self.replace and self.sampling_rate == 1:
+            raise ValueError(
+                "oob_score=True needs rows that are left out, but with replace=False and "
+                "sampling_rate=1 every member sees them all."
+            )
+
+    def _fit(self, job: Job) -> None:
+        data, learner = job.data, self._learner(job)
+        sampler = Sampler(job.device, data.labels, data.weights, data.groups, self.replace)
+        bagger = Bagger(job.device, sampler, learner, job.seed, job.progress)
+        self.sampling_rate_scores_: dict[float, float] = {}
+        if self.sampling_rate == "auto":
+            scored = ScoredRows.for_choosing(data, job.seed)
+            bagging, self.sampling_rate_scores_ = choose_rate(
+                bagger, scored, self.scoring, self.n_estimators
+            )
+            if len(bagging) > self.n_estimators:
+                bagging = Bagging(bagger, bagging.rate)
+        else:
+            bagging = Bagging(bagger, float(self.sampling_rate))
+        self.sampling_rate_ = bagging.rate
+
+        job.progress.begin("Fitting", self.n_estimators - len(bagging))
+        out_of_bag = OutOfBag(bagger) if self.oob_score else None
+        if out_of_bag is not None:
+            bagging.count_on(out_of_bag)
+        bagging.grow_to(self.n_estimators)
+        self.model_ = Ensemble(learner.view, bagging.members())
+        if out_of_bag is not None:
+            tally = out_of_bag.tally()
+            self.oob_decision_function_ = vote_shares(tally)
+            all_rows = ScoredRows(None, data.classes, data.labels, data.sample_weights)
+            self.oob_score_ = all_rows.score(tally, self.scoring)

@@ -1,0 +1,130 @@
+"""A fitted estimator as JSON and flat arrays, and back. Only the types listed here can be built."""
+
+import dataclasses
+import datetime as dt
+import warnings
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.data.binning import Binner
+from gpu_ensembles.data.encoding import Column, TableEncoder
+from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.estimators.base import fitted_names
+from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+from gpu_ensembles.learners.trees.trees import Trees
+
+# These names and their fields are part of the file format.
+ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in (SubsampledForestClassifier,)}
+RECORDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (Binner, Column, Ensemble, TableEncoder, Trees)
+}
+
+
+def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+# Labels and parameters beyond JSON's own types: how each is taken apart and put together.
+# A subclass comes before its base.
+VALUES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "tuple": (tuple, list, tuple),
+    "dict": (Mapping, lambda mapping: [list(pair) for pair in mapping.items()], dict),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
+    "timestamp": (
+        pd.Timestamp,
+        lambda time: [time.isoformat(), getattr(time.tz, "key", None)],
+        lambda parts: pd.Timestamp(parts[0], tz=parts[1]),
+    ),
+    "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
+    "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
+    "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
+    "timedelta": (dt.timedelta, lambda span: pd.Timedelta(span).isoformat(), pd.Timedelta),
+    "period": (pd.Period, lambda p: [str(p), p.freqstr], lambda parts: pd.Period(*parts)),
+    "interval": (pd.Interval, lambda i: [i.left, i.right, i.closed], lambda p: pd.Interval(*p)),
+    "random_state": (np.random.RandomState, lambda state: state.get_state(), _random_state),
+}
+
+
+def flatten(value: Any, arrays: list[np.ndarray]) -> Any:
+    """`value` as JSON data. Its arrays are appended to `arrays`, and stand as their indices."""
+    name = type(value).__name__
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, list):
+        return [flatten(item, arrays) for item in value]
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
+        return {"objects": flatten(value.tolist(), arrays)}
+    if isinstance(value, np.ndarray | np.generic):
+        arrays.append(np.asarray(value))
+        return {"array": len(arrays) - 1}
+    if RECORDS.get(name) is type(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {name: _flatten_each(fields, arrays)}
+    if ESTIMATORS.get(name) is type(value):
+        return {name: _flatten_estimator(value, arrays)}
+    for tag, (kind, take_apart, _) in VALUES.items():
+        if isinstance(value, kind):
+            return {tag: flatten(take_apart(value), arrays)}
+    raise TypeError(
+        f"A {name} cannot go into a model file, which holds no code; use pickle for this model."
+    )
+
+
+def _flatten_each(values: dict[str, Any], arrays: list[np.ndarray]) -> dict[str, Any]:
+    return {name: flatten(value, arrays) for name, value in values.items()}
+
+
+def _flatten_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
+    parameters = estimator.get_params(deep=False)
+    if callable(parameters.get("scoring")):
+        warnings.warn(
+            "A model file holds no code, so the callable `scoring` is left out. The model predicts "
+            "the same; set `scoring` again before you refit it.",
+            stacklevel=4,
+        )
+        parameters["scoring"] = None
+    fitted = {name: getattr(estimator, name) for name in fitted_names(estimator)}
+    return {
+        "parameters": _flatten_each(parameters, arrays),
+        "fitted": _flatten_each(fitted, arrays),
+    }
+
+
+def rebuild(data: Any, read_array: Callable[[int], np.ndarray]) -> Any:
+    """The inverse of `flatten`."""
+    if isinstance(data, list):
+        return [rebuild(item, read_array) for item in data]
+    if not isinstance(data, dict):
+        return data
+
+    def rebuild_each(values: dict[str, Any]) -> dict[str, Any]:
+        return {name: rebuild(value, read_array) for name, value in values.items()}
+
+    ((tag, content),) = data.items()
+    if tag == "array":
+        array = read_array(content)
+        return array if array.ndim else array[()]
+    if tag == "objects":
+        return np.fromiter(rebuild(content, read_array), object)
+    if tag in RECORDS:
+        return RECORDS[tag](**rebuild_each(content))
+    if tag in ESTIMATORS:
+        estimator = ESTIMATORS[tag](**rebuild_each(content["parameters"]))
+        vars(estimator).update(rebuild_each(content["fitted"]))
+        if len(fitted_names(estimator)) != len(content["fitted"]):
+            raise ValueError("it names an attribute that no fit sets")
+        if content["fitted"]:
+            estimator._check_loaded()
+        return estimator
+    if tag not in VALUES:
+        raise ValueError(f"it holds a {tag}, which this version does not know")
+    return VALUES[tag][2](rebuild(content, read_array))
