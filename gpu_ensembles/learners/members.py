@@ -36,6 +36,9 @@ class Members(Protocol):
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self: ...
 
+    def part(self, first: int, end: int) -> Self:
+        """The members from `first` up to `end`."""
+
     def on(self, device: Device) -> Self: ...
 
     def with_hard_votes(self) -> Self: ...
@@ -52,6 +55,9 @@ class Members(Protocol):
 
         Given `draws`, a member votes only out of bag: where `draws[member, units[row]]` is zero.
         """
+
+    def choices(self, device: Device, features: Array) -> Array:
+        """Each member's class for each row, as int16 [member, row]."""
 
     def check(self, n_features: int, n_classes: int) -> None:
         """Raise ValueError if the arrays, which may come from a damaged file, are inconsistent."""

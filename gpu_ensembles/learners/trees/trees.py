@@ -8,9 +8,10 @@ import numpy as np
 
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.learners.choices import bag_arguments
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.trees.nodes import LEAF
-from gpu_ensembles.learners.trees.votes import tally_votes
+from gpu_ensembles.learners.trees.votes import list_choices, tally_votes
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +48,24 @@ class Trees:
             np.sum([part.gains for part in parts], axis=0),
         )
 
+    def part(self, first: int, end: int) -> Self:
+        """The gains are those of all the trees, since no tree's own are kept."""
+        nodes, shares = self.node_offsets[first : end + 1], self.share_offsets[first : end + 1]
+        return replace(
+            self,
+            nodes=self.nodes[int(nodes[0]) : int(nodes[-1])],
+            node_offsets=nodes - nodes[0],
+            shares=self.shares[int(shares[0]) : int(shares[-1])],
+            share_offsets=shares - shares[0],
+        )
+
     def on(self, device: Device) -> Self:
         return replace(self, nodes=device.put(self.nodes), shares=device.put(self.shares))
 
     def with_hard_votes(self) -> Self:
         """The same trees, with each mixed leaf's whole vote on its leading class."""
+        if len(self.shares) == 0:
+            return self
         xp = module_of(self.shares)
         leads = self.shares.argmax(axis=1)[:, None] == xp.arange(self.n_classes)
         return replace(self, shares=leads.astype(np.uint16) * np.uint16(VOTE))
@@ -64,11 +78,17 @@ class Trees:
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
-        if draws is None:
-            draws, units = device.xp.empty((0, 0), np.int32), device.xp.empty(0, np.int32)
         forest = map(device.put, (self.nodes, self.node_offsets, self.shares, self.share_offsets))
-        arguments = features, features.shape[1], *forest, draws, draws.shape[1], units
-        device.run(tally_votes, len(features), len(self), *arguments, self.n_classes, tally)
+        arguments = *forest, self.n_classes, *bag_arguments(device, draws, units), tally
+        device.run(tally_votes, len(features), len(self), features, features.shape[1], *arguments)
+
+    def choices(self, device: Device, features: Array) -> Array:
+        leaders = self.shares.argmax(axis=1) if len(self.shares) else np.empty(0, np.int64)
+        forest = map(device.put, (self.nodes, self.node_offsets, leaders, self.share_offsets))
+        choices = device.xp.empty((len(self), len(features)), np.int16)
+        arguments = *forest, self.n_classes, choices
+        device.run(list_choices, len(features), len(self), features, features.shape[1], *arguments)
+        return choices
 
     def check(self, n_features: int, n_classes: int) -> None:
         """Raise ValueError unless every walk from a root ends at a leaf, within the arrays."""

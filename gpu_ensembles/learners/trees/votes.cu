@@ -1,28 +1,44 @@
 // A thread for each tree and row. Rows vary fastest, so the whole card walks one tree at a time and
-// that tree stays in the L2 cache. Integer atomics make the order irrelevant.
+// that tree stays in the L2 cache.
+
+__device__ __forceinline__ int walk(const Node* __restrict__ root, const u8* __restrict__ row_bins) {
+    Node node = *root;
+    while (node.rule != LEAF) {
+        node = root[node.link + (row_bins[node.rule >> 8] > (node.rule & 0xff))];
+    }
+    return node.link;
+}
+
 extern "C" __global__ void tally_votes(
     i64 n_rows, i64 n_trees, const u8* __restrict__ bins, i64 n_columns,
     const Node* __restrict__ nodes, const i64* __restrict__ node_offsets,
-    const u16* __restrict__ shares, const i64* __restrict__ share_offsets,
-    const int* __restrict__ draws, i64 n_units, const int* __restrict__ units, i64 n_classes,
+    const u16* __restrict__ shares, const i64* __restrict__ share_offsets, i64 n_classes,
+    const int* __restrict__ draws, i64 n_units, const int* __restrict__ units,
     u32* __restrict__ tally) {
     FOR_EACH_CELL(cell, n_rows * n_trees) {
         const i64 tree = cell / n_rows, row = cell - tree * n_rows;
         if (n_units && draws[tree * n_units + units[row]]) continue;
-        const Node* root = nodes + node_offsets[tree];
-        const u8* row_bins = bins + row * n_columns;
-        Node node = *root;
-        while (node.rule != LEAF) {
-            node = root[node.link + (row_bins[node.rule >> 8] > (node.rule & 0xff))];
-        }
+        const int outcome = walk(nodes + node_offsets[tree], bins + row * n_columns);
         u32* votes = tally + row * n_classes;
-        if (node.link < n_classes) {
-            atomicAdd(&votes[node.link], VOTE);
+        if (outcome < n_classes) {
+            atomicAdd(&votes[outcome], VOTE);
             continue;
         }
-        const u16* leaf = shares + (share_offsets[tree] + node.link - n_classes) * n_classes;
+        const u16* leaf = shares + (share_offsets[tree] + outcome - n_classes) * n_classes;
         for (int label = 0; label < n_classes; ++label) {
             if (leaf[label]) atomicAdd(&votes[label], (u32)leaf[label]);
         }
+    }
+}
+
+extern "C" __global__ void list_choices(
+    i64 n_rows, i64 n_trees, const u8* __restrict__ bins, i64 n_columns,
+    const Node* __restrict__ nodes, const i64* __restrict__ node_offsets,
+    const i64* __restrict__ leaders, const i64* __restrict__ share_offsets, i64 n_classes,
+    short* __restrict__ choices) {
+    FOR_EACH_CELL(cell, n_rows * n_trees) {
+        const i64 tree = cell / n_rows, row = cell - tree * n_rows;
+        const int outcome = walk(nodes + node_offsets[tree], bins + row * n_columns);
+        choices[cell] = outcome < n_classes ? outcome : leaders[share_offsets[tree] + outcome - n_classes];
     }
 }
