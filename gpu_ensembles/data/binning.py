@@ -81,6 +81,8 @@ class Binner:
             raise ValueError("the binning recipes have the wrong shape or type")
         if tables.dtype != np.float64 or tables.ndim != 1 or not np.isfinite(tables).all():
             raise ValueError("the bin edges are not a list of finite numbers")
+        if not recipes.flags.c_contiguous:
+            raise ValueError("the binning recipes are not stored row by row")
         limits = (n_sources - 1, len(tables), len(tables), N_BINS - 1, 1, 1)
         ends = recipes[:, TABLE_START] + recipes[:, TABLE_LENGTH]
         if (recipes < 0).any() or (recipes > limits).any() or ends.max() > len(tables):

@@ -1,0 +1,90 @@
+"""What the benchmarks share: their table, timing, and the report."""
+
+import argparse
+import importlib.util
+import platform
+import sys
+import time
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import joblib
+import numpy as np
+from sklearn.datasets import make_classification
+
+# So that a benchmark measures this checkout, installed or not.
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Training rows with wrong labels, and test rows with true ones."""
+
+    X: np.ndarray
+    y: np.ndarray
+    y_true: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+    def error(self, model):
+        return float(np.mean(model.predict(self.X_test) != self.y_test))
+
+
+def noisy_table(n_rows, n_test=50_000, n_columns=28, noise=0.2):
+    X, y = make_classification(
+        n_rows + n_test, n_columns, n_informative=14, n_clusters_per_class=8, random_state=0
+    )
+    X = X.astype(np.float32)
+    given = y[:n_rows] ^ (np.random.RandomState(0).rand(n_rows) < noise)
+    return Table(X[:n_rows], given, y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def timed(work, budget=3.0):
+    """The median seconds of up to five runs, as many as start within `budget`, and the result."""
+    seconds = []
+    while len(seconds) < 5 and sum(seconds) < budget:
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds)), result
+
+
+def report(work, contender, seconds, error=None, ours=None, note=""):
+    """One line. `ours` is our time for the same work, from which the ratio comes."""
+    shown_error = "" if error is None else f"error {100 * error:5.2f}%"
+    ratio = "" if ours is None else f"{seconds / ours:6.1f}x ours"
+    print(
+        f"{work:40} {contender:22} {seconds:9.4f} s  {shown_error:12} {ratio:12} {note}", flush=True
+    )
+
+
+def describe_machine():
+    found = []
+    for package in ("numba", "scikit-learn", "scikit-learn-intelex", "xgboost", "cleanlab"):
+        try:
+            found.append(f"{package} {version(package)}")
+        except PackageNotFoundError:
+            continue
+    print(f"{joblib.cpu_count()} {platform.machine()} cores; {', '.join(found)}", flush=True)
+
+
+def run_rows(rows, description):
+    """Run the functions in `rows`, or those that --only names."""
+    by_name = {row.__name__: row for row in rows}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
+    names = parser.parse_args().only
+    describe_machine()
+    for name in names:
+        by_name[name]()
+
+
+def import_league(path):
+    """A module whose `cases()` yields fixed splits with wrong labels; see docs/benchmarks.md."""
+    spec = importlib.util.spec_from_file_location("league", path)
+    sys.modules["league"] = module = importlib.util.module_from_spec(spec)
+    sys.dont_write_bytecode = True
+    spec.loader.exec_module(module)
+    return module

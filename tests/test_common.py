@@ -1,0 +1,28 @@
+"""What every estimator must do."""
+
+import inspect
+
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from gpu_ensembles import SubsampledForestClassifier
+
+ESTIMATORS = [SubsampledForestClassifier(10)]
+
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "As in scikit-learn's forest: a weight and a repeated row give equally distributed "
+        "samples, but not the same ones."
+    )
+}
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda _: EXPECTED_FAILURES)
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_every_parameter_is_documented(estimator):
+    text = inspect.getdoc(estimator)
+    assert [name for name in estimator.get_params(deep=False) if f"\n{name} : " not in text] == []

@@ -1,0 +1,172 @@
+import dataclasses
+import datetime as dt
+import json
+import os
+import zipfile
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import f1_score, make_scorer
+
+from gpu_ensembles import SubsampledForestClassifier, load, save
+from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.io.model_file import ModelFileError
+from tests.devices import assert_same_arrays
+
+RNG = np.random.RandomState(0)
+TABLE = pd.DataFrame(
+    {
+        "größe": np.where(RNG.rand(60) < 0.2, np.nan, RNG.rand(60)),
+        "town": RNG.choice(["NA", "007", "", "b"], 60),
+        "day": pd.date_range("2024-01-01", periods=60),
+        "serial": 2**62 + np.arange(60),
+    }
+)
+CODES = RNG.randint(2, size=60)
+
+
+def fit(y=CODES, **options):
+    options = {"max_depth": 3, "oob_score": True, "random_state": 0} | options
+    return SubsampledForestClassifier(4, **options).fit(TABLE, y)
+
+
+@pytest.fixture
+def path(tmp_path):
+    save(fit(), tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_a_model_comes_back_whole(path):
+    model = fit(class_weight={0: 2.0, np.int64(1): 1}, max_features=np.int64(2))
+    save(model, path)
+    loaded = load(path)
+    assert vars(loaded).keys() == vars(model).keys()
+    for name, value in vars(model).items():
+        assert_same_arrays(value, getattr(loaded, name))
+    assert np.array_equal(loaded.predict_proba(TABLE), model.predict_proba(TABLE))
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array([True, False]),
+        np.array([1.0, 2.0]),
+        np.array(["é", "NA"]),
+        np.array(["é", "NA"], object),
+        np.array([b"\xff", b"a"], object),
+        np.array([2**70, 1], object),
+        np.array([Decimal(1), Decimal(2)]),
+        np.array([dt.date(2024, 1, 1), dt.date(1500, 1, 1)]),
+        pd.date_range("2024-01-01", periods=2),
+        pd.date_range("2024-01-01", periods=2, tz="Europe/Madrid"),
+        pd.period_range("2024-01", periods=2, freq="M"),
+        pd.cut([1, 2], 2),
+    ],
+    ids=lambda classes: type(classes[0]).__name__,
+)
+def test_labels_keep_their_type(path, classes):
+    model = fit(classes[CODES])
+    save(model, path)
+    assert_same_arrays(load(path).predict(TABLE), model.predict(TABLE))
+
+
+def test_a_random_state_is_kept_and_a_callable_scorer_is_announced(path):
+    model = fit(random_state=np.random.RandomState(5), scoring=make_scorer(f1_score))
+    with pytest.warns(UserWarning, match="scoring"):
+        save(model, path)
+    assert load(path).random_state.rand() == model.random_state.rand()
+
+
+def test_what_cannot_be_saved_is_refused_and_harms_nothing(path):
+    before = path.read_bytes()
+    with pytest.raises(NotFittedError):
+        save(SubsampledForestClassifier(), path)
+    with pytest.raises(TypeError, match=r"save\(model, path\)"):
+        save(path, fit())
+    assert path.read_bytes() == before
+
+
+def test_a_full_disk_leaves_the_earlier_file_whole(path, monkeypatch):
+    def no_space(descriptor):
+        raise OSError("No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", no_space)
+    with pytest.raises(OSError, match="No space"):
+        save(fit(random_state=1), path)
+    assert path.read_bytes() == before
+    assert os.listdir(path.parent) == ["model"]
+
+
+def test_saving_keeps_a_link_and_the_permissions(path):
+    path.chmod(0o600)
+    (link := path.with_name("latest")).symlink_to(path)
+    save(fit(random_state=1), link)
+    assert link.is_symlink()
+    assert load(path).random_state == 1
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@settings(max_examples=200)
+@given(place=st.floats(0, 1, exclude_max=True), bits=st.integers(1, 255), cut=st.booleans())
+def test_damage_is_reported_or_harmless(path, place, bits, cut):
+    content = bytearray(path.read_bytes())
+    content[int(place * len(content))] ^= bits
+    damaged = path.with_name("damaged")
+    damaged.write_bytes(content[: int(place * len(content))] if cut else content)
+    try:
+        loaded = load(damaged)
+    except ModelFileError:
+        return
+    assert not cut
+    assert_same_arrays(loaded.model_, load(path).model_)
+
+
+def poke(array, index, value):
+    array = array.copy()
+    array[index] = value
+    return array
+
+
+@pytest.mark.parametrize(
+    ("part", "field", "spoil"),
+    [
+        ("members", "nodes", lambda nodes: poke(nodes, (0, 1), 0)),
+        ("members", "nodes", lambda nodes: poke(nodes, (0, 1), 10**6)),
+        ("members", "nodes", lambda nodes: poke(nodes, (0, 0), 99 << 8)),
+        ("members", "nodes", lambda nodes: poke(nodes, (0, 0), -256)),
+        ("members", "nodes", lambda nodes: poke(nodes, (-1, 1), 500)),
+        ("members", "nodes", lambda nodes: nodes.astype(np.int64)),
+        ("members", "nodes", np.asfortranarray),
+        ("members", "node_offsets", lambda offsets: poke(offsets, 1, 0)),
+        ("members", "node_offsets", lambda offsets: offsets[:-1]),
+        ("members", "shares", lambda shares: shares[1:]),
+        ("members", "shares", np.zeros_like),
+        ("view", "recipes", lambda recipes: poke(recipes, (0, 0), 4)),
+        ("view", "recipes", lambda recipes: recipes[:1]),
+        ("view", "recipes", np.asfortranarray),
+        ("view", "tables", lambda tables: tables[:-1]),
+    ],
+)
+def test_bad_indices_under_good_checksums_never_reach_a_kernel(path, part, field, spoil):
+    model = fit()
+    parts = {"view": model.model_.view, "members": model.model_.members}
+    parts[part] = dataclasses.replace(parts[part], **{field: spoil(getattr(parts[part], field))})
+    model.model_ = Ensemble(**parts)
+    save(model, path)
+    with pytest.raises(ModelFileError, match="damaged"):
+        load(path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(path):
+    with zipfile.ZipFile(path) as archive:
+        document = json.loads(archive.read("model.json"))
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("model.json", json.dumps(document | {"version": 99}))
+    with pytest.raises(ModelFileError, match=r"version 99.*upgrade"):
+        load(path)
