@@ -18,11 +18,13 @@ from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import encode_groups, row_weights
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
-from gpu_ensembles.device.choice import Device, choose_device
+from gpu_ensembles.device.choice import Device, choose_device, count_threads
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.scoring import vote_shares
+from gpu_ensembles.estimators.engines import check_engine, choose_engine
 from gpu_ensembles.estimators.parameters import check_integer
+from gpu_ensembles.learners.estimator_views import AsGiven
 
 # Walking a tree costs about this part of growing it, row for row.
 PREDICTION_WORK = 0.1
@@ -30,12 +32,19 @@ PREDICTION_WORK = 0.1
 
 @dataclass(frozen=True)
 class Job:
-    """Everything that one call of `fit` works with."""
+    """Everything that one call of `fit` works with.
+
+    `engine` is what will run: "native", "cuml" or "sklearn". `table` is X as it was given.
+    """
 
     data: TrainingSet
     device: Device
     seed: int
     progress: Progress
+    engine: str = "native"
+    requested_engine: str = "auto"
+    n_threads: int = 1
+    table: Any = None
 
 
 class EnsembleClassifier(ClassifierMixin, BaseEstimator):
@@ -43,6 +52,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     n_estimators: int
     device: str
+    engine: str
     n_jobs: int | None
     random_state: Any
     verbose: bool | int | None
@@ -58,12 +68,14 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
                 f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}."
             )
         get_scorer(getattr(self, "scoring", None))
+        check_engine(self.engine, getattr(self, "estimator", None))
 
     def _fit(self, job: Job) -> None:
         raise NotImplementedError
 
-    def _choose_device(self, data: TrainingSet) -> Device:
-        return choose_device(self.device, self.n_jobs, data.values, data.n_rows * self.n_estimators)
+    def _work(self, data: TrainingSet) -> float:
+        """Rows times members, by which "auto" judges whether a GPU would gain."""
+        return data.n_rows * self.n_estimators
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the ensemble. If this fails or is interrupted, the earlier fit stays whole.
@@ -87,9 +99,14 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             delattr(draft, name)
         data = draft._read_training_set(X, y, sample_weight, groups)
         seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
-        with self._choose_device(data) as device, Progress(self.verbose) as progress:
-            draft.device_ = device.name
-            draft._fit(Job(data, device, seed, progress))
+        estimator = getattr(self, "estimator", None)
+        engine, device = choose_engine(
+            self.engine, self.device, self.n_jobs, data.values, self._work(data), estimator
+        )
+        draft.engine_, draft.device_ = engine, device.name
+        n_threads = count_threads(self.n_jobs)
+        with device, Progress(self.verbose) as progress:
+            draft._fit(Job(data, device, seed, progress, engine, self.engine, n_threads, X))
         self.__dict__ = draft.__dict__
         return self
 
@@ -112,11 +129,16 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             row_weights(sample_weight, None, self.classes_, labels),
         )
 
-    def _vote(self, X: Any, summarise: Callable[[Array], Array], hard: bool = False) -> Array:
-        """`summarise` of the tally, taken in chunks of rows. A CuPy array if X is on a GPU."""
+    def _encode(self, X: Any) -> Array:
+        """X as `model_` takes it."""
         if not hasattr(self, "model_"):
             check_is_fitted(self)
-        values = self.encoder_.transform(X, type(self).__name__)
+        values, view = self.encoder_.transform(X, type(self).__name__), self.model_.view
+        return view.read(X) if isinstance(view, AsGiven) else values
+
+    def _vote(self, X: Any, summarise: Callable[[Array], Array], hard: bool = False) -> Array:
+        """`summarise` of the tally, taken in chunks of rows. A CuPy array if X is on a GPU."""
+        values = self._encode(X)
         work = PREDICTION_WORK * len(values) * len(self.model_)
         deliver = module_of(values).asarray if is_on_gpu(values) else to_host
         with choose_device(self.device, self.n_jobs, values, work, may_fall_back=True) as device:

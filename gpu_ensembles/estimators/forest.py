@@ -42,10 +42,12 @@ class SubsampledForestClassifier(SubsampledEnsemble):
         "auto" passes over rates which give away a rare class.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         "auto" takes a working GPU when the job is large enough to gain, or X is on it.
+    engine : {"auto", "native", "cuml", "sklearn"}, default="auto"
+        Who grows the trees. "auto" is "native". Without a GPU, "cuml" falls back to "sklearn".
     n_jobs : int, optional
         CPU threads; all cores by default.
     random_state : int or RandomState, optional
-        One seed gives one forest, on any device and with any number of threads.
+        One seed gives one forest with any number of threads; a native one, on any device too.
     verbose : bool, optional
         Whether to show progress. By default long fits do, in a terminal or notebook.
 
@@ -65,6 +67,8 @@ class SubsampledForestClassifier(SubsampledEnsemble):
         Out-of-bag class shares; NaN for a row that every tree saw.
     device_ : str
         Where the fit ran.
+    engine_ : str
+        Which engine ran.
     """
 
     def __init__(
@@ -81,6 +85,7 @@ class SubsampledForestClassifier(SubsampledEnsemble):
         oob_score: bool = False,
         scoring: Scoring = None,
         device: str = "auto",
+        engine: str = "auto",
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | None = None,
@@ -96,6 +101,7 @@ class SubsampledForestClassifier(SubsampledEnsemble):
         self.oob_score = oob_score
         self.scoring = scoring
         self.device = device
+        self.engine = engine
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

@@ -6,10 +6,13 @@ from typing import cast
 import numpy as np
 
 from gpu_ensembles.data.binning import Binner
+from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_integer, count_features
+from gpu_ensembles.learners.engine_trees import CumlGrower, EngineTreeLearner, SklearnGrower
 from gpu_ensembles.learners.members import Learner
+from gpu_ensembles.learners.subspaces import Subspaces, SubspaceTreeLearner
 from gpu_ensembles.learners.trees.native import NativeTreeLearner
 from gpu_ensembles.learners.trees.rules import growth_rules
 from gpu_ensembles.learners.trees.trees import Trees
@@ -29,21 +32,51 @@ class TreeOptions:
         check_integer("min_samples_leaf", self.min_samples_leaf, 1)
         check_choice("splitter", self.splitter, ("best", "random"))
 
-    def learner(self, job: Job) -> Learner:
-        data, device = job.data, job.device
-        values = device.put(data.values)
-        binner = Binner.fit(device, values, data.n_categories)
+    def learner(self, job: Job, trees_per_sample: int = 1) -> Learner:
+        """Trees on the bin codes, by the job's engine. Only cuML grows several to a sample."""
+        binner, bins = _bin(job)
+        return self._trees(job, binner, bins, binner.sources, trees_per_sample)
+
+    def _trees(
+        self, job: Job, binner: Binner, bins: Array, sources: np.ndarray, trees_per_sample: int = 1
+    ) -> NativeTreeLearner | EngineTreeLearner:
+        # The engine that was asked for counts, so that the fallback hides no error.
+        if job.requested_engine == "cuml" and self.splitter == "random":
+            raise ValueError(
+                "engine='cuml' has no splitter='random'; use engine='native' or 'sklearn'."
+            )
+        n_classes = job.data.n_classes
         rules = growth_rules(
-            binner.sources,
-            data.n_classes,
+            sources,
+            n_classes,
             job.seed,
-            count_features(self.max_features, values.shape[1]),
+            count_features(self.max_features, job.data.values.shape[1])
+            if self.max_features is not None
+            else len(sources),
             self.max_depth,
             self.min_samples_leaf,
             self.splitter == "random",
         )
-        bins = binner.transform(device, values)
-        return NativeTreeLearner(device, binner, bins, data.n_classes, rules)
+        if job.engine == "native":
+            return NativeTreeLearner(job.device, binner, bins, n_classes, rules)
+        grower = CumlGrower(trees_per_sample) if job.engine == "cuml" else SklearnGrower()
+        return EngineTreeLearner(job.device, binner, bins, n_classes, rules, grower, job.n_threads)
+
+
+def _bin(job: Job) -> tuple[Binner, Array]:
+    values = job.device.put(job.data.values)
+    binner = Binner.fit(job.device, values, job.data.n_categories)
+    return binner, binner.transform(job.device, values)
+
+
+def full_tree_learner(job: Job, max_features: str | float | None = None) -> Learner:
+    """Trees that search all of their own `max_features` of the table's columns."""
+    options, (binner, bins) = TreeOptions(max_features=None), _bin(job)
+    subspaces = Subspaces(binner.sources, count_features(max_features, job.data.values.shape[1]))
+    if subspaces.is_whole:
+        return options._trees(job, binner, bins, binner.sources)
+    trees = options._trees(job, binner, bins, np.arange(subspaces.most_features))
+    return SubspaceTreeLearner(binner, bins, job.data.n_classes, trees, subspaces)
 
 
 def importances(model: Ensemble, n_features: int) -> np.ndarray:

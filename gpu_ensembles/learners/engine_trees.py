@@ -1,0 +1,160 @@
+"""Trees grown by scikit-learn or cuML on our samples of the bin codes."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import has_fit_parameter
+
+from gpu_ensembles.data.samples import Samples
+from gpu_ensembles.device.arrays import Array, module_of, to_host
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, seeds_of
+from gpu_ensembles.learners.members import View
+from gpu_ensembles.learners.tree_import import ForeignTree
+from gpu_ensembles.learners.trees.rules import GrowthRules, Limits
+from gpu_ensembles.learners.trees.trees import Trees
+
+# cuML bins the codes again, at quantiles: the most that it allows keeps the most rare codes apart.
+CUML_BINS = 1024
+# Its histograms take this for each open node, bin and class, in each tree that is growing.
+CUML_CELL_BYTES = 160
+CUML_WORKSPACE_BYTES = 2**28
+CUML_MAX_OPEN_NODES = 4096
+# Before 26.08, a histogram and its thresholds must fit a block's 48 KB of shared memory.
+CUML_SHARED_CELLS = 11_000
+# Each fit waits on the host twice a level, which other fits can fill.
+CUML_CONCURRENT_FITS = 4
+
+
+class Grower(Protocol):
+    """A library's way to grow `n_trees` trees on the whole of one sample."""
+
+    n_trees: int
+
+    @property
+    def weighted(self) -> bool: ...
+
+    def count_threads(self, device: Device, most: int) -> int: ...
+
+    def grow(
+        self, codes: Array, sample: Sample, limits: Limits, seed: int
+    ) -> list[ForeignTree]: ...
+
+
+class SklearnGrower:
+    n_trees = 1
+    weighted = True
+
+    def count_threads(self, device: Device, most: int) -> int:
+        return most
+
+    def grow(self, codes: Array, sample: Sample, limits: Limits, seed: int) -> list[ForeignTree]:
+        tree = DecisionTreeClassifier(
+            criterion="gini",
+            splitter="random" if limits.random_thresholds else "best",
+            max_depth=limits.max_depth,
+            min_samples_split=2,
+            min_samples_leaf=min(limits.min_samples_leaf, len(codes)),
+            min_weight_fraction_leaf=0.0,
+            max_features=limits.max_features,
+            random_state=seed,
+            max_leaf_nodes=None,
+            min_impurity_decrease=0.0,
+            class_weight=None,
+            ccp_alpha=0.0,
+            monotonic_cst=None,
+        )
+        weights = None if sample.weights is None else to_host(sample.weights)
+        values = to_host(codes).astype(np.float32, order="F")
+        tree.fit(values, to_host(sample.labels), weights, check_input=False)
+        return [ForeignTree.from_sklearn(tree.tree_)]
+
+
+class CumlGrower:
+    def __init__(self, n_trees: int = 1) -> None:
+        from cuml.ensemble import RandomForestClassifier
+
+        self.n_trees = n_trees
+        self._forest = RandomForestClassifier
+        # Weights came with 26.08.
+        self.weighted: bool = has_fit_parameter(RandomForestClassifier, "sample_weight")
+
+    def count_threads(self, device: Device, most: int) -> int:
+        room = device.batch_size(self.n_trees * CUML_WORKSPACE_BYTES)
+        return min(most, room, CUML_CONCURRENT_FITS)
+
+    def settings(
+        self, shape: tuple[int, int], n_classes: int, limits: Limits, seed: int
+    ) -> dict[str, Any]:
+        """All are built-in types: cuML reads a NumPy integer as a fraction, or refuses it."""
+        n_rows, n_columns = shape
+        n_bins = min(CUML_BINS, n_rows)
+        if not self.weighted:
+            n_bins = min(n_bins, CUML_SHARED_CELLS // (n_classes + 1))
+        room = CUML_WORKSPACE_BYTES // (CUML_CELL_BYTES * n_bins * n_classes)
+        return {
+            "n_estimators": self.n_trees,
+            "split_criterion": "gini",
+            "bootstrap": False,
+            "max_samples": 1.0,
+            "max_depth": limits.max_depth,
+            "max_leaves": -1,
+            # cuML truncates a float32 product, which can lose a column from an exact fraction.
+            "max_features": min(1.0, (limits.max_features + 0.5) / n_columns),
+            "n_bins": n_bins,
+            "min_samples_leaf": min(limits.min_samples_leaf, n_rows),
+            "min_samples_split": 2,
+            "min_impurity_decrease": 0.0,
+            "max_batch_size": max(1, min(CUML_MAX_OPEN_NODES, room, n_rows)),
+            "random_state": seed,
+            "n_streams": self.n_trees,
+            "oob_score": False,
+            "verbose": False,
+            "output_type": "cupy",
+        }
+
+    def grow(self, codes: Array, sample: Sample, limits: Limits, seed: int) -> list[ForeignTree]:
+        forest = self._forest(**self.settings(codes.shape, len(sample.classes), limits, seed))
+        options = {} if sample.weights is None else {"sample_weight": sample.weights}
+        forest.fit(codes.astype(np.float32, order="F"), sample.labels, **options)
+        model = forest.as_treelite()
+        return [ForeignTree.from_treelite(model, number) for number in range(self.n_trees)]
+
+
+@dataclass
+class EngineTreeLearner:
+    """Gives `grower.n_trees` members for each sample, one after another."""
+
+    device: Device
+    view: View
+    features: Array
+    n_classes: int
+    rules: GrowthRules
+    grower: Grower
+    n_threads: int
+
+    def working_bytes(self, n_rows: float) -> float:
+        # Only a few samples at a time are gathered, so it is the entries and nodes that add up.
+        return n_rows * (8 + self.grower.n_trees * (16 + 2 * self.n_classes))
+
+    def fit(self, samples: Samples, keys: np.ndarray) -> Trees:
+        n_threads = self.grower.count_threads(self.device, self.n_threads)
+        parts = map_members(
+            self.device, n_threads, lambda k: self._grow(entries_of(samples, k), keys[k]), len(keys)
+        )
+        return Trees.concatenate([tree for part in parts for tree in part]).on(self.device)
+
+    def _grow(self, entries: Array, key: np.uint64) -> list[Trees]:
+        sample = Sample.unpack(entries, key, self.grower.weighted)
+        seed, lot = seeds_of(key, 2)
+        # An order has one variant of each column, so no column is favoured for having several.
+        columns = self.rules.column_orders[lot % len(self.rules.column_orders)]
+        if len(sample.classes) == 1:
+            trees = [ForeignTree.single_leaf()] * self.grower.n_trees
+        else:
+            codes = self.features[sample.rows][:, module_of(entries).asarray(columns)]
+            trees = self.grower.grow(codes, sample, self.rules.limits, seed)
+        numbering = columns, self.features.shape[1], sample.classes, self.n_classes
+        return [tree.convert(*numbering) for tree in trees]

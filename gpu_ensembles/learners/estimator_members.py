@@ -1,0 +1,204 @@
+"""Members that are fitted copies of a user's own estimator."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from gpu_ensembles.data.samples import Samples
+from gpu_ensembles.device.arrays import Array, module_of, to_host
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.learners import estimator_traits as traits
+from gpu_ensembles.learners.choices import add_choices
+from gpu_ensembles.learners.estimator_views import GivenRows
+from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, seeds_of
+from gpu_ensembles.learners.members import VOTE, View
+from gpu_ensembles.learners.subspaces import Subspaces
+
+
+class MemberError(ValueError):
+    """An estimator refused its sample, as many do when a sample is very small."""
+
+
+def _input_of(features: Array, columns: np.ndarray | None) -> Any:
+    if isinstance(features, GivenRows):
+        return features.native(columns)
+    return features if columns is None else features[:, module_of(features).asarray(columns)]
+
+
+def _for_library(features: Array, on_gpu: bool) -> Array:
+    return features if on_gpu or isinstance(features, GivenRows) else to_host(features)
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """`estimator` predicts indices into `classes`. It is None where there is just one."""
+
+    estimator: Any
+    classes: np.ndarray
+    columns: np.ndarray | None
+    n_rows: int
+
+    def call(self, method: str, features: Array, *arguments: Any, **options: Any) -> Any:
+        try:
+            result = getattr(self.estimator, method)(
+                _input_of(features, self.columns), *arguments, **options
+            )
+        except ValueError as error:
+            subspace = "" if self.columns is None else " and the columns that max_features left it"
+            raise MemberError(
+                f"{type(self.estimator).__name__}.{method} failed for a member with a sample of "
+                f"{self.n_rows:,} rows{subspace}: {error}"
+            ) from error
+        # cuML answers a frame with a frame.
+        return result.to_numpy() if hasattr(result, "to_numpy") else result
+
+    def choices(self, device: Device, features: Array) -> Array:
+        if self.estimator is None:
+            return device.xp.full(len(features), int(self.classes[0]), np.int16)
+        ranks = device.put(self.call("predict", features)).ravel().astype(np.int32)
+        return device.put(self.classes.astype(np.int16))[ranks]
+
+    def shares(self, device: Device, features: Array) -> Array:
+        """Fixed-point votes for `classes`."""
+        if self.estimator is None:
+            return device.xp.full((len(features), 1), VOTE, np.uint32)
+        shares = device.put(self.call("predict_proba", features))
+        # A degenerate fit, such as naive Bayes on one row of each class, can give NaN.
+        shares = device.xp.where(device.xp.isfinite(shares), shares, 1 / len(self.classes))
+        return device.xp.rint(shares * VOTE).astype(np.uint32)
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatorMembers:
+    """With `soft`, a member divides its vote by `predict_proba`."""
+
+    members: tuple[Member, ...]
+    n_classes: int
+    soft: bool
+    on_gpu: bool
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return replace(parts[0], members=tuple(each for part in parts for each in part.members))
+
+    def part(self, first: int, end: int) -> Self:
+        return replace(self, members=self.members[first:end])
+
+    def on(self, device: Device) -> Self:
+        return self
+
+    def with_hard_votes(self) -> Self:
+        return replace(self, soft=False)
+
+    def _ask(
+        self, device: Device, features: Array, question: Callable[[Member, Device, Array], Array]
+    ) -> Iterator[tuple[int, Array]]:
+        """Each member's number and answer. Only a few answers are held at once."""
+        features = _for_library(features, self.on_gpu)
+        n_threads = 1 if self.on_gpu else getattr(device, "n_threads", 1)
+        step = device.batch_size(16 * self.n_classes * max(1, len(features)))
+
+        def answers(members: Sequence[Member]) -> list[Array]:
+            return map_members(
+                device, n_threads, lambda k: question(members[k], device, features), len(members)
+            )
+
+        for first in range(0, len(self), step):
+            yield from enumerate(answers(self.members[first : first + step]), first)
+
+    def add_votes(
+        self,
+        device: Device,
+        features: Array,
+        tally: Array,
+        draws: Array | None = None,
+        units: Array | None = None,
+    ) -> None:
+        question = Member.shares if self.soft else Member.choices
+        for number, answer in self._ask(device, features, question):
+            bag = None if draws is None else draws[number : number + 1]
+            if not self.soft:
+                add_choices(device, answer[None], tally, bag, units)
+                continue
+            if bag is not None:
+                answer *= (bag[0][units] == 0)[:, None]
+            tally[:, device.put(self.members[number].classes)] += answer
+
+    def choices(self, device: Device, features: Array) -> Array:
+        choices = device.xp.empty((len(self), len(features)), np.int16)
+        for number, answer in self._ask(device, features, Member.choices):
+            choices[number] = answer
+        return choices
+
+    def check(self, n_features: int, n_classes: int) -> None:
+        """Nothing to check: these never come from a model file."""
+
+
+class EstimatorLearner:
+    """Fits a copy of `estimator` on each sample. `labels` are the user's, by class."""
+
+    def __init__(
+        self,
+        device: Device,
+        view: View,
+        features: Array,
+        labels: np.ndarray,
+        estimator: Any,
+        subspaces: Subspaces,
+        n_threads: int,
+    ) -> None:
+        self.view, self.features, self.n_classes = view, features, len(labels)
+        self._device, self._labels, self._subspaces = device, labels, subspaces
+        self._estimator = clone(estimator)
+        traits.tolerate_new_categories(self._estimator)
+        self._on_gpu = traits.is_from_cuml(estimator)
+        self._weighted = traits.takes_weights(estimator)
+        # What a cuML estimator needs of the GPU's memory is not known, so they take turns.
+        self._n_threads = 1 if self._on_gpu or traits.shares_a_generator(estimator) else n_threads
+        settings = self._estimator.get_params(deep=True)
+        self._seeded = sorted(name for name in settings if name.endswith("random_state"))
+        self._class_weights = {
+            name: weights
+            for name, weights in settings.items()
+            if name.endswith("class_weight") and isinstance(weights, dict)
+        }
+
+    def working_bytes(self, n_rows: float) -> float:
+        # Generous, so that batches of slow members are short and the progress bar moves.
+        return max(2**20, 8 * n_rows * (1 + self.view.n_outputs))
+
+    def fit(self, samples: Samples, keys: np.ndarray) -> EstimatorMembers:
+        members = map_members(
+            self._device,
+            self._n_threads,
+            lambda k: self._fit_one(entries_of(samples, k), keys[k]),
+            len(keys),
+        )
+        soft = hasattr(self._estimator, "predict_proba")
+        return EstimatorMembers(tuple(members), self.n_classes, soft, self._on_gpu)
+
+    def _fit_one(self, entries: Array, key: np.uint64) -> Member:
+        sample = Sample.unpack(entries, key, self._weighted)
+        if len(sample.classes) == 1:
+            return Member(None, sample.classes, None, len(sample.rows))
+        settings: dict[str, Any] = dict(
+            zip(self._seeded, seeds_of(key, len(self._seeded)), strict=True)
+        )
+        for name, weights in self._class_weights.items():
+            labels = self._labels[sample.classes]
+            settings[name] = {rank: weights.get(label, 1) for rank, label in enumerate(labels)}
+        columns = None if self._subspaces.is_whole else self._subspaces.features_for(key)
+        estimator = clone(self._estimator).set_params(**settings)
+        member = Member(estimator, sample.classes, columns, len(sample.rows))
+        options = {} if sample.weights is None else {"sample_weight": to_host(sample.weights)}
+        features = _for_library(self.features[sample.rows], self._on_gpu)
+        # A table that is not on the GPU may meet scikit-learn's steps first.
+        on_gpu = self._on_gpu and not isinstance(features, GivenRows)
+        member.call("fit", features, _for_library(sample.labels, on_gpu), **options)
+        return member

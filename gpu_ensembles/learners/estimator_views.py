@@ -1,0 +1,112 @@
+"""What a user's own estimator sees: plain numbers, or the table as it was given."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+
+from gpu_ensembles.data.columns import as_array, as_frame
+from gpu_ensembles.device.arrays import Array, is_on_gpu, to_host
+from gpu_ensembles.device.choice import Device
+
+# For each column. Rarer categories share the row of zeros, which bounds the matrix's width.
+MAX_INDICATORS = 64
+# What a feature of `Numbers` holds, where it is not the indicator of a category's code.
+VALUE, IS_MISSING = -1, -2
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Categories become indicators; a missing number becomes `fills` of its feature."""
+
+    sources: np.ndarray
+    kinds: np.ndarray
+    fills: np.ndarray
+
+    @classmethod
+    def fit(cls, values: Array, n_categories: tuple[int, ...], keep_missing: bool) -> Self:
+        """Unless `keep_missing`, a gap takes the median, and its column gets an indicator."""
+        features: list[tuple[int, int, float]] = []
+        for source, is_category in enumerate(n_categories):
+            column = values[:, source]
+            known = column[~np.isnan(column)]
+            if is_category and len(known):
+                counts = to_host(np.bincount(known.astype(np.int32)))
+                codes = np.argsort(-counts, kind="stable")[:MAX_INDICATORS]
+                features += [(source, code, 0) for code in np.sort(codes)]
+            elif keep_missing:
+                features.append((source, VALUE, np.nan))
+            else:
+                features.append((source, VALUE, float(np.median(known)) if len(known) else 0))
+                if 0 < len(known) < len(column):
+                    features.append((source, IS_MISSING, 0))
+        return cls(*map(np.array, zip(*features, strict=True)))
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.sources)
+
+    def transform(self, device: Device, values: Array) -> Array:
+        xp, kinds = device.xp, device.put(self.kinds)
+        cells = device.put(values)[:, device.put(self.sources)]
+        missing = xp.isnan(cells)
+        numbers = xp.where(missing, device.put(self.fills.astype(cells.dtype)), cells)
+        if (self.kinds == VALUE).all():
+            return numbers
+        return xp.where(kinds == VALUE, numbers, xp.where(kinds >= 0, cells == kinds, missing))
+
+    def check(self, n_sources: int) -> None:
+        """Nothing to check: this never comes from a model file."""
+
+
+@dataclass(frozen=True, eq=False)
+class GivenRows:
+    """A user's frame or array, whose rows the loops can take as they do a matrix's."""
+
+    table: Any
+    # What the memory budget counts for a cell.
+    itemsize = 8
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.table.shape
+
+    def __getitem__(self, rows: slice | Array) -> "GivenRows":
+        on_host = isinstance(rows, slice) or is_on_gpu(self.table)
+        return GivenRows(self.table[rows if on_host else to_host(rows)])
+
+    def native(self, columns: np.ndarray | None) -> Any:
+        table = self.table if columns is None else self.table[:, columns.tolist()]
+        if not isinstance(table, nw.DataFrame):
+            return table
+        # Repeated rows would repeat pandas' index, on which transformers align their outputs.
+        return nw.maybe_reset_index(table).to_native()
+
+
+@dataclass(frozen=True)
+class AsGiven:
+    """For estimators that read columns themselves. `names` are those of the frame at fit."""
+
+    n_outputs: int
+    names: tuple[str, ...] | None
+
+    def read(self, X: Any) -> GivenRows:
+        frame = as_frame(X, "X")
+        if frame is None:
+            return GivenRows(as_array(X, "X"))
+        has_names = self.names is not None and set(frame.columns) == set(self.names)
+        return GivenRows(frame[:, list(self.names or ())] if has_names else frame)
+
+    @property
+    def sources(self) -> np.ndarray:
+        return np.arange(self.n_outputs)
+
+    def transform(self, device: Device, values: GivenRows) -> GivenRows:
+        return values
+
+    def check(self, n_sources: int) -> None:
+        """Nothing to check: this never comes from a model file."""
