@@ -1,0 +1,19 @@
+"""The estimators that --method reaches."""
+
+from typing import Any
+
+import gpu_ensembles
+
+# The first is the default.
+METHODS = {
+    "forest": "SubsampledForestClassifier",
+}
+
+
+def make_estimator(method: str, **parameters: Any) -> Any:
+    """Parameters that are None, or that this estimator lacks, are passed over."""
+    estimator = getattr(gpu_ensembles, METHODS[method])()
+    known = estimator.get_params(deep=False)
+    return estimator.set_params(
+        **{name: value for name, value in parameters.items() if name in known and value is not None}
+    )

@@ -1,0 +1,47 @@
+"""What a user can say about a file, and the error that asks them to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+class TableError(ValueError):
+    """A file cannot be read or written. The message names the cause and, if there is one, a fix."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """None leaves a matter to the file. Rows are numbered from 1, as a spreadsheet shows them."""
+
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header: int | None = None  # the row of names; 0 if there is none
+    skip_rows: frozenset[int] = frozenset()
+    decimal: str | None = None  # "." or ","
+    dates: str | None = None  # "day-first" or "month-first"
+    missing: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class ColumnChoices:
+    """Columns by name, or by number from 1."""
+
+    target: str
+    group: str | None = None
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    exact_labels: bool = False
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(texts: Sequence[str], limit: int = 8) -> str:
+    rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(map(quoted, texts[:limit])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

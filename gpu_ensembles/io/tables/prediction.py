@@ -1,0 +1,136 @@
+"""A file read by the meanings that a model's columns were given at fit."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpu_ensembles.data.encoding import Column
+from gpu_ensembles.io.tables.options import ReadOptions, TableError, counted, listed, quoted
+from gpu_ensembles.io.tables.table_file import Chunk, TableFile
+from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidy
+from gpu_ensembles.io.tables.values import Misfit, ValueReader, refuse_infinity
+
+
+class PredictionInput:
+    """Iterating gives each chunk of the file, with the features that `model` takes for it.
+
+    `ids` are the columns to carry through; by default, those that were IDs at fit.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        model: Any,
+        options: ReadOptions,
+        ids: Sequence[str] = (),
+    ) -> None:
+        # A model fitted in Python has no schema, and its encoder says all there is to know.
+        schema = self._schema = getattr(model, "file_schema_", {})
+        self._columns: tuple[Column, ...] = model.encoder_.columns
+        features = [column.name for column in self._columns]
+        at_fit = schema.get("columns", features)
+        if options.header is None and not schema.get("has_header", True):
+            options = replace(options, header=0)
+        file = self._file = TableFile(path, options, expected=at_fit)
+        self.notes = file.notes
+
+        named = model.encoder_.has_names and schema.get("has_header", True)
+        if named and options.header != 0:
+            found = {name: file.find(name) for name in at_fit}
+            self._sources = {name: source for name, source in found.items() if source}
+        else:
+            self._sources = self._by_position(at_fit)
+        self._refuse_missing(features)
+        self.ids = list(dict.fromkeys(file.resolve(name, "--id") for name in ids)) or [
+            self._sources[name] for name in schema.get("ids", ()) if name in self._sources
+        ]
+
+        self._missing = {*schema.get("missing", ()), *options.missing}
+        # A file with another separator comes from elsewhere, and may have another decimal mark.
+        conventions = {
+            name: convention
+            for name, convention in schema.get("conventions", {}).items()
+            if convention not in (".", ",") or file.separator == schema["separator"]
+        }
+        self._values = ValueReader(file, self._missing, conventions)
+        self._spellings = {
+            column.name: {tidy(name): name for name in column.categories}
+            | {name: name for name in column.categories}
+            for column in self._columns
+        }
+        self._unseen: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
+
+    def _by_position(self, at_fit: list[str]) -> dict[str, str]:
+        names, target = self._file.names, self._schema.get("target")
+        if target is not None and len(names) == len(at_fit) - 1:
+            self.notes.append(f"Took the columns to be those at fit, without {target!r}.")
+            at_fit = [name for name in at_fit if name != target]
+        if len(names) != len(at_fit):
+            raise TableError(
+                f"Without names, columns are matched by position: {self._file.path} has "
+                f"{len(names)}, and needs the {len(at_fit)} that were there at fit"
+                + (", or those without the target." if target else ".")
+            )
+        return dict(zip(at_fit, names, strict=True))
+
+    def _refuse_missing(self, features: list[str]) -> None:
+        # One column cannot stand in for two whose names differ only in case.
+        exact = {name for name, source in self._sources.items() if name == source}
+        self._sources = {n: s for n, s in self._sources.items() if n == s or s not in exact}
+        if missing := [name for name in features if name not in self._sources]:
+            advice = " If it has no header, use --no-header." if not self._sources else ""
+            raise TableError(
+                f"{self._file.path} lacks {counted(len(missing), 'column')} that the model "
+                f"needs: {listed(missing)}.{advice}"
+            )
+
+    def __iter__(self) -> Iterator[tuple[Chunk, pa.Table]]:
+        wanted = {self._sources[column.name] for column in self._columns}.union(self.ids)
+        for chunk in self._file.chunks(wanted):
+            yield chunk, self._features(chunk)
+        for name, count in self._unseen.items():
+            self.notes.append(
+                f"{name!r} has a category unseen at fit, such as {quoted(self._examples[name])}, "
+                f"in {counted(count, 'row')}; it counts as missing."
+            )
+
+    def _features(self, chunk: Chunk) -> pa.Table:
+        columns, readings = {}, {}
+        for column in self._columns:
+            name = column.name
+            cells = columns[name] = chunk.cells[self._sources[name]]
+            if pa.types.is_dictionary(cells.type):
+                cells = columns[name] = cells.cast(cells.type.value_type)
+            if not is_text(cells):
+                continue
+            if column.kind == "number" or column.kind == "datetime":
+                unit = self._schema.get("units", {}).get(name, "")
+                result = self._values.survey(name, as_text(cells), chunk.rows, column.kind, unit)
+                if isinstance(result, Misfit):
+                    raise result.error(name, f"was fitted {f'in {unit} ' if unit else ''}as")
+                readings[name] = result
+            elif column.kind != "duration":
+                columns[name] = self._categories(name, cells)
+        columns |= self._values.settle(readings)
+        for name, values in columns.items():
+            refuse_infinity(name, values, chunk.rows)
+        return pa.table(columns)
+
+    def _categories(self, name: str, column: pa.ChunkedArray) -> pa.Array:
+        cells, places = distinct(as_text(column))
+        known, categories = self._spellings[name], []
+        for cell, count in zip(cells.to_pylist(), np.bincount(places).tolist(), strict=True):
+            text = tidy(cell)
+            # Whole numbers gain a ".0" when a program saves a column that has gaps.
+            spellings = (cell, text, text.removesuffix(".0"))
+            categories.append(next((known[s] for s in spellings if s in known), None))
+            if categories[-1] is None and text not in MISSING_TEXT and text not in self._missing:
+                self._unseen[name] += count
+                self._examples.setdefault(name, text)
+        return pa.array(categories, pa.string()).take(places)

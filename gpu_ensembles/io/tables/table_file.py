@@ -1,0 +1,211 @@
+"""A table file of any format as named columns, in chunks, with the file's row numbers."""
+
+import difflib
+import os
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+from python_calamine import CalamineError
+
+from gpu_ensembles.io.tables.header import HEAD_ROWS, column_names, find_layout
+from gpu_ensembles.io.tables.options import ReadOptions, TableError, listed, quoted
+from gpu_ensembles.io.tables.text import flags, folded
+from gpu_ensembles.io.tables.text_file import TextFile
+from gpu_ensembles.io.tables.workbook import Sheet
+
+CHUNK_CELLS = 2**21
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    cells: pa.Table  # text as typed; a Parquet file's columns keep their types
+    rows: np.ndarray  # numbered from 1, as a spreadsheet shows them
+
+    @classmethod
+    def join(cls, chunks: list[Self]) -> Self:
+        cells = pa.concat_tables([chunk.cells for chunk in chunks])
+        return cls(cells, np.concatenate([chunk.rows for chunk in chunks]))
+
+    def without(self, unwanted: np.ndarray) -> "Chunk":
+        if not unwanted.any():
+            return self
+        return Chunk(self.cells.filter(~unwanted), self.rows[~unwanted])
+
+
+class TableFile:
+    """`expected` names help to find the header. `notes` gathers what the user should be told."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], options: ReadOptions, expected: Collection[str] = ()
+    ) -> None:
+        self.path, self.options = Path(path), options
+        self.notes: list[str] = []
+        self.separator: str | None = None
+        self._parquet = None
+        if self.path.exists() and not self.path.is_file():
+            raise TableError(f"{path} is a folder or a pipe, and a table must be a file.")
+        with open(path, "rb") as file:
+            signature = file.read(4)
+        with self._explaining_errors():
+            if signature == b"PAR1":
+                self._parquet = pa.parquet.ParquetFile(path)
+                self.has_header = True
+                self.names = column_names(self._parquet.schema_arrow.names, self.notes)
+                return
+            self._source: Sheet | TextFile
+            if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                self._source = Sheet(self.path, options.sheet, self.notes)
+            else:
+                self._source = TextFile(self.path, signature[:2] == b"\x1f\x8b", options)
+                self.separator = self._source.separator
+            head = list(islice(self._source.rows(), HEAD_ROWS + (options.header or 0)))
+        self._layout = find_layout(head, expected, options, self.notes)
+        self.has_header = self._layout.header is not None
+        self.names = column_names(self._layout.header or [""] * self._layout.width, self.notes)
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise TableError(
+                f"{self.path} is not {getattr(error, 'encoding', 'such')} text throughout. "
+                "Name its encoding with --encoding."
+            ) from error
+        except (pa.ArrowException, CalamineError, OSError, EOFError, zlib.error) as error:
+            raise TableError(f"{self.path} is damaged, or is not a table: {error}") from error
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.names:
+            spellings.setdefault(folded(name), []).append(name)
+        return spellings
+
+    def find(self, name: str) -> str | None:
+        """The column of this name. Case and spacing matter only where they tell two apart."""
+        spellings = self._by_folded_name.get(folded(name), [])
+        return name if name in spellings else spellings[0] if len(spellings) == 1 else None
+
+    def resolve(self, given: str, option: str) -> str:
+        """The column that a user means by a name or a number."""
+        if found := self.find(given):
+            return found
+        if given.isdecimal() and 1 <= int(given) <= len(self.names):
+            return self.names[int(given) - 1]
+        if not self.has_header:
+            advice = (
+                f"It seems to have no header: give a number from 1 to {len(self.names)}, "
+                "or the row of names with --header."
+            )
+        elif near := difflib.get_close_matches(folded(given), self._by_folded_name):
+            advice = f"Nearest: {listed([self._by_folded_name[name][0] for name in near])}."
+        else:
+            advice = f"Its columns are {listed(self.names, 15)}."
+        raise TableError(f"{option}: {self.path} has no column {quoted(given)}. {advice}")
+
+    def read(self) -> Chunk:
+        return Chunk.join(list(self.chunks()))
+
+    def chunks(self, wanted: Collection[str] | None = None) -> Iterator[Chunk]:
+        """At least one chunk, and none empty. Columns other than `wanted` may be left out."""
+        held: list[Chunk] = []
+        with self._explaining_errors():
+            for block in self._parquet_blocks(wanted) if self._parquet else self._text_blocks():
+                block = block.without(np.isin(block.rows, list(self.options.skip_rows)))
+                if not len(block.rows):
+                    continue
+                if sum(len(chunk.rows) for chunk in held) >= self._chunk_rows:
+                    yield Chunk.join(held)
+                    held = []
+                held.append(block)
+        if not held:
+            raise TableError(f"{self.path} has no rows of data.")
+        yield Chunk.join(held) if self._parquet else self._checked_at_end(Chunk.join(held))
+
+    @property
+    def _chunk_rows(self) -> int:
+        return max(CHUNK_CELLS // len(self.names), 1)
+
+    def _parquet_blocks(self, wanted: Collection[str] | None) -> Iterator[Chunk]:
+        assert self._parquet is not None
+        stored = dict(zip(self.names, self._parquet.schema_arrow.names, strict=True))
+        if len(set(stored.values())) < len(stored):
+            wanted = None
+        names = [name for name in self.names if wanted is None or name in wanted]
+        columns = None if wanted is None else [stored[name] for name in names]
+        done = 0
+        for batch in self._parquet.iter_batches(self._chunk_rows, columns=columns):
+            yield Chunk(pa.table(batch.columns, names), done + 1 + np.arange(len(batch)))
+            done += len(batch)
+
+    def _text_blocks(self) -> Iterator[Chunk]:
+        done, header = self._layout.start, self._layout.header
+        for cells in self._text_tables():
+            block = Chunk(cells.rename_columns(self.names), done + 1 + np.arange(len(cells)))
+            done += len(cells)
+            block = block.without(_rows_equal(block.cells, [""] * len(self.names)))
+            # Files joined end to end repeat their header.
+            yield block.without(_rows_equal(block.cells, header)) if header else block
+
+    def _text_tables(self) -> Iterator[pa.Table]:
+        done, width = self._layout.start, self._layout.width
+        if isinstance(self._source, TextFile):
+            for cells in self._source.clean_blocks(done, width):
+                if cells is None:
+                    break
+                done += len(cells)
+                yield cells
+            else:
+                return
+        rest = enumerate(islice(self._source.rows(), done, None), done + 1)
+        while rows := [
+            row if len(row) == width else self._fitted_to_width(row, number)
+            for number, row in islice(rest, max(self._chunk_rows // 16, 1))
+        ]:
+            columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+            yield pa.table(columns, self.names)
+
+    def _fitted_to_width(self, row: list[str], number: int) -> list[str]:
+        width = self._layout.width
+        if number in self.options.skip_rows or not "".join(row).strip():
+            return [""] * width
+        if len(row) > width and not "".join(row[width:]).strip():
+            return row[:width]
+        raise TableError(
+            f"Row {number} has {len(row)} cell(s) where the table has {width}: "
+            f"{quoted((self.separator or '').join(row))}. Mend it, or use --skip-rows {number}."
+        )
+
+    def _checked_at_end(self, chunk: Chunk) -> Chunk:
+        last = [column[-1].as_py() for column in chunk.cells.columns]
+        # A quote left open in the last column takes in the rest of the file without an error.
+        rest = last[-1].partition("\n")[2]
+        if self.separator and rest.endswith("\n") and rest.count(self.separator) >= len(last) - 1:
+            raise TableError(f"Row {chunk.rows[-1]} opens a quote that is never closed.")
+        j, word = next((j, cell) for j, cell in enumerate(last) if cell.strip())
+        is_total = folded(word).rstrip(":") in _TOTALS and len(chunk.rows) > 2 and "" in last
+        if not is_total or pc.index(chunk.cells[j], word).as_py() < len(chunk.rows) - 1:
+            return chunk
+        self.notes.append(f"Skipped row {chunk.rows[-1]}, which holds totals.")
+        return chunk.without(chunk.rows == chunk.rows[-1])
+
+
+def _rows_equal(cells: pa.Table, row: list[str]) -> np.ndarray:
+    equal = np.ones(len(cells), bool)
+    for column, cell in zip(cells.columns, row, strict=True):
+        equal &= flags(pc.equal(pc.utf8_trim_whitespace(column), cell.strip()))
+        if not equal.any():
+            break
+    return equal

@@ -1,0 +1,190 @@
+"""A file as features, labels and groups. This is where each column's meaning is decided."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpu_ensembles.io.tables import identifiers
+from gpu_ensembles.io.tables.header import unnamed
+from gpu_ensembles.io.tables.labels import read_labels
+from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions, TableError, listed, quoted
+from gpu_ensembles.io.tables.table_file import TableFile
+from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidy
+from gpu_ensembles.io.tables.values import Misfit, Reading, ValueReader, refuse_infinity
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """Fields run over all the file's rows; `X`, `y` and `groups` over those with a label."""
+
+    cells: pa.Table  # every column, as typed
+    rows: np.ndarray  # the file's row numbers
+    features: pa.Table
+    labelled: np.ndarray  # a mask
+    y: np.ndarray
+    groups: np.ndarray | None
+    target: str
+    ids: list[str]
+    left_out: dict[str, str]  # each column's reason
+    notes: list[str]
+    schema: dict[str, Any]  # plain data for `model.file_schema_`, which `PredictionInput` reads
+
+    @property
+    def X(self) -> pa.Table:
+        return self.features if self.labelled.all() else self.features.filter(self.labelled)
+
+
+def read_training_table(
+    path: str | os.PathLike[str], choices: ColumnChoices, options: ReadOptions
+) -> TrainingTable:
+    file = TableFile(path, options, expected=[choices.target])
+    target = file.resolve(choices.target, "--target")
+    group = None if choices.group is None else file.resolve(choices.group, "--group")
+    drop = {file.resolve(name, "--drop") for name in choices.drop}
+    categorical = {file.resolve(name, "--categorical") for name in choices.categorical}
+    keep = {file.resolve(name, "--keep") for name in choices.keep} | categorical
+    if target in keep | drop | {group}:
+        raise TableError(f"Column {target!r} is the target, and cannot have another part as well.")
+    if both := sorted(keep & drop):
+        raise TableError(f"{listed(both)} cannot be both kept and dropped.")
+
+    chunk = file.read()
+    cells, notes = chunk.cells, file.notes
+    y, labelled = read_labels(target, cells[target], choices.exact_labels, options.missing, notes)
+    features = _Features(file, chunk.rows)
+    for name in file.names:
+        if name in drop or (name == group and name not in keep):
+            features.left_out[name] = "dropped" if name in drop else "group"
+        elif name != target:
+            features.add(name, cells[name], name in keep, name in categorical)
+    table, left_out = features.finish(), features.left_out
+    ids = [
+        name
+        for name, reason in left_out.items()
+        if reason in ("ID", "group") or (reason == "dropped" and identifiers.is_named_as_id(name))
+    ]
+    schema = {
+        "target": target,
+        "columns": file.names,
+        "has_header": file.has_header,
+        "separator": file.separator,
+        "ids": ids,
+        "missing": list(options.missing),
+        "conventions": features.values.conventions,
+        "units": features.units,
+    }
+    groups = None if group is None else _group_codes(features.categories(cells[group]))[labelled]
+    return TrainingTable(
+        cells, chunk.rows, table, labelled, y, groups, target, ids, left_out, notes, schema
+    )
+
+
+def _group_codes(text: pa.Array) -> np.ndarray:
+    """A row without a group is a group of its own."""
+    codes = text.dictionary_encode().indices.fill_null(-1).to_numpy()
+    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+
+class _Features:
+    def __init__(self, file: TableFile, rows: np.ndarray) -> None:
+        self._file, self._rows = file, rows
+        self._columns: dict[str, Any] = {}
+        self.values = ValueReader(file, file.options.missing)
+        self.left_out: dict[str, str] = {}
+        self.units: dict[str, str] = {}
+
+    def categories(self, column: pa.ChunkedArray) -> pa.Array:
+        cells, places = distinct(as_text(column))
+        absent = {*MISSING_TEXT, *self._file.options.missing}
+        names = [None if text in absent else text for text in map(tidy, cells.to_pylist())]
+        return pa.array(names, pa.string()).take(places)
+
+    def add(self, name: str, cells: pa.ChunkedArray, keep: bool, categorical: bool) -> None:
+        if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
+            self.left_out[name] = "not plain values"
+            return
+        if not keep and identifiers.is_named_as_id(name):
+            if identifiers.mostly_distinct(cells) and len(cells) > 2:
+                self.left_out[name] = "ID"
+                return
+            self._file.notes.append(
+                f"{name!r} is named like an ID but repeats, and is a feature. "
+                "If its rows belong together, name it with --group."
+            )
+        if categorical:
+            column = self.categories(cells)
+        else:
+            column = self._read_text(name, cells) if is_text(cells) else cells
+        values = next(iter(column.values.values())) if isinstance(column, Reading) else column
+        if values.null_count == len(values):
+            self.left_out[name] = "empty"
+        elif not keep and (role := self._role(name, values, cells)):
+            self.left_out[name] = role
+        else:
+            self._columns[name] = column
+
+    def _role(self, name: str, values: Any, cells: pa.ChunkedArray) -> str | None:
+        if is_text(values):
+            return identifiers.role_of_text(values)
+        if identifiers.numbers_are_ids(values, cells):
+            return "ID"
+        nameless = name.startswith("column ") and name == unnamed(self._file.names.index(name) + 1)
+        if nameless and identifiers.numbers_may_be_ids(values):
+            if name == self._file.names[0]:
+                return "ID"
+            self._file.notes.append(f"{name!r} may be an ID; if so, leave it out with --drop.")
+        return None
+
+    def _read_text(self, name: str, cells: pa.ChunkedArray) -> Reading | pa.Array:
+        text, misfits = as_text(cells), list[Misfit]()
+        for kind in ("number", "datetime"):
+            result = self.values.survey(name, text, self._rows, kind, None)
+            if isinstance(result, Misfit):
+                misfits.append(result)
+            elif _has_values(result):
+                return result
+            else:
+                # Nothing but words such as "None" and "NA", which are then categories.
+                return self.categories(text)
+        categories = self.categories(text)
+        misfit = max(misfits, key=lambda misfit: misfit.share)
+        varied = misfit.n_fitting > 10
+        if misfit.share >= 0.95 or (varied and (misfit.share >= 0.85 or misfit.n_odd <= 3)):
+            raise misfit.error(name, "holds", f", --drop or --categorical {quoted(name)}")
+        if misfit.share >= 0.25 or misfit.has_units:
+            self._file.notes.append(
+                f"{name!r} mixes {misfit.noun} with other text, such as {quoted(misfit.cell)} in "
+                f"row {misfit.row}, and is not read as {misfit.noun}."
+            )
+        return categories
+
+    def finish(self) -> pa.Table:
+        readings = {n: column for n, column in self._columns.items() if isinstance(column, Reading)}
+        self.units = {name: reading.unit for name, reading in readings.items() if reading.unit}
+        columns = self._columns | self.values.settle(readings)
+        for name, column in columns.items():
+            refuse_infinity(name, column, self._rows)
+        guessed = [
+            f"{quoted(name)} ({reason})"
+            for name, reason in self.left_out.items()
+            if reason not in ("dropped", "group")
+            and not (reason == "empty" and name.startswith("column "))
+        ]
+        note = f"Left out of the features: {', '.join(guessed[:20])}"
+        note += ", ..." * (len(guessed) > 20) + ". --keep overrules this for IDs and free text."
+        if not columns:
+            raise TableError(
+                f"{self._file.path} has no column to learn from. "
+                + (note if guessed else "If it has more columns, give --separator.")
+            )
+        if guessed:
+            self._file.notes.append(note)
+        return pa.table(columns)
+
+
+def _has_values(reading: Reading) -> bool:
+    return any(pc.count(values).as_py() for values in reading.values.values())

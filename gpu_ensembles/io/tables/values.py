@@ -1,0 +1,169 @@
+"""Columns of text as numbers or dates. What one column leaves open, the file's others settle."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpu_ensembles.io.tables.dates import read_dates
+from gpu_ensembles.io.tables.numbers import (
+    MISSING_NUMBERS,
+    cast_plain,
+    proves_decimal_point,
+    read_numbers,
+)
+from gpu_ensembles.io.tables.options import TableError, quoted
+from gpu_ensembles.io.tables.table_file import TableFile
+from gpu_ensembles.io.tables.text import distinct, flags
+
+Kind: TypeAlias = Literal["number", "datetime"]
+ANY = ""  # the convention of a column that reads the same under all
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A column's values under each convention (decimal mark or date order) that reads it all."""
+
+    kind: Kind
+    values: dict[str, pa.Array | pa.ChunkedArray]
+    unit: str = ""
+    doubt: str = ""  # with two conventions, a cell that they read differently
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """A column that is not all of one kind."""
+
+    kind: Kind
+    row: int  # of the first cell that does not fit
+    cell: str
+    share: float  # of the filled cells, those that fit
+    n_fitting: int  # different cells, like n_odd
+    n_odd: int
+    has_units: bool
+
+    @property
+    def noun(self) -> str:
+        return "numbers" if self.kind == "number" else "dates"
+
+    def error(self, name: str, verb: str, other_fix: str = "") -> TableError:
+        return TableError(
+            f"Column {name!r} {verb} {self.noun}, but row {self.row} has {quoted(self.cell)}. "
+            f"Mend it, or use --missing={quoted(self.cell)}, --skip-rows {self.row}{other_fix}."
+        )
+
+
+class ValueReader:
+    """`at_fit` holds the conventions of the training file, which decide only as a last resort."""
+
+    def __init__(
+        self, file: TableFile, missing: Collection[str], at_fit: Mapping[str, str] | None = None
+    ) -> None:
+        self._file, self._at_fit = file, at_fit or {}
+        self._given = {"number": file.options.decimal, "datetime": file.options.dates}
+        self._missing = pa.array(["", "?", "NA", *missing], pa.string())
+        self._evidence: dict[str, set[str]] = {"number": set(), "datetime": set()}
+        # By column. A later chunk must keep to the convention of an earlier one.
+        self.conventions: dict[str, str] = {}
+
+    def survey(
+        self, name: str, text: pa.ChunkedArray, rows: np.ndarray, kind: Kind, unit: str | None
+    ) -> Reading | Misfit:
+        """Try the column as `kind`, in `unit` or, if that is None, in any one unit."""
+        fixed = self._given[kind] or self.conventions.get(name)
+        text = pc.utf8_trim_whitespace(text)
+        if pc.any(absent := pc.is_in(text, self._missing)).as_py():
+            text = pc.if_else(absent, None, text)
+        if kind == "number" and unit != "%" and (plain := cast_plain(text)) is not None:
+            if pa.types.is_integer(plain.type):
+                return Reading(kind, {ANY: plain})
+            if fixed == "." or (fixed is None and proves_decimal_point(text)):
+                return Reading(kind, {".": plain})
+        return _survey_distinct(text.fill_null(""), rows, kind, unit, fixed)
+
+    def settle(self, readings: Mapping[str, Reading]) -> dict[str, pa.Array | pa.ChunkedArray]:
+        for reading in readings.values():
+            if len(reading.values) == 1:
+                self._evidence[reading.kind] |= reading.values.keys() - {ANY}
+        columns = {}
+        for name, reading in readings.items():
+            first, *others = reading.values
+            convention = self._choose(name, reading) if others else first
+            if convention != ANY:
+                self.conventions[name] = convention
+            columns[name] = reading.values[convention]
+        return columns
+
+    def _choose(self, name: str, reading: Reading) -> str:
+        hints = set(self._evidence[reading.kind])
+        if not hints and name in self._at_fit:
+            hints.add(self._at_fit[name])
+        if reading.kind == "number" and "." in reading.doubt.rpartition(" has ")[2]:
+            # Workbooks and Parquet hold no thousands points, and comma-separated files seldom do.
+            if self._file.separator is None:
+                return "."
+            if self._file.separator == ",":
+                hints.add(".")
+        if len(hints) == 1:
+            return hints.pop()
+        question = (
+            "whose mark could be for decimals or thousands. Use --decimal point or --decimal comma"
+            if reading.kind == "number"
+            else "which could start with the day or the month. Use --dates day-first or "
+            "--dates month-first"
+        )
+        raise TableError(f"In column {name!r}, {reading.doubt}, {question}.")
+
+
+def _survey_distinct(
+    text: pa.ChunkedArray, rows: np.ndarray, kind: Kind, unit: str | None, fixed: str | None
+) -> Reading | Misfit:
+    cells, places = distinct(text)
+    counts = np.bincount(places)
+    filled = ~flags(pc.is_in(pc.ascii_lower(cells), pa.array(list(MISSING_NUMBERS))))
+    right_unit = np.ones(len(cells), bool)
+    if kind == "number":
+        values, units = read_numbers(cells)
+        if unit is None:
+            named = pc.value_counts(units.filter(pc.not_equal(units, ""))).to_pylist()
+            unit = max(named, key=lambda item: item["counts"])["values"] if named else ""
+        # A unit may be left off, except that 0.5 and 0.5% are a hundredfold apart.
+        right_unit = flags(pc.is_in(units, pa.array([unit] if unit == "%" else [unit, ""])))
+    else:
+        values = read_dates(cells)
+    values = {key: pc.if_else(filled, v, None) for key, v in values.items() if fixed in (None, key)}
+    fits = {key: flags(v.is_valid()) & right_unit for key, v in values.items()}
+    best = max(fits.values(), key=lambda fit: counts[fit].sum())
+    if (odd := filled & ~best).any():
+        first = odd[places].argmax()
+        return Misfit(
+            kind,
+            int(rows[first]),
+            cells[places[first]].as_py(),
+            share=counts[best].sum() / counts[filled].sum(),
+            n_fitting=int(best.sum()),
+            n_odd=int(odd.sum()),
+            has_units=counts[~right_unit].sum() > counts[filled].sum() / 4,
+        )
+    values = {key: v for key, v in values.items() if (fits[key] == filled).all()}
+    doubt = ""
+    if len(values) == 2:
+        one, other = (v.to_numpy(zero_copy_only=False) for v in values.values())
+        if (differ := filled & (one != other)).any():
+            first = differ[places].argmax()
+            doubt = f"row {rows[first]} has {quoted(cells[places[first]].as_py())}"
+        else:
+            values = {ANY: values.popitem()[1]}
+    return Reading(kind, {key: v.take(places) for key, v in values.items()}, unit or "", doubt)
+
+
+def refuse_infinity(name: str, column: pa.Array | pa.ChunkedArray, rows: np.ndarray) -> None:
+    """The estimators would refuse it too, but without knowing the file's row."""
+    if column.type in (pa.float32(), pa.float64()) and pc.any(pc.is_inf(column)).as_py():
+        row = rows[pc.index(pc.is_inf(column), True).as_py()]
+        raise TableError(
+            f"Column {name!r} holds infinity in row {row}. Replace it, or empty the cell."
+        )

@@ -1,0 +1,117 @@
+"""Writing a table in chunks, whole or not at all, with a user's text kept as text."""
+
+import gzip
+import os
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from gpu_ensembles.io.atomic import atomic_write
+from gpu_ensembles.io.tables.header import column_names
+from gpu_ensembles.io.tables.options import TableError
+from gpu_ensembles.io.tables.text import as_text
+
+SHEET_ROWS = 1_048_576
+_FORMULA = r"^(\s*[-+=@]|[\t\r])"
+# A signed number, or signs alone, as in the labels "+" and "-".
+_HARMLESS = r"^\s*([-+]\p{Sc}?[.,]?\d[\d., ]*([eE][-+]?\d+)?[%\p{Sc}]?|[-+]+|[=@])\s*$"
+
+
+def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse, before any work is done, a path that is an input or cannot be written."""
+    out = Path(path)
+    if out.is_dir():
+        raise TableError(f"Cannot write {path}: it is a folder.")
+    if out.exists():
+        if any(os.path.exists(source) and out.samefile(source) for source in inputs):
+            raise TableError(f"Cannot write {path}: it is an input. Choose another name.")
+        if not out.is_file():
+            return
+    folder = out.resolve().parent
+    if not folder.is_dir():
+        raise TableError(f"Cannot write {path}: its folder does not exist.")
+    if not os.access(folder, os.W_OK):
+        raise TableError(f"Cannot write {path}: its folder is read-only.")
+
+
+def side_by_side(columns: Sequence[tuple[str, Any]]) -> pa.Table:
+    """A table of (name, values), in which a repeated name gets a number."""
+    names = column_names([name for name, _ in columns], notes=[])
+    return pa.table([values for _, values in columns], names)
+
+
+def write_table(path: str | os.PathLike[str], chunks: Iterable[pa.Table]) -> None:
+    """Write one or more chunks as .xlsx, .parquet, .tsv or else CSV; text may add .gz."""
+    name = Path(path).name.lower()
+    rest = iter(chunks)
+    first = next(rest)
+    chunks = chain([first], rest)
+    with atomic_write(path) as file:
+        if name.endswith(".xlsx"):
+            _write_workbook(file, first.column_names, chunks)
+        elif name.endswith((".parquet", ".pq")):
+            with pa.parquet.ParquetWriter(file, first.schema) as writer:
+                for chunk in chunks:
+                    writer.write_table(chunk)
+        else:
+            separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+            header = pa.table([[name] for name in first.column_names], first.column_names)
+            blocks = (_lines(chunk, separator) for chunk in chain([header], chunks))
+            if name.endswith(".gz"):
+                blocks = (gzip.compress(block, compresslevel=4, mtime=0) for block in blocks)
+            file.writelines(blocks)
+
+
+def _lines(chunk: pa.Table, separator: str) -> bytes:
+    # Arrow's own writer puts all text in quotes, IDs and labels included.
+    fields = pc.binary_join_element_wise(*map(_field, chunk.columns), separator)
+    return "\n".join([*fields.to_pylist(), ""]).encode()
+
+
+def _field(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return as_text(column)
+    text = _printable(column)
+    live = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _HARMLESS)
+    )
+    text = pc.if_else(live, pc.binary_join_element_wise("'", text, ""), text)
+    in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), in_quotes, text)
+
+
+def _printable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_nested(column.type):
+        return pa.chunked_array([["" if v is None else str(v) for v in column.to_pylist()]])
+    return as_text(column)
+
+
+def _write_workbook(file: BinaryIO, names: list[str], chunks: Iterable[pa.Table]) -> None:
+    from xlsxwriter import Workbook  # type: ignore[import-untyped]
+
+    with Workbook(file, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        parts = (zip(*map(_sheet_values, chunk.columns), strict=True) for chunk in chunks)
+        for i, row in enumerate(chain([names], chain.from_iterable(parts))):
+            for j, value in enumerate(row):
+                # Unlike `write`, `write_string` makes no formula or link.
+                write = sheet.write_string if isinstance(value, str) else sheet.write_number
+                if value not in (None, "") and write(i, j, value):
+                    raise TableError(
+                        f"Row {i + 1:,} does not fit a workbook, which holds {SHEET_ROWS:,} rows "
+                        "and 32,767 characters a cell. Write .csv or .parquet."
+                    )
+
+
+def _sheet_values(column: pa.ChunkedArray) -> list[Any]:
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        # A spreadsheet keeps 15 digits, and would round a longer ID.
+        values = (value if value == value else None for value in column.to_pylist())
+        return [str(value) if value and abs(value) >= 10**15 else value for value in values]
+    return _printable(column).to_pylist()
