@@ -33,7 +33,9 @@ def _hash_each(key: np.uint64, positions: np.ndarray) -> np.ndarray:
     return keys
 
 
-def random_keys(seed: int, purpose: str, positions: range) -> np.ndarray:
+def random_keys(seed: int, purpose: str, positions: range | np.ndarray) -> np.ndarray:
     """One key for each position. Keys for different purposes, of up to 8 letters, are unrelated."""
     key = _hash_each(np.uint64(seed), np.frombuffer(bytearray(purpose.encode().ljust(8)), "<i8"))[0]
-    return _hash_each(key, np.arange(positions.start, positions.stop, dtype=np.int64))
+    if isinstance(positions, range):
+        positions = np.arange(positions.start, positions.stop)
+    return _hash_each(key, positions.astype(np.int64, copy=False))

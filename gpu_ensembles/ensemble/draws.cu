@@ -22,7 +22,8 @@ __device__ i64 shuffled(u64 key, i64 position, i64 size) {
 // A thread for each draw. Neighbours work on one member, whose counters stay in the L2 cache.
 extern "C" __global__ void draw_units(
     i64 n_members, i64 n_draws, const u64* __restrict__ keys, i64 n_units, i64 n_drawable,
-    i64 replace, const i64* __restrict__ cumulative, i64 n_cumulative, int* __restrict__ draws) {
+    i64 replace, const i64* __restrict__ cumulative, i64 n_cumulative, i64 step,
+    int* __restrict__ draws) {
     FOR_EACH_CELL(cell, n_members * n_draws) {
         const i64 member = cell / n_draws, draw = cell - member * n_draws;
         const u64 key = keys[member];
@@ -30,8 +31,10 @@ extern "C" __global__ void draw_units(
         if (!replace) {
             unit = n_draws == n_drawable ? draw : shuffled(key, draw, n_drawable);
         } else if (n_cumulative) {
-            const i64 tick = below(random_bits(key, draw), cumulative[n_cumulative - 1]);
-            unit = count_at_most(cumulative, n_cumulative, tick);
+            const i64* sums = cumulative + member * step;
+            const i64 before = sums > cumulative ? sums[-1] : 0;
+            const i64 tick = before + below(random_bits(key, draw), sums[n_drawable - 1] - before);
+            unit = count_at_most(sums, n_drawable, tick);
         } else {
             unit = below(random_bits(key, draw), n_drawable);
         }

@@ -9,6 +9,7 @@ from gpu_ensembles.device.kernels import at, inlined, signed, twin
 # Rows are listed a tile at a time, which lets many threads fill one member's list in order.
 TILE = 2048
 SHUFFLE_ROUNDS = 8
+SEARCHES_AT_ONCE = 64
 
 
 @inlined
@@ -32,13 +33,27 @@ def _shuffled(key: np.uint64, position: int, size: int) -> int:
 
 
 @inlined
-def _count_at_most(cumulative: np.ndarray, tick: int) -> int:
-    place, length = 0, len(cumulative)
-    while length > 0:
-        half = (length + 1) >> 1
-        place += half * (cumulative[at(place + half - 1)] <= tick)
-        length >>= 1
-    return place
+def _draw_weighted(
+    key: np.uint64,
+    n_draws: int,
+    sums: np.ndarray,
+    before: int,
+    work: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Draws take each step of their binary searches together, which overlaps the cache misses."""
+    ticks, places = work[0], work[1]
+    for first in range(0, n_draws, SEARCHES_AT_ONCE):
+        n_searches, length = min(SEARCHES_AT_ONCE, n_draws - first), len(sums)
+        for k in range(n_searches):
+            ticks[k], places[k] = before + below(random_bits(key, first + k), sums[-1] - before), 0
+        while length > 0:
+            half = (length + 1) >> 1
+            for k in range(n_searches):
+                places[k] += half * (sums[at(places[k] + half - 1)] <= ticks[k])
+            length >>= 1
+        for k in range(n_searches):
+            counts[at(places[k])] += 1
 
 
 @twin(cell_nanoseconds=3)
@@ -52,21 +67,26 @@ def draw_units(
     replace: int,
     cumulative: np.ndarray,
     n_cumulative: int,
+    step: int,
     draws: np.ndarray,
 ) -> None:
+    work = np.empty((2, SEARCHES_AT_ONCE), np.int64)
     for member in range(first_member, end_member):
-        key, counts = keys[member], draws[member]
-        if not replace and n_draws == n_drawable:
+        key, counts, start = keys[member], draws[member], member * step
+        if n_cumulative:
+            sums, before = (
+                cumulative[start : start + n_drawable],
+                cumulative[start - 1] * (start > 0),
+            )
+            _draw_weighted(key, n_draws, sums, before, work, counts)
+        elif replace:
+            for draw in range(n_draws):
+                counts[at(below(random_bits(key, draw), n_drawable))] += 1
+        elif n_draws == n_drawable:
             counts[:n_drawable] = 1
-            continue
-        for draw in range(n_draws):
-            if not replace:
-                unit = _shuffled(key, draw, n_drawable)
-            elif n_cumulative:
-                unit = _count_at_most(cumulative, below(random_bits(key, draw), cumulative[-1]))
-            else:
-                unit = below(random_bits(key, draw), n_drawable)
-            counts[at(unit)] += 1
+        else:
+            for draw in range(n_draws):
+                counts[at(_shuffled(key, draw, n_drawable))] = 1
 
 
 @inlined

@@ -2,20 +2,17 @@
 
 import math
 
-import numpy as np
-
 from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
 from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
+from gpu_ensembles.ensemble.selection import Contest
+from gpu_ensembles.learners.estimator_members import MemberError
 
 # Every pilot gives a row the same number of votes. With equal members a high rate would have fewer
 # and look worse than it is.
 PILOT_VOTES = 56
 FEWEST_VOTES = 8
-# A class is rare when it is given, or predicted, less often than this part of an even share.
-RARE_SHARE = 0.3
-# A rate gives a rare class away when it loses this part of the best rate's skill on it.
-TOLERATED_LOSS = 0.25
-SIGNIFICANT_ERRORS = 3
+# The search goes down the grid until this many rates in a row are clearly worse than the best.
+PATIENCE = 2
 
 
 def rate_grid(n_units: int, replace: bool) -> list[float]:
@@ -28,47 +25,30 @@ def rate_grid(n_units: int, replace: bool) -> list[float]:
 def choose_rate(
     bagger: Bagger, scored: ScoredRows, scoring: Scoring, n_members: int
 ) -> tuple[Bagging, dict[float, float]]:
-    """The winning pilot, and the score of every rate."""
+    """The winning pilot, and the score of every rate that was tried."""
     sampler = bagger.sampler
     rates = rate_grid(sampler.n_drawable, sampler.replace)
     votes = min(PILOT_VOTES, max(FEWEST_VOTES, n_members * sampler.out_of_bag_share(rates[0])))
     sizes = [int(votes / sampler.out_of_bag_share(rate)) for rate in rates]
     bagger.progress.begin("Choosing the rate", sum(sizes))
-    pilots, scores, skills = [], [], []
+    pilots: dict[float, Bagging] = {}
+    contest: Contest[float] = Contest(scored, scoring)
+    n_hopeless = 0
     for rate, size in zip(rates, sizes, strict=True):
         out_of_bag = OutOfBag(bagger, scored.rows)
-        pilots.append(Bagging(bagger, rate, out_of_bag))
-        pilots[-1].grow_to(size)
-        pilots[-1].out_of_bag = None
-        tally = out_of_bag.tally()
-        scores.append(scored.score(tally, scoring))
-        skills.append(_class_skills(*scored.voted(tally)))
-    # Whoever names a score gets the best by that score alone.
-    n_lost = _count_lost_classes(np.array(skills)) if scoring is None else np.zeros(len(rates))
-    best = np.lexsort((-np.nan_to_num(scores, nan=-np.inf), n_lost))[0]
-    return pilots[best], dict(zip(rates, scores, strict=True))
-
-
-def _class_skills(tally: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each class: the skill on it, that skill's standard error under guessing, and its rarity.
-
-    Skill is recall less the rate of false alarms. Recall alone would reward a high rate for
-    repeating wrong labels at random.
-    """
-    n_classes, predicted = tally.shape[1], tally.argmax(axis=1)
-    weights = weights / weights.sum()
-    given = np.bincount(labels, weights, n_classes)
-    called = np.bincount(predicted, weights, n_classes)
-    hits = np.bincount(labels, weights * (predicted == labels), n_classes)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        skill = hits / given - (called - hits) / (1 - given)
-        error = np.sqrt(called * (1 - called) / np.bincount(labels, minlength=n_classes))
-    return np.nan_to_num([skill, error, np.minimum(given, called)], posinf=0, neginf=0)
-
-
-def _count_lost_classes(skills: np.ndarray) -> np.ndarray:
-    """For each rate, how many rare classes it gives away that another rate learns."""
-    n_classes = skills.shape[2]
-    best, error, share = skills[skills[:, 0].argmax(axis=0), :, np.arange(n_classes)].T
-    guarded = (share < RARE_SHARE / n_classes) & (best > SIGNIFICANT_ERRORS * error)
-    return (guarded & (best - skills[:, 0] > TOLERATED_LOSS * best + error)).sum(axis=1)
+        pilot = Bagging(bagger, rate, out_of_bag)
+        try:
+            pilot.grow_to(size)
+        except MemberError:
+            # Smaller samples would fare no better.
+            if not pilots:
+                raise
+            break
+        pilot.out_of_bag = None
+        pilots[rate] = pilot
+        contest.enter(rate, out_of_bag.tally())
+        best = contest.ranking(pilots)[0]
+        n_hopeless = n_hopeless + 1 if contest.is_hopeless(rate, best) else 0
+        if n_hopeless == PATIENCE:
+            break
+    return pilots[best], contest.scores

@@ -95,13 +95,19 @@ class Sampler:
 
     def draw(self, keys: np.ndarray, rate: float) -> Bags:
         """A sample for each key."""
-        device, xp = self.device, self.device.xp
-        n_members, n_draws = len(keys), self.n_draws(rate)
+        return self._draw(keys, self.n_draws(rate), self._cumulative, 0)
+
+    def resample(self, keys: np.ndarray, weights: Array, n_draws: int) -> Samples:
+        """For each key, a bootstrap sample of rows by its own row of int64 weights."""
+        return self._draw(keys, n_draws, self.device.xp.cumsum(weights), self.n_rows).samples
+
+    def _draw(self, keys: np.ndarray, n_draws: int, cumulative: Array, step: int) -> Bags:
+        """Member k draws by the running sums of weights from `cumulative[k * step]` on."""
+        device, xp, n_members = self.device, self.device.xp, len(keys)
         scales = self._fixed_point_scales(n_draws)
         draws = xp.zeros((n_members, self.n_units), np.int32)
-        urn = self.n_units, self.n_drawable, int(self.replace)
-        chances = self._cumulative, len(self._cumulative)
-        device.run(draw_units, n_members, n_draws, device.put(keys), *urn, *chances, draws)
+        urn = self.n_units, self.n_drawable, int(self.replace), cumulative, len(cumulative), step
+        device.run(draw_units, n_members, n_draws, device.put(keys), *urn, draws)
 
         tiles_each = -(-self.n_rows // TILE)
         n_tiles = n_members * tiles_each

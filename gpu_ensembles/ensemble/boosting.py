@@ -1,0 +1,40 @@
+"""The loop that grows members in rounds, each on a resample weighted by those before it."""
+
+import numpy as np
+
+from gpu_ensembles.data.limits import MAX_MEMBERS
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.ensemble.bagging import Bagger
+from gpu_ensembles.ensemble.emphasis import Emphasis, Exponentiator
+from gpu_ensembles.learners.members import Members
+
+
+class Boosting:
+    """Chains of members that advance in lockstep: a round grows one member for each, as a batch.
+
+    Chains of one `stream` get the same random numbers, so they differ only by their weights.
+    No row's data leaves the device between rounds.
+    """
+
+    def __init__(
+        self, bagger: Bagger, emphasis: Emphasis, n_draws: int, streams: np.ndarray | None = None
+    ) -> None:
+        self._bagger, self._emphasis, self._n_draws = bagger, emphasis, n_draws
+        self._exponentiate = Exponentiator(bagger.device)
+        self.streams = np.zeros(1, np.int64) if streams is None else streams
+        self.n_rounds = 0
+
+    def weights(self) -> Array:
+        """What the next round will draw by."""
+        return self._exponentiate(self._emphasis.log_weights)
+
+    def grow_round(self) -> Members:
+        bagger, numbers = self._bagger, self.streams * MAX_MEMBERS + self.n_rounds
+        row_keys = random_keys(bagger.seed, "rows", numbers)
+        samples = bagger.sampler.resample(row_keys, self.weights(), self._n_draws)
+        members = bagger.learner.fit(samples, random_keys(bagger.seed, "members", numbers))
+        self._emphasis.update(members.choices(bagger.device, bagger.learner.features))
+        self.n_rounds += 1
+        bagger.progress.advance(1)
+        return members

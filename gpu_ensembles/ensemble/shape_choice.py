@@ -1,0 +1,70 @@
+"""Choosing vote-boosting's shape by cross-validation.
+
+Out-of-bag votes would not do: a large shape keeps disputed rows in nearly every sample, so the
+rows that it is scored on differ from a small shape's.
+"""
+
+import math
+
+import numpy as np
+
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.ensemble.bagging import Bagger
+from gpu_ensembles.ensemble.boosting import Boosting
+from gpu_ensembles.ensemble.emphasis import BetaEmphasis, fixed_log
+from gpu_ensembles.ensemble.folds import NO_FOLD, assign_folds
+from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
+from gpu_ensembles.ensemble.selection import Contest
+
+# Nearest to plain bagging first, which is how ties are settled.
+SHAPES = (1.0, 1.5, 0.75, 0.5, 2.5, 0.25, 5.0, 0.1, 10.0, 20.0, 40.0)
+N_FOLDS = 5
+# Folds are run until they hold out this many rows.
+HELD_OUT_ROWS = 10_000
+# After each of these parts of the rounds, at most so many shapes go on.
+STAGES = ((1 / 8, 11), (1 / 4, 11), (1 / 2, 11), (1, 1))
+FIRST_JUDGEMENT = 20
+
+
+def choose_shape(
+    bagger: Bagger, data: TrainingSet, scoring: Scoring, n_rounds: int
+) -> tuple[float, dict[float, float]]:
+    """The best shape, and each one's score at the last stage that it reached."""
+    device, folds = bagger.device, assign_folds(data, N_FOLDS, bagger.seed)
+    if folds.max() < 1:
+        raise ValueError('shape="auto" needs two groups with a weight above zero; give a number.')
+    n_present = int((folds != NO_FOLD).sum())
+    n_run = min(int(folds.max()) + 1, math.ceil(HELD_OUT_ROWS * N_FOLDS / n_present))
+    rows = np.flatnonzero((folds != NO_FOLD) & (folds < n_run))
+    weights = np.ones(data.n_rows) if data.weights is None else data.weights
+    priors = fixed_log(weights * (folds != np.arange(n_run)[:, None]))
+
+    # Chain `index * n_run + fold` is for `shapes[index]`.
+    shapes, streams = list(SHAPES), np.tile(np.arange(n_run), len(SHAPES))
+    priors = device.put(priors)[device.put(streams)]
+    emphasis = BetaEmphasis(
+        device, np.repeat(shapes, n_run).tolist(), priors, data.n_classes, n_rounds
+    )
+    boosting = Boosting(bagger, emphasis, n_present - len(rows) // n_run, streams + 1)
+    held_out = device.put(folds[rows]), device.put(rows)
+    scored = ScoredRows(
+        rows, data.classes, data.labels[rows], None if data.weights is None else weights[rows]
+    )
+    contest: Contest[float] = Contest(scored, scoring)
+
+    bagger.progress.begin("Choosing the shape", n_rounds)
+    for part, most in STAGES:
+        while boosting.n_rounds < min(n_rounds, max(part * n_rounds, FIRST_JUDGEMENT)):
+            boosting.grow_round()
+        for index, shape in enumerate(shapes):
+            contest.enter(shape, to_host(emphasis.tally[index * n_run :][held_out]))
+        ranking = contest.ranking(shapes)
+        kept = [s in ranking[:most] and not contest.is_hopeless(s, ranking[0]) for s in shapes]
+        if sum(kept) == 1:
+            break
+        chains = np.flatnonzero(np.repeat(kept, n_run))
+        emphasis.keep(chains)
+        boosting.streams = boosting.streams[chains]
+        shapes = [shape for shape, goes_on in zip(shapes, kept, strict=True) if goes_on]
+    return ranking[0], dict(sorted(contest.scores.items()))
