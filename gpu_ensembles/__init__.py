@@ -7,13 +7,15 @@ __version__ = "0.1.0.dev0"
 
 # Names are imported on first use, so that the command's --help need not wait for scikit-learn.
 _HOMES = {
+    "SubsampledBaggingClassifier": "estimators.bagging",
     "SubsampledForestClassifier": "estimators.forest",
     "load": "io.model_file",
     "save": "io.model_file",
 }
-__all__ = ["SubsampledForestClassifier", "load", "save"]
+__all__ = ["SubsampledBaggingClassifier", "SubsampledForestClassifier", "load", "save"]
 
 if TYPE_CHECKING:
+    from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
     from gpu_ensembles.estimators.forest import SubsampledForestClassifier
     from gpu_ensembles.io.model_file import load, save
 

@@ -16,22 +16,42 @@ from gpu_ensembles.learners.members import Learner, Members
 
 @dataclass(frozen=True)
 class Bagger:
-    """What all the baggings of one fit share."""
+    """What all the baggings of one fit share.
+
+    The learner gives `members_per_sample` members in a row for each sample. All of them are out
+    of bag on the same rows.
+    """
 
     device: Device
     sampler: Sampler
     learner: Learner
     seed: int
     progress: Progress = field(default_factory=Progress)
+    members_per_sample: int = 1
 
     def batches(self, numbers: range, rate: float) -> Iterator[range]:
-        draw_bytes = 4 * self.sampler.n_units
+        draw_bytes = 4 * self.sampler.n_units * (2 * self.members_per_sample - 1)
         working_bytes = self.learner.working_bytes(self.sampler.expected_rows(rate))
-        size = self.device.batch_size(draw_bytes + working_bytes)
+        size = self.device.batch_size(draw_bytes + working_bytes) * self.members_per_sample
         return (numbers[first : first + size] for first in range(0, len(numbers), size))
 
+    def _samples_of(self, numbers: range) -> range:
+        each = self.members_per_sample
+        return range(numbers.start // each, -(-numbers.stop // each))
+
     def draw(self, numbers: range, rate: float) -> Bags:
-        return self.sampler.draw(random_keys(self.seed, "rows", numbers), rate)
+        """The samples that these members are grown on, with a row of draws for each member."""
+        samples = self._samples_of(numbers)
+        bags = self.sampler.draw(random_keys(self.seed, "rows", samples), rate)
+        if self.members_per_sample == 1:
+            return bags
+        owners = np.array(numbers) // self.members_per_sample - samples.start
+        return Bags(bags.samples, bags.draws[self.device.put(owners)])
+
+    def fit(self, numbers: range, bags: Bags) -> Members:
+        keys = random_keys(self.seed, "members", self._samples_of(numbers))
+        first = numbers.start % self.members_per_sample
+        return self.learner.fit(bags.samples, keys).part(first, first + len(numbers))
 
 
 class OutOfBag:
@@ -69,7 +89,7 @@ class Bagging:
         bagger = self.bagger
         for numbers in bagger.batches(range(len(self), n_members), self.rate):
             bags = bagger.draw(numbers, self.rate)
-            members = bagger.learner.fit(bags.samples, random_keys(bagger.seed, "members", numbers))
+            members = bagger.fit(numbers, bags)
             if self.out_of_bag is not None:
                 self.out_of_bag.count(members, bags)
             self._batches.append((numbers, members.on(Cpu())))

@@ -28,7 +28,9 @@ def choose_rate(
     """The winning pilot, and the score of every rate that was tried."""
     sampler = bagger.sampler
     rates = rate_grid(sampler.n_drawable, sampler.replace)
-    votes = min(PILOT_VOTES, max(FEWEST_VOTES, n_members * sampler.out_of_bag_share(rates[0])))
+    # Members that share a sample vote much alike, so a pilot counts samples.
+    most_votes = PILOT_VOTES * bagger.members_per_sample
+    votes = min(most_votes, max(FEWEST_VOTES, n_members * sampler.out_of_bag_share(rates[0])))
     sizes = [int(votes / sampler.out_of_bag_share(rate)) for rate in rates]
     bagger.progress.begin("Choosing the rate", sum(sizes))
     pilots: dict[float, Bagging] = {}

@@ -112,6 +112,8 @@ def cuml_counterpart(estimator: Any) -> Any:
     name = type(estimator).__name__
     kind = getattr(importlib.import_module(f"cuml.{CUML_COUNTERPARTS[name]}"), name)
     try:
-        return kind.from_sklearn(estimator)
+        counterpart = kind.from_sklearn(estimator)
     except ValueError as error:
         raise ValueError(f"engine='cuml' cannot fit this {name}: {error}") from error
+    # In cuML this picks how to train. scikit-learn trains one against one, whatever it says.
+    return counterpart.set_params(decision_function_shape="ovo") if name == "SVC" else counterpart

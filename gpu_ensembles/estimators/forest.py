@@ -6,9 +6,15 @@ import numpy as np
 
 from gpu_ensembles.ensemble.scoring import Scoring
 from gpu_ensembles.estimators.base import Job
+from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
 from gpu_ensembles.estimators.tree_options import TreeOptions, importances
 from gpu_ensembles.learners.members import Learner
+
+# cuML pays a fixed cost for each fit, which the trees of one sample share. But wrong labels are
+# outvoted by samples, not by trees: 300 trees on 150 samples lost 0.2 points of accuracy.
+FEWEST_SAMPLES = 300
+MOST_TREES_PER_SAMPLE = 4
 
 
 class SubsampledForestClassifier(SubsampledEnsemble):
@@ -114,7 +120,14 @@ class SubsampledForestClassifier(SubsampledEnsemble):
         return TreeOptions(self.max_features, self.max_depth, self.min_samples_leaf, self.splitter)
 
     def _learner(self, job: Job) -> Learner:
-        return self._tree_options().learner(job)
+        return self._tree_options().learner(job, self._members_per_sample(job))
+
+    def _members_per_sample(self, job: Job) -> int:
+        n_columns = job.data.values.shape[1]
+        # Trees that search every column would come out the same on one sample.
+        if job.engine != "cuml" or count_features(self.max_features, n_columns) == n_columns:
+            return 1
+        return min(max(1, int(self.n_estimators) // FEWEST_SAMPLES), MOST_TREES_PER_SAMPLE)
 
     def _fit(self, job: Job) -> None:
         super()._fit(job)

@@ -26,6 +26,10 @@ class SubsampledEnsemble(EnsembleClassifier):
     def _learner(self, job: Job) -> Learner:
         raise NotImplementedError
 
+    def _members_per_sample(self, job: Job) -> int:
+        """How many members that learner gives for each sample."""
+        return 1
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("replace", self.replace, (True, False))
@@ -43,7 +47,9 @@ class SubsampledEnsemble(EnsembleClassifier):
     def _fit(self, job: Job) -> None:
         data, learner = job.data, self._learner(job)
         sampler = Sampler(job.device, data.labels, data.weights, data.groups, self.replace)
-        bagger = Bagger(job.device, sampler, learner, job.seed, job.progress)
+        bagger = Bagger(
+            job.device, sampler, learner, job.seed, job.progress, self._members_per_sample(job)
+        )
         self.sampling_rate_scores_: dict[float, float] = {}
         if self.sampling_rate == "auto":
             scored = ScoredRows.for_choosing(data, job.seed)

@@ -23,7 +23,7 @@ CUML_CELL_BYTES = 160
 CUML_WORKSPACE_BYTES = 2**28
 CUML_MAX_OPEN_NODES = 4096
 # Before 26.08, a histogram and its thresholds must fit a block's 48 KB of shared memory.
-CUML_SHARED_CELLS = 11_000
+CUML_SHARED_BYTES = 48_000
 # Each fit waits on the host twice a level, which other fits can fill.
 CUML_CONCURRENT_FITS = 4
 
@@ -92,7 +92,7 @@ class CumlGrower:
         n_rows, n_columns = shape
         n_bins = min(CUML_BINS, n_rows)
         if not self.weighted:
-            n_bins = min(n_bins, CUML_SHARED_CELLS // (n_classes + 1))
+            n_bins = min(n_bins, max(1, CUML_SHARED_BYTES // (8 * n_classes + 4)))
         room = CUML_WORKSPACE_BYTES // (CUML_CELL_BYTES * n_bins * n_classes)
         return {
             "n_estimators": self.n_trees,
