@@ -9,14 +9,25 @@ __version__ = "0.1.0.dev0"
 _HOMES = {
     "SubsampledBaggingClassifier": "estimators.bagging",
     "SubsampledForestClassifier": "estimators.forest",
+    "VoteBoostingClassifier": "estimators.vote_boosting",
+    "AdaBoostClassifier": "estimators.adaboost",
     "load": "io.model_file",
     "save": "io.model_file",
 }
-__all__ = ["SubsampledBaggingClassifier", "SubsampledForestClassifier", "load", "save"]
+__all__ = [
+    "AdaBoostClassifier",
+    "SubsampledBaggingClassifier",
+    "SubsampledForestClassifier",
+    "VoteBoostingClassifier",
+    "load",
+    "save",
+]
 
 if TYPE_CHECKING:
+    from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
     from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
     from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+    from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
     from gpu_ensembles.io.model_file import load, save
 
 

@@ -7,6 +7,8 @@ import gpu_ensembles
 # The first is the default.
 METHODS = {
     "forest": "SubsampledForestClassifier",
+    "adaboost": "AdaBoostClassifier",
+    "vote-boosting": "VoteBoostingClassifier",
 }
 
 

@@ -28,6 +28,12 @@ class Samples:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def renumbered(self, rows: Array) -> "Samples":
+        """The same samples, with row k called `rows[k]`, a uint64."""
+        half = np.uint64(32)
+        numbers = rows[(self.entries >> half).astype(np.int64)]
+        return Samples(numbers << half | self.entries & np.uint64(2**32 - 1), self.offsets)
+
 
 @inlined
 def pack_entry(row: int, weight: int, label: int) -> np.uint64:

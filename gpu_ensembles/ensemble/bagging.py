@@ -11,7 +11,7 @@ from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.sampling import Bags, Sampler
-from gpu_ensembles.learners.members import Learner, Members
+from gpu_ensembles.learners.members import Learner, Members, join
 
 
 @dataclass(frozen=True)
@@ -103,5 +103,4 @@ class Bagging:
             out_of_bag.count(members, self.bagger.draw(numbers, self.rate))
 
     def members(self) -> Members:
-        parts = [members for _, members in self._batches]
-        return type(parts[0]).concatenate(parts)
+        return join([members for _, members in self._batches])

@@ -18,9 +18,19 @@ class Boosting:
     """
 
     def __init__(
-        self, bagger: Bagger, emphasis: Emphasis, n_draws: int, streams: np.ndarray | None = None
+        self,
+        bagger: Bagger,
+        emphasis: Emphasis,
+        n_draws: int,
+        streams: np.ndarray | None = None,
+        rows: np.ndarray | None = None,
     ) -> None:
+        """Given `rows`, the sampler and the emphasis know only those of the learner's table."""
         self._bagger, self._emphasis, self._n_draws = bagger, emphasis, n_draws
+        self._features, self._rows = bagger.learner.features, None
+        if rows is not None:
+            self._features = self._features[bagger.device.put(rows)]
+            self._rows = bagger.device.put(rows.astype(np.uint64))
         self._exponentiate = Exponentiator(bagger.device)
         self.streams = np.zeros(1, np.int64) if streams is None else streams
         self.n_rounds = 0
@@ -33,8 +43,10 @@ class Boosting:
         bagger, numbers = self._bagger, self.streams * MAX_MEMBERS + self.n_rounds
         row_keys = random_keys(bagger.seed, "rows", numbers)
         samples = bagger.sampler.resample(row_keys, self.weights(), self._n_draws)
+        if self._rows is not None:
+            samples = samples.renumbered(self._rows)
         members = bagger.learner.fit(samples, random_keys(bagger.seed, "members", numbers))
-        self._emphasis.update(members.choices(bagger.device, bagger.learner.features))
+        self._emphasis.update(members.choices(bagger.device, self._features))
         self.n_rounds += 1
         bagger.progress.advance(1)
         return members

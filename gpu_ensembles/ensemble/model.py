@@ -1,12 +1,14 @@
 """A fitted ensemble: host arrays that predict on any device."""
 
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.learners.choices import add_choices
 from gpu_ensembles.learners.members import Members, View
 
 # Copies of members made for predicting, by device and kind of vote. Kept outside the models, so
@@ -16,10 +18,18 @@ _ready: "weakref.WeakKeyDictionary[Ensemble, dict[tuple[str, bool], Members]]" =
 )
 
 
+def fixed_votes(weights: np.ndarray) -> np.ndarray:
+    """Weights as integers of at least 1, whose sum fits a tally."""
+    return 1 + (weights / (weights.sum() or 1) * 2**31).astype(np.uint32)
+
+
 @dataclass(frozen=True, eq=False)
 class Ensemble:
+    """Members have one vote each, unless `votes` gives each its own, from `fixed_votes`."""
+
     view: View
     members: Members
+    votes: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.members)
@@ -28,16 +38,35 @@ class Ensemble:
         """The working memory that predicting takes for each row."""
         return 4 * self.view.n_outputs + 24 * self.members.n_classes
 
-    def tally(self, device: Device, values: Array, hard: bool = False) -> Array:
-        """The votes on each row, by class. With `hard`, no member divides its vote."""
+    def _members_on(self, device: Device, hard: bool = False) -> Members:
         copies = _ready.setdefault(self, {})
         if (device.name, hard) not in copies:
             members = self.members.on(device)
             copies[device.name, hard] = members.with_hard_votes() if hard else members
+        return copies[device.name, hard]
+
+    def tally(self, device: Device, values: Array, hard: bool = False) -> Array:
+        """The votes on each row, by class. With `hard`, no member divides its vote."""
+        if self.votes is not None:
+            *_, tally = self.tallies(device, values, device.batch_size(2 * len(values)))
+            return tally
         tally = device.xp.zeros((len(values), self.members.n_classes), np.uint32)
-        copies[device.name, hard].add_votes(device, self.view.transform(device, values), tally)
+        self._members_on(device, hard).add_votes(device, self.view.transform(device, values), tally)
         return tally
+
+    def tallies(self, device: Device, values: Array, step: int = 1) -> Iterator[Array]:
+        """One tally of hard votes, yielded again after every `step` members."""
+        members, features = self._members_on(device), self.view.transform(device, values)
+        tally = device.xp.zeros((len(values), members.n_classes), np.uint32)
+        for first in range(0, len(members), step):
+            choices = members.part(first, first + step).choices(device, features)
+            votes = None if self.votes is None else self.votes[first : first + step]
+            add_choices(device, choices, tally, weights=votes)
+            yield tally
 
     def check(self, n_sources: int, n_classes: int) -> None:
         self.view.check(n_sources)
         self.members.check(self.view.n_outputs, n_classes)
+        votes = self.votes
+        if votes is not None and (votes.dtype != np.uint32 or votes.shape != (len(self),)):
+            raise ValueError("the members' votes have the wrong shape or type")

@@ -1,7 +1,7 @@
 """Scoring votes on training rows that the voters never saw."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -17,6 +17,8 @@ Scoring: TypeAlias = str | Callable[..., float] | None
 # its part of RARE_ROWS.
 SCORED_ROWS = 100_000
 RARE_ROWS = 10_000
+# With very many classes fewer rows are scored, which bounds the tallies.
+SCORED_CELLS = 2**23
 
 
 class _Recorded(ClassifierMixin, BaseEstimator):
@@ -43,16 +45,22 @@ class ScoredRows:
 
     @classmethod
     def for_choosing(cls, data: TrainingSet, seed: int) -> Self:
-        if data.n_rows <= SCORED_ROWS:
+        n_wanted = min(SCORED_ROWS, SCORED_CELLS // data.n_classes)
+        if data.n_rows <= n_wanted:
             return cls(None, data.classes, data.labels, data.weights)
         sizes = np.maximum(np.bincount(data.labels, minlength=data.n_classes), 1)
-        chances = np.clip(RARE_ROWS / data.n_classes / sizes, SCORED_ROWS / data.n_rows, 1)
+        chances = np.clip(RARE_ROWS / data.n_classes / sizes, n_wanted / data.n_rows, 1)
         lots = random_keys(seed, "scored", range(data.n_rows)) >> np.uint64(32)
         rows = np.flatnonzero(lots < (chances * 2**32).astype(np.uint64)[data.labels])
         weights = None if data.weights is None else data.weights[rows]
         if chances.min() < chances.max():
             weights = (1 if weights is None else weights) / chances[data.labels[rows]]
         return cls(rows.astype(np.int32), data.classes, data.labels[rows], weights)
+
+    def take(self, places: np.ndarray) -> Self:
+        rows = places if self.rows is None else self.rows[places]
+        weights = None if self.weights is None else self.weights[places]
+        return replace(self, rows=rows, labels=self.labels[places], weights=weights)
 
     def voted(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tally, labels and weights of the rows that have both a vote and a weight."""

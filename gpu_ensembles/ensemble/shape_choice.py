@@ -5,6 +5,7 @@ rows that it is scored on differ from a small shape's.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from gpu_ensembles.ensemble.bagging import Bagger
 from gpu_ensembles.ensemble.boosting import Boosting
 from gpu_ensembles.ensemble.emphasis import BetaEmphasis, fixed_log
 from gpu_ensembles.ensemble.folds import NO_FOLD, assign_folds
+from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
 from gpu_ensembles.ensemble.selection import Contest
 
@@ -31,27 +33,25 @@ def choose_shape(
     bagger: Bagger, data: TrainingSet, scoring: Scoring, n_rounds: int
 ) -> tuple[float, dict[float, float]]:
     """The best shape, and each one's score at the last stage that it reached."""
-    device, folds = bagger.device, assign_folds(data, N_FOLDS, bagger.seed)
+    device, chosen = bagger.device, ScoredRows.for_choosing(data, bagger.seed)
+    groups = data.groups if data.groups is None or chosen.rows is None else data.groups[chosen.rows]
+    folds = assign_folds(chosen.labels, chosen.weights, groups, N_FOLDS, bagger.seed)
     if folds.max() < 1:
         raise ValueError('shape="auto" needs two groups with a weight above zero; give a number.')
     n_present = int((folds != NO_FOLD).sum())
     n_run = min(int(folds.max()) + 1, math.ceil(HELD_OUT_ROWS * N_FOLDS / n_present))
     rows = np.flatnonzero((folds != NO_FOLD) & (folds < n_run))
-    weights = np.ones(data.n_rows) if data.weights is None else data.weights
-    priors = fixed_log(weights * (folds != np.arange(n_run)[:, None]))
+    weights = np.ones(len(folds)) if chosen.weights is None else chosen.weights
+    priors = device.put(fixed_log(weights * (folds != np.arange(n_run)[:, None])))
 
     # Chain `index * n_run + fold` is for `shapes[index]`.
     shapes, streams = list(SHAPES), np.tile(np.arange(n_run), len(SHAPES))
-    priors = device.put(priors)[device.put(streams)]
-    emphasis = BetaEmphasis(
-        device, np.repeat(shapes, n_run).tolist(), priors, data.n_classes, n_rounds
-    )
-    boosting = Boosting(bagger, emphasis, n_present - len(rows) // n_run, streams + 1)
+    chain_shapes, priors = np.repeat(shapes, n_run).tolist(), priors[device.put(streams)]
+    emphasis = BetaEmphasis(device, chain_shapes, priors, data.n_classes, n_rounds)
+    bagger = replace(bagger, sampler=Sampler(device, chosen.labels))
+    boosting = Boosting(bagger, emphasis, n_present - len(rows) // n_run, streams + 1, chosen.rows)
     held_out = device.put(folds[rows]), device.put(rows)
-    scored = ScoredRows(
-        rows, data.classes, data.labels[rows], None if data.weights is None else weights[rows]
-    )
-    contest: Contest[float] = Contest(scored, scoring)
+    contest: Contest[float] = Contest(chosen.take(rows), scoring)
 
     bagger.progress.begin("Choosing the shape", n_rounds)
     for part, most in STAGES:

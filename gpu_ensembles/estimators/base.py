@@ -1,7 +1,7 @@
 """What every ensemble does at its door: checking input, choosing the device, and voting."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -136,15 +136,32 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         values, view = self.encoder_.transform(X, type(self).__name__), self.model_.view
         return view.read(X) if isinstance(view, AsGiven) else values
 
+    def _prediction_device(self, values: Array) -> Device:
+        # A user's estimator predicts where it will, so a GPU would have only the counting to do.
+        is_ours = getattr(self, "estimator", None) is None
+        work = PREDICTION_WORK * len(values) * len(self.model_) if is_ours else 0
+        return choose_device(self.device, self.n_jobs, values, work, may_fall_back=True)
+
+    def _vote_in_stages(self, X: Any, summarise: Callable[[Array], Array]) -> Iterator[Array]:
+        """`summarise` of the hard votes of the first member, the first two, and so on."""
+        values = self._encode(X)
+        device = self._prediction_device(values)
+        tallies = self.model_.tallies(device, values)
+        for _ in range(len(self.model_)):
+            # The caller's code runs between the stages, and must not find the device changed.
+            with device:
+                stage = _where_given(summarise(next(tallies)), values)
+            yield stage
+
     def _vote(self, X: Any, summarise: Callable[[Array], Array], hard: bool = False) -> Array:
         """`summarise` of the tally, taken in chunks of rows. A CuPy array if X is on a GPU."""
         values = self._encode(X)
-        work = PREDICTION_WORK * len(values) * len(self.model_)
-        deliver = module_of(values).asarray if is_on_gpu(values) else to_host
-        with choose_device(self.device, self.n_jobs, values, work, may_fall_back=True) as device:
+        with self._prediction_device(values) as device:
             step = device.chunk_rows(values.shape[1] * values.itemsize + self.model_.row_bytes())
             parts = [
-                deliver(summarise(self.model_.tally(device, values[first : first + step], hard)))
+                _where_given(
+                    summarise(self.model_.tally(device, values[first : first + step], hard)), values
+                )
                 for first in range(0, len(values), step)
             ]
             return parts[0] if len(parts) == 1 else module_of(parts[0]).concatenate(parts)
@@ -186,6 +203,10 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _where_given(result: Array, values: Array) -> Array:
+    return module_of(values).asarray(result) if is_on_gpu(values) else to_host(result)
 
 
 def fitted_names(estimator: BaseEstimator) -> list[str]:

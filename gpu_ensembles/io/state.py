@@ -14,14 +14,22 @@ import pandas as pd
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.encoding import Column, TableEncoder
 from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
 from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
 from gpu_ensembles.estimators.base import fitted_names
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
 from gpu_ensembles.learners.trees.trees import Trees
 
 # These names and their fields are part of the file format.
 ESTIMATORS: dict[str, Any] = {
-    kind.__name__: kind for kind in (SubsampledBaggingClassifier, SubsampledForestClassifier)
+    kind.__name__: kind
+    for kind in (
+        AdaBoostClassifier,
+        VoteBoostingClassifier,
+        SubsampledBaggingClassifier,
+        SubsampledForestClassifier,
+    )
 }
 RECORDS: dict[str, Any] = {
     kind.__name__: kind for kind in (Binner, Column, Ensemble, TableEncoder, Trees)

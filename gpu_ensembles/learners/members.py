@@ -75,3 +75,8 @@ class Learner(Protocol):
 
     def fit(self, samples: Samples, keys: np.ndarray) -> Members:
         """A member for each sample, whose randomness comes from its key alone."""
+
+
+def join(parts: Sequence[Members]) -> Members:
+    """Members of one kind, in one piece."""
+    return type(parts[0]).concatenate(parts)

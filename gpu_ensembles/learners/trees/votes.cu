@@ -1,14 +1,6 @@
 // A thread for each tree and row. Rows vary fastest, so the whole card walks one tree at a time and
 // that tree stays in the L2 cache.
 
-__device__ __forceinline__ int walk(const Node* __restrict__ root, const u8* __restrict__ row_bins) {
-    Node node = *root;
-    while (node.rule != LEAF) {
-        node = root[node.link + (row_bins[node.rule >> 8] > (node.rule & 0xff))];
-    }
-    return node.link;
-}
-
 extern "C" __global__ void tally_votes(
     i64 n_rows, i64 n_trees, const u8* __restrict__ bins, i64 n_columns,
     const Node* __restrict__ nodes, const i64* __restrict__ node_offsets,
@@ -18,7 +10,7 @@ extern "C" __global__ void tally_votes(
     FOR_EACH_CELL(cell, n_rows * n_trees) {
         const i64 tree = cell / n_rows, row = cell - tree * n_rows;
         if (n_units && draws[tree * n_units + units[row]]) continue;
-        const int outcome = walk(nodes + node_offsets[tree], bins + row * n_columns);
+        const int outcome = walk(nodes + node_offsets[tree], bins + row * n_columns).outcome;
         u32* votes = tally + row * n_classes;
         if (outcome < n_classes) {
             atomicAdd(&votes[outcome], VOTE);
@@ -38,7 +30,7 @@ extern "C" __global__ void list_choices(
     short* __restrict__ choices) {
     FOR_EACH_CELL(cell, n_rows * n_trees) {
         const i64 tree = cell / n_rows, row = cell - tree * n_rows;
-        const int outcome = walk(nodes + node_offsets[tree], bins + row * n_columns);
+        const int outcome = walk(nodes + node_offsets[tree], bins + row * n_columns).outcome;
         choices[cell] = outcome < n_classes ? outcome : leaders[share_offsets[tree] + outcome - n_classes];
     }
 }

@@ -1,0 +1,79 @@
+"""What the boosted ensembles share: their members, and predictions after each round."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.ensemble.bagging import Bagger
+from gpu_ensembles.ensemble.emphasis import fixed_log
+from gpu_ensembles.ensemble.sampling import Sampler
+from gpu_ensembles.ensemble.scoring import vote_shares
+from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.own_estimator import estimator_learner
+from gpu_ensembles.estimators.parameters import check_choice
+from gpu_ensembles.estimators.tree_options import TreeOptions, importances
+from gpu_ensembles.learners.members import Learner
+from gpu_ensembles.learners.trees.pruning import PrunedTreeLearner
+
+MEMBERS = {
+    "random_tree": TreeOptions("sqrt"),
+    "stump": TreeOptions(None, max_depth=1),
+    "cart": TreeOptions(None),
+    "pruned_cart": TreeOptions(None),
+}
+# A GPU grows one tree a round, and so needs this many rows to be kept busy.
+GPU_WORTHWHILE_ROWS = 50_000
+
+
+class BoostedEnsemble(EnsembleClassifier):
+    member: str
+    estimator: Any
+    max_depth: int | None
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("member", self.member, MEMBERS)
+        self._tree_options().check()
+
+    def _tree_options(self) -> TreeOptions:
+        options = MEMBERS[self.member]
+        return options if options.max_depth else replace(options, max_depth=self.max_depth)
+
+    def _work(self, data: TrainingSet) -> float:
+        return super()._work(data) if data.n_rows >= GPU_WORTHWHILE_ROWS else 0
+
+    def _bagger(self, job: Job) -> Bagger:
+        learner: Learner
+        if self.estimator is not None:
+            learner = estimator_learner(job, self.estimator)
+        else:
+            learner = self._tree_options().learner(job)
+            if self.member == "pruned_cart":
+                learner = PrunedTreeLearner(job.device, learner)
+        return Bagger(
+            job.device, Sampler(job.device, job.data.labels), learner, job.seed, job.progress
+        )
+
+    @staticmethod
+    def _priors(job: Job) -> tuple[Array, int]:
+        """The user's weights as one chain's log weights, and the number of rows that have any."""
+        weights = np.ones(job.data.n_rows) if job.data.weights is None else job.data.weights
+        return job.device.put(fixed_log(weights)[None]), int(np.count_nonzero(weights))
+
+    def _describe(self, final_weights: np.ndarray) -> None:
+        self.row_weights_ = final_weights / final_weights.sum()
+        if self.estimator is None:
+            self.feature_importances_ = importances(self.model_, self.n_features_in_)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """The predictions after each round."""
+        for codes in self._vote_in_stages(X, lambda tally: tally.argmax(axis=1)):
+            yield self._labels_of(codes)
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """The shares of the votes after each round."""
+        return self._vote_in_stages(X, vote_shares)
