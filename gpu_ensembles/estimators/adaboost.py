@@ -12,7 +12,7 @@ from gpu_ensembles.ensemble.model import Ensemble, fixed_votes
 from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.boosted import BoostedEnsemble
 from gpu_ensembles.estimators.parameters import check_positive
-from gpu_ensembles.learners.members import join
+from gpu_ensembles.learners.members import Members, join
 
 MAX_LEARNING_RATE = 10
 # One member no better than chance may have had an unlucky resample; this many in a row have not.
@@ -100,7 +100,8 @@ class AdaBoostClassifier(BoostedEnsemble):
         bagger, (priors, n_present) = self._bagger(job), self._priors(job)
         labels, n_classes = bagger.sampler.labels, job.data.n_classes
         emphasis = ErrorEmphasis(job.device, labels, priors, n_classes, float(self.learning_rate))
-        boosting, members = Boosting(bagger, emphasis, n_present), []
+        boosting = Boosting(bagger, emphasis, n_present)
+        members: list[Members] = []
         job.progress.begin("Boosting", self.n_estimators)
         while len(members) < self.n_estimators:
             members.append(boosting.grow_round().on(Cpu()))
