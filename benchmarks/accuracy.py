@@ -9,7 +9,10 @@ from harness import import_league
 
 import gpu_ensembles
 
-METHODS = {"forest": "SubsampledForestClassifier"}
+METHODS = {
+    "forest": "SubsampledForestClassifier",
+    "vote-boosting": "VoteBoostingClassifier",
+}
 
 
 def main():

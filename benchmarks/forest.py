@@ -70,24 +70,27 @@ def auto_rate():
 def in_new_process(code, **environment):
     path = os.pathsep.join([str(ROOT), str(ROOT / "benchmarks")])
     environment = os.environ | {"PYTHONPATH": path} | environment
-    return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment)
+    return [float(number) for number in printed.split()]
 
 
 def memory():
-    """The whole process's peak, with its imports and the table."""
+    """What the fit adds to a process that has done a tiny one, and that process's peak (Linux)."""
     for name, model in {
         "gpu_ensembles": "from gpu_ensembles import SubsampledForestClassifier as F\n"
         "model = F(100, sampling_rate=1, device='cpu')",
         "scikit-learn": "from sklearn.ensemble import RandomForestClassifier as F\n"
         "model = F(100, n_jobs=-1)",
     }.items():
-        # VmHWM starts afresh in a new program, where ru_maxrss is inherited.
-        kilobytes = in_new_process(
+        before, peak = in_new_process(
             f"import harness\ntable = harness.noisy_table(200_000, 1)\n{model}\n"
-            "model.fit(table.X, table.y)\n"
-            "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+            "status = lambda key: open('/proc/self/status').read().split(key)[1].split()[0]\n"
+            "model.fit(table.X[:100], table.y[:100])\n"
+            "open('/proc/self/clear_refs', 'w').write('5')\nprint(status('VmRSS:'))\n"
+            "model.fit(table.X, table.y)\nprint(status('VmHWM:'))"
         )
-        print(f"{'peak memory, 200,000 rows, 100 trees':40} {name:22} {kilobytes / 1024:9.0f} MiB")
+        sizes = f"{(peak - before) / 1024:9.0f} MiB for the fit, {peak / 1024:.0f} for the process"
+        print(f"{'peak memory, 200,000 rows, 100 trees':40} {name:22} {sizes}")
 
 
 def compiling():
@@ -98,7 +101,7 @@ def compiling():
     )
     with tempfile.TemporaryDirectory() as cache:
         for when in ("first ever fit", "first fit of a later process"):
-            report(when, "gpu_ensembles", in_new_process(code, NUMBA_CACHE_DIR=cache))
+            report(when, "gpu_ensembles", *in_new_process(code, NUMBA_CACHE_DIR=cache))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def report(work, contender, seconds, error=None, ours=None, note=""):
     shown_error = "" if error is None else f"error {100 * error:5.2f}%"
     ratio = "" if ours is None else f"{seconds / ours:6.1f}x ours"
     print(
-        f"{work:40} {contender:22} {seconds:9.4f} s  {shown_error:12} {ratio:12} {note}", flush=True
+        f"{work:40} {contender:22} {seconds:9.4g} s  {shown_error:12} {ratio:12} {note}", flush=True
     )
 
 

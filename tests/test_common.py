@@ -5,9 +5,9 @@ import inspect
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpu_ensembles import SubsampledForestClassifier
+from gpu_ensembles import AdaBoostClassifier, SubsampledForestClassifier, VoteBoostingClassifier
 
-ESTIMATORS = [SubsampledForestClassifier(10)]
+ESTIMATORS = [SubsampledForestClassifier(10), VoteBoostingClassifier(10), AdaBoostClassifier(10)]
 
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
