@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from gpu_ensembles.data.columns import as_array, as_frame
-from gpu_ensembles.device.arrays import Array, is_on_gpu, to_host
+from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 from gpu_ensembles.device.choice import Device
 
 # For each column. Rarer categories share the row of zeros, which bounds the matrix's width.
@@ -27,18 +27,19 @@ class Numbers:
     @classmethod
     def fit(cls, values: Array, n_categories: tuple[int, ...], keep_missing: bool) -> Self:
         """Unless `keep_missing`, a gap takes the median, and its column gets an indicator."""
+        xp = module_of(values)
         features: list[tuple[int, int, float]] = []
         for source, is_category in enumerate(n_categories):
             column = values[:, source]
-            known = column[~np.isnan(column)]
+            known = column[~xp.isnan(column)]
             if is_category and len(known):
-                counts = to_host(np.bincount(known.astype(np.int32)))
+                counts = to_host(xp.bincount(known.astype(np.int32)))
                 codes = np.argsort(-counts, kind="stable")[:MAX_INDICATORS]
                 features += [(source, code, 0) for code in np.sort(codes)]
             elif keep_missing:
                 features.append((source, VALUE, np.nan))
             else:
-                features.append((source, VALUE, float(np.median(known)) if len(known) else 0))
+                features.append((source, VALUE, float(xp.median(known)) if len(known) else 0))
                 if 0 < len(known) < len(column):
                     features.append((source, IS_MISSING, 0))
         return cls(*map(np.array, zip(*features, strict=True)))
