@@ -17,6 +17,9 @@ from sklearn.datasets import make_classification
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
+MOST_RUNS = 5
+REPORTED = []
+
 
 @dataclass(frozen=True)
 class Table:
@@ -44,7 +47,7 @@ def noisy_table(n_rows, n_test=50_000, n_columns=28, noise=0.2):
 def timed(work, budget=3.0):
     """The median seconds of up to five runs, as many as start within `budget`, and the result."""
     seconds = []
-    while len(seconds) < 5 and sum(seconds) < budget:
+    while len(seconds) < MOST_RUNS and sum(seconds) < budget:
         start = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - start)
@@ -55,9 +58,10 @@ def report(work, contender, seconds, error=None, ours=None, note=""):
     """One line. `ours` is our time for the same work, from which the ratio comes."""
     shown_error = "" if error is None else f"error {100 * error:5.2f}%"
     ratio = "" if ours is None else f"{seconds / ours:6.1f}x ours"
-    print(
-        f"{work:40} {contender:22} {seconds:9.4g} s  {shown_error:12} {ratio:12} {note}", flush=True
+    REPORTED.append(
+        f"{work:40} {contender:22} {seconds:9.4g} s  {shown_error:12} {ratio:12} {note}"
     )
+    print(REPORTED[-1], flush=True)
 
 
 def describe_machine():

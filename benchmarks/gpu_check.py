@@ -1,0 +1,48 @@
+"""Run the kernels' tests and the GPU benchmarks on generated data, in under eight minutes."""
+
+import argparse
+import subprocess
+import sys
+import traceback
+
+import gpu_trees
+from harness import REPORTED, ROOT, describe_machine
+
+from gpu_ensembles.device.choice import why_no_gpu
+
+
+def tests(scale):
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--tb=short", "--maxfail=5"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    REPORTED.append("tests: passed on this GPU")
+
+
+ROWS = {row.__name__: row for row in (tests, *gpu_trees.ROWS)}
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies rows and members")
+    arguments = parser.parse_args(argv)
+    if obstacle := why_no_gpu(0):
+        sys.exit(f"There is no GPU to check: {obstacle}.")
+    import cupy
+
+    failed = []
+    for name in arguments.only:
+        # One failure must not cost the figures of the other rows.
+        try:
+            ROWS[name](arguments.scale)
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+    card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    print(f"\n{card}, CuPy {cupy.__version__}")
+    describe_machine()
+    print("\n".join([*REPORTED, *(f"{name}: FAILED" for name in failed)]))
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

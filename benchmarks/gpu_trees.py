@@ -1,0 +1,148 @@
+"""The tree ensembles' rows of gpu_check.py. Times run from host arrays to host results."""
+
+import functools
+import importlib.util
+import time
+from collections import Counter
+from functools import partial
+from unittest.mock import patch
+
+import joblib
+from harness import noisy_table, report, timed
+from sklearn.ensemble import RandomForestClassifier
+
+from gpu_ensembles import SubsampledForestClassifier, VoteBoostingClassifier
+from gpu_ensembles.device.gpu import Gpu
+from gpu_ensembles.estimators.engines import why_no_cuml
+
+
+@functools.cache
+def large_table(scale):
+    n_rows = round(1_000_000 * scale)
+    return noisy_table(n_rows, n_rows)
+
+
+def scaled(n_members, scale):
+    return max(2, round(n_members * scale))
+
+
+def ours(n_trees, rate=1, device="cuda", **options):
+    return SubsampledForestClassifier(
+        n_trees, sampling_rate=rate, device=device, random_state=0, verbose=False, **options
+    )
+
+
+def time_fit(model, table):
+    """The seconds of a fit, after a small one that compiles its kernels."""
+    type(model)(**model.get_params(deep=False) | {"n_estimators": 2}).fit(
+        table.X[:5000], table.y[:5000]
+    )
+    return timed(partial(model.fit, table.X, table.y))[0]
+
+
+def forest(scale):
+    table, n_trees = large_table(scale), scaled(100, scale)
+    work, model = f"fit {len(table.y):,} rows, {n_trees} trees, rate 1", ours(n_trees)
+    our_fit = time_fit(model, table)
+    report(work, "gpu_ensembles", our_fit, table.error(model), note="target on an H100: 0.5 s")
+    seconds, _ = timed(partial(model.predict, table.X_test))
+    report(f"predict {len(table.y_test):,} rows", "gpu_ensembles", seconds, note="target: 0.1 s")
+
+    model = ours(n_trees, device="cpu")
+    report(work, "gpu_ensembles, CPU", time_fit(model, table), table.error(model), our_fit)
+    n_timed = min(n_trees, joblib.cpu_count())
+    seconds, _ = timed(partial(RandomForestClassifier(n_timed, n_jobs=-1).fit, table.X, table.y))
+    note = f"{n_timed} trees, scaled; target: 100x"
+    report(work, "scikit-learn", seconds * n_trees / n_timed, None, our_fit, note)
+    if importlib.util.find_spec("xgboost"):
+        from xgboost import XGBRFClassifier
+
+        # Its default depth of 6 is far less accurate, so it is given the depth to compete.
+        for depth in (16, 24):
+            peer = XGBRFClassifier(
+                n_estimators=n_trees,
+                max_depth=depth,
+                subsample=0.632,
+                colsample_bynode=5 / 28,
+                min_child_weight=0,
+                device="cuda",
+            )
+            seconds, _ = timed(partial(peer.fit, table.X, table.y))
+            report(
+                work, f"XGBoost, depth {depth}", seconds, table.error(peer), our_fit, "target: 2x"
+            )
+
+
+def auto_rate(scale):
+    table, n_trees = large_table(scale), scaled(300, scale)
+    fixed, model = time_fit(ours(n_trees), table), ours(n_trees, "auto")
+    seconds = time_fit(model, table)
+    note = f"{seconds / fixed:.2f}x rate 1; target: 2x at most"
+    report(
+        f"fit {n_trees} trees, rate chosen", "gpu_ensembles", seconds, table.error(model), note=note
+    )
+
+
+def vote_boosting(scale):
+    table, n_rounds = large_table(scale), scaled(500, scale)
+    model = VoteBoostingClassifier(
+        n_rounds, shape=2.5, device="cuda", random_state=0, verbose=False
+    )
+    seconds, work = time_fit(model, table), f"vote-boosting, {n_rounds} rounds"
+    report(work, "gpu_ensembles", seconds, table.error(model), note="target: 5 s")
+
+
+def cuml(scale):
+    table, n_trees = large_table(scale), scaled(100, scale)
+    if obstacle := why_no_cuml():
+        print(f"skipped: {obstacle}")
+        return
+    from cuml.ensemble import RandomForestClassifier as CumlForest
+
+    for rate in (1, 0.1):
+        work, our_fit = f"fit {n_trees} trees, rate {rate}", None
+        for name, model in {
+            "native engine": ours(n_trees, rate),
+            "cuML engine": ours(n_trees, rate, engine="cuml"),
+            "cuML alone": CumlForest(n_estimators=n_trees, max_samples=float(rate), max_depth=100),
+        }.items():
+            seconds = time_fit(model, table)
+            report(work, name, seconds, table.error(model), our_fit)
+            our_fit = our_fit or seconds
+
+
+def crossover(scale):
+    """Where the GPU overtakes the CPU, from which GPU_WORTHWHILE_WORK should be set."""
+    for n_rows in (1000, 10_000, 100_000):
+        table = noisy_table(max(50, round(n_rows * scale)), 1)
+        on_gpu, on_cpu = (
+            time_fit(ours(scaled(300, scale), device=d), table) for d in ("cuda", "cpu")
+        )
+        report(f"fit {len(table.y):,} rows", "gpu_ensembles, CPU", on_cpu, None, on_gpu)
+
+
+def profile(scale):
+    """The large fit's time by kernel, waiting for the GPU around each launch."""
+    import cupy
+
+    table, model = large_table(scale), ours(scaled(100, scale))
+    seconds, launch = Counter(), Gpu.launch
+
+    def timed_launch(gpu, source, name, n_blocks, block_size, *rest):
+        cupy.cuda.Device().synchronize()
+        start = time.perf_counter()
+        launch(gpu, source, name, n_blocks, block_size, *rest)
+        cupy.cuda.Device().synchronize()
+        seconds[f"{name}, {block_size} threads"] += time.perf_counter() - start
+
+    model.fit(table.X, table.y)
+    with patch.object(Gpu, "launch", timed_launch):
+        total, _ = timed(partial(model.fit, table.X, table.y), budget=1e-9)
+    for name, spent in [
+        *seconds.most_common(8),
+        ("copies, CuPy and Python", total - seconds.total()),
+    ]:
+        report(name, "profile", spent)
+
+
+ROWS = (forest, auto_rate, vote_boosting, cuml, crossover, profile)
