@@ -84,7 +84,7 @@ def add_file_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading the table (seldom needed)").add_argument
     add("--separator", type=_separator, metavar="CHAR", help="between cells; also tab or space")
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or shift_jis")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the first with cells)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: found by its columns)")
     add("--header", type=whole_number(1, 10**6), metavar="ROW", help="the row of column names")
     add("--no-header", action="store_const", const=0, dest="header", help="there is no such row")
     add(

@@ -28,8 +28,9 @@ def fit_and_score(
         raise ValueError("--group puts all rows in one group, and needs two or more.")
     if "oob_score" in model.get_params(deep=False):
         model.set_params(oob_score=True).fit(X, y, groups=groups)
+        shares = model.oob_decision_function_
         # Votes on each training row have no use in a model file, and can outweigh the model.
-        shares = vars(model).pop("oob_decision_function_")
+        vars(model).pop("oob_decision_function_", None)
         voted = ~np.isnan(shares[:, 0])
         return _score("out-of-bag", y[voted], model.classes_[shares[voted].argmax(axis=1)])
     splitter = GroupShuffleSplit(1, test_size=HELD_OUT_SHARE, random_state=seed)

@@ -10,6 +10,7 @@ from gpu_ensembles.io.tables.options import ReadOptions, TableError
 from gpu_ensembles.io.tables.text import folded, tidy
 
 HEAD_ROWS = 200
+TITLE_ROWS = 50
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?")
 
 
@@ -62,7 +63,7 @@ def _row_with(expected: Collection[str], rows: dict[int, list[str]], width: int)
     names = {folded(name) for name in expected if name and not _NUMBER_OR_DATE.fullmatch(name)}
     counts = {
         number: len(names.intersection(map(folded, row)))
-        for number, row in list(rows.items())[:50]
+        for number, row in list(rows.items())[:TITLE_ROWS]
         if len(row) >= width - 1
     }
     if not any(counts.values()):

@@ -52,7 +52,7 @@ def numbers_may_be_ids(numbers: pa.Array | pa.ChunkedArray) -> bool:
 
 
 def role_of_text(text: pa.Array) -> str | None:
-    """ "ID", "free text", or None for categories. Missing cells are null."""
+    """Either "ID" or "free text", or None for categories. Missing cells are null."""
     text = text.drop_null()
     if len(text) < ENOUGH_ROWS or not mostly_distinct(text, 0.5):
         return None

@@ -36,11 +36,26 @@ def cast_plain(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray |
     return None
 
 
-def proves_decimal_point(text: pa.ChunkedArray) -> bool:
-    """Whether the first cells hold one such as 0.5, in which a point cannot mark thousands."""
-    head = text[:200]
-    points = head.filter(pc.match_substring(head, "."))
-    return pc.all(pc.match_substring_regex(points, _pattern(","))).as_py() is False
+def read_plain_numbers(
+    text: pa.ChunkedArray, mark: str | None
+) -> tuple[str | None, pa.ChunkedArray] | None:
+    """The fast path: the decimal mark (None for integers) and the values, if both are plain."""
+    mark = mark or next((mark for mark in ".," if _proves(mark, text[:200])), None)
+    if mark == ",":
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            return None
+        text = pc.replace_substring(text, ",", ".")
+    values = cast_plain(text)
+    if values is not None and pa.types.is_integer(values.type):
+        return None, values
+    return None if values is None or mark is None else (mark, values)
+
+
+def _proves(mark: str, text: pa.ChunkedArray) -> bool:
+    """Whether there is a cell such as 0.5, in which the mark cannot be for thousands."""
+    marked = text.filter(pc.match_substring(text, mark))
+    other = "," if mark == "." else "."
+    return pc.all(pc.match_substring_regex(marked, _pattern(other))).as_py() is False
 
 
 def read_numbers(text: pa.Array) -> tuple[dict[str, pa.Array], pa.Array]:

@@ -13,7 +13,7 @@ from gpu_ensembles.data.encoding import Column
 from gpu_ensembles.io.tables.options import ReadOptions, TableError, counted, listed, quoted
 from gpu_ensembles.io.tables.table_file import Chunk, TableFile
 from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidy
-from gpu_ensembles.io.tables.values import Misfit, ValueReader, refuse_infinity
+from gpu_ensembles.io.tables.values import Misfit, ValueReader
 
 
 class PredictionInput:
@@ -101,7 +101,7 @@ class PredictionInput:
             )
 
     def _features(self, chunk: Chunk) -> pa.Table:
-        columns, readings = {}, {}
+        columns = {}
         for column in self._columns:
             name = column.name
             cells = columns[name] = chunk.cells[self._sources[name]]
@@ -114,13 +114,10 @@ class PredictionInput:
                 result = self._values.survey(name, as_text(cells), chunk.rows, column.kind, unit)
                 if isinstance(result, Misfit):
                     raise result.error(name, f"was fitted {f'in {unit} ' if unit else ''}as")
-                readings[name] = result
+                columns[name] = result
             elif column.kind != "duration":
                 columns[name] = self._categories(name, cells)
-        columns |= self._values.settle(readings)
-        for name, values in columns.items():
-            refuse_infinity(name, values, chunk.rows)
-        return pa.table(columns)
+        return self._values.finish(columns, chunk.rows)
 
     def _categories(self, name: str, column: pa.ChunkedArray) -> pa.Array:
         cells, places = distinct(as_text(column))

@@ -65,7 +65,7 @@ class TableFile:
                 return
             self._source: Sheet | TextFile
             if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                self._source = Sheet(self.path, options.sheet, self.notes)
+                self._source = Sheet(self.path, options, expected, self.notes)
             else:
                 self._source = TextFile(self.path, signature[:2] == b"\x1f\x8b", options)
                 self.separator = self._source.separator

@@ -29,8 +29,10 @@ class TextFile:
         self.encoding = codecs.lookup(options.encoding or self._detect_encoding()).name
         with self._open_text() as file:
             sample = "".join(file.readlines(2**15)[:100] + list(islice(file, 3)))
+        if sample.count("\0") > len(sample) / 4:
+            raise TableError(self._not_text())
         # Padding around another separator would make the space look like one.
-        tight = re.sub(r" *([,;|\t]) *", r"\1", sample)
+        tight = re.sub(r" *([,;|\t]) *", r"\1", sample.replace("\0", ""))
         candidates = [options.separator] if options.separator else SEPARATORS
         dialect = clevercsv.Sniffer().sniff(tight, candidates) if sample.strip() else None
         self.separator = options.separator or (dialect and dialect.delimiter) or ","
@@ -56,11 +58,14 @@ class TextFile:
         matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=100)
         fitting = {name for match in matches for name in match.could_be_from_charset}
         if not fitting:
-            raise TableError(
-                f"{self._path} is not a table in UTF-8, UTF-16 or Windows-1252 text. "
-                "If it is text, name its encoding with --encoding."
-            )
+            raise TableError(self._not_text())
         return min(fitting, key=ENCODINGS.index)
+
+    def _not_text(self) -> str:
+        return (
+            f"{self._path} is not a table in UTF-8, UTF-16 or Windows-1252 text. "
+            "If it is text, name its encoding with --encoding."
+        )
 
     def _reader(self, file: IO[str]) -> Any:
         csv.field_size_limit(2**31 - 1)

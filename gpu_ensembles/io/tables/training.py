@@ -14,7 +14,7 @@ from gpu_ensembles.io.tables.labels import read_labels
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions, TableError, listed, quoted
 from gpu_ensembles.io.tables.table_file import TableFile
 from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidy
-from gpu_ensembles.io.tables.values import Misfit, Reading, ValueReader, refuse_infinity
+from gpu_ensembles.io.tables.values import Misfit, Reading, ValueReader
 
 
 @dataclass(frozen=True)
@@ -104,11 +104,12 @@ class _Features:
         return pa.array(names, pa.string()).take(places)
 
     def add(self, name: str, cells: pa.ChunkedArray, keep: bool, categorical: bool) -> None:
-        if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
-            self.left_out[name] = "not plain values"
+        opaque = isinstance(cells.type, pa.BaseExtensionType) or "binary" in str(cells.type)
+        if opaque or pa.types.is_nested(cells.type):
+            self.left_out[name] = "ID" if identifiers.is_named_as_id(name) else "not plain values"
             return
         if not keep and identifiers.is_named_as_id(name):
-            if identifiers.mostly_distinct(cells) and len(cells) > 2:
+            if identifiers.mostly_distinct(as_text(cells)) and len(cells) > 2:
                 self.left_out[name] = "ID"
                 return
             self._file.notes.append(
@@ -153,7 +154,9 @@ class _Features:
         categories = self.categories(text)
         misfit = max(misfits, key=lambda misfit: misfit.share)
         varied = misfit.n_fitting > 10
-        if misfit.share >= 0.95 or (varied and (misfit.share >= 0.85 or misfit.n_odd <= 3)):
+        # Nearly all numbers means a slip. Few values with an odd one, as in 1, 2, 3+, are codes.
+        nearly_all = misfit.share >= (0.85 if varied else 0.95) and misfit.n_fitting > 2
+        if nearly_all or (varied and misfit.n_odd <= 3):
             raise misfit.error(name, "holds", f", --drop or --categorical {quoted(name)}")
         if misfit.share >= 0.25 or misfit.has_units:
             self._file.notes.append(
@@ -165,9 +168,6 @@ class _Features:
     def finish(self) -> pa.Table:
         readings = {n: column for n, column in self._columns.items() if isinstance(column, Reading)}
         self.units = {name: reading.unit for name, reading in readings.items() if reading.unit}
-        columns = self._columns | self.values.settle(readings)
-        for name, column in columns.items():
-            refuse_infinity(name, column, self._rows)
         guessed = [
             f"{quoted(name)} ({reason})"
             for name, reason in self.left_out.items()
@@ -176,14 +176,14 @@ class _Features:
         ]
         note = f"Left out of the features: {', '.join(guessed[:20])}"
         note += ", ..." * (len(guessed) > 20) + ". --keep overrules this for IDs and free text."
-        if not columns:
+        if not self._columns:
             raise TableError(
                 f"{self._file.path} has no column to learn from. "
                 + (note if guessed else "If it has more columns, give --separator.")
             )
         if guessed:
             self._file.notes.append(note)
-        return pa.table(columns)
+        return self.values.finish(self._columns, self._rows)
 
 
 def _has_values(reading: Reading) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,8 @@ from gpu_ensembles.io.tables.dates import read_dates
 from gpu_ensembles.io.tables.numbers import (
     MISSING_NUMBERS,
     cast_plain,
-    proves_decimal_point,
     read_numbers,
+    read_plain_numbers,
 )
 from gpu_ensembles.io.tables.options import TableError, quoted
 from gpu_ensembles.io.tables.table_file import TableFile
@@ -30,7 +30,7 @@ class Reading:
     kind: Kind
     values: dict[str, pa.Array | pa.ChunkedArray]
     unit: str = ""
-    doubt: str = ""  # with two conventions, a cell that they read differently
+    doubt: tuple[int, str] = (0, "")  # a row and its cell that two conventions read differently
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,8 @@ class ValueReader:
         self._file, self._at_fit = file, at_fit or {}
         self._given = {"number": file.options.decimal, "datetime": file.options.dates}
         self._missing = pa.array(["", "?", "NA", *missing], pa.string())
+        numbers = (cast_plain(pa.array([text])) for text in missing)
+        self._missing_numbers = [float(n[0].as_py()) for n in numbers if n is not None]
         self._evidence: dict[str, set[str]] = {"number": set(), "datetime": set()}
         # By column. A later chunk must keep to the convention of an earlier one.
         self.conventions: dict[str, str] = {}
@@ -77,36 +79,48 @@ class ValueReader:
         text = pc.utf8_trim_whitespace(text)
         if pc.any(absent := pc.is_in(text, self._missing)).as_py():
             text = pc.if_else(absent, None, text)
-        if kind == "number" and unit != "%" and (plain := cast_plain(text)) is not None:
-            if pa.types.is_integer(plain.type):
-                return Reading(kind, {ANY: plain})
-            if fixed == "." or (fixed is None and proves_decimal_point(text)):
-                return Reading(kind, {".": plain})
+        if kind == "number" and unit != "%" and (plain := read_plain_numbers(text, fixed)):
+            return Reading(kind, {plain[0] or ANY: plain[1]})
         return _survey_distinct(text.fill_null(""), rows, kind, unit, fixed)
 
-    def settle(self, readings: Mapping[str, Reading]) -> dict[str, pa.Array | pa.ChunkedArray]:
+    def finish(self, columns: Mapping[str, Any], rows: np.ndarray) -> pa.Table:
+        """The columns as a table, each `Reading` among them under one convention."""
+        readings = {n: column for n, column in columns.items() if isinstance(column, Reading)}
         for reading in readings.values():
             if len(reading.values) == 1:
                 self._evidence[reading.kind] |= reading.values.keys() - {ANY}
-        columns = {}
+        settled = dict(columns)
         for name, reading in readings.items():
             first, *others = reading.values
             convention = self._choose(name, reading) if others else first
             if convention != ANY:
                 self.conventions[name] = convention
-            columns[name] = reading.values[convention]
-        return columns
+            settled[name] = reading.values[convention]
+        return pa.table({n: self._checked(n, column, rows) for n, column in settled.items()})
+
+    def _checked(self, name: str, column: Any, rows: np.ndarray) -> Any:
+        floating = column.type in (pa.float32(), pa.float64())
+        if floating or pa.types.is_integer(column.type):
+            # With --missing=-999, -999.0 is missing too, and so is a Parquet file's number.
+            for number in self._missing_numbers:
+                equal = pc.equal(column.cast(pa.float64(), safe=False), number)
+                column = pc.if_else(equal, None, column)
+        # The estimators would refuse it too, but without knowing the file's row.
+        if floating and (first := pc.index(pc.is_inf(column), True).as_py()) >= 0:
+            raise TableError(
+                f"Column {name!r} holds infinity in row {rows[first]}. "
+                "Replace it, or use --missing inf."
+            )
+        return column
 
     def _choose(self, name: str, reading: Reading) -> str:
         hints = set(self._evidence[reading.kind])
         if not hints and name in self._at_fit:
             hints.add(self._at_fit[name])
-        if reading.kind == "number" and "." in reading.doubt.rpartition(" has ")[2]:
-            # Workbooks and Parquet hold no thousands points, and comma-separated files seldom do.
-            if self._file.separator is None:
-                return "."
-            if self._file.separator == ",":
-                hints.add(".")
+        row, cell = reading.doubt
+        # Files that are not separated by commas are the ones that may have thousands points.
+        if reading.kind == "number" and "." in cell and self._file.separator in (None, ","):
+            hints.add(".")
         if len(hints) == 1:
             return hints.pop()
         question = (
@@ -115,7 +129,7 @@ class ValueReader:
             else "which could start with the day or the month. Use --dates day-first or "
             "--dates month-first"
         )
-        raise TableError(f"In column {name!r}, {reading.doubt}, {question}.")
+        raise TableError(f"In column {name!r}, row {row} has {quoted(cell)}, {question}.")
 
 
 def _survey_distinct(
@@ -149,21 +163,12 @@ def _survey_distinct(
             has_units=counts[~right_unit].sum() > counts[filled].sum() / 4,
         )
     values = {key: v for key, v in values.items() if (fits[key] == filled).all()}
-    doubt = ""
+    doubt = (0, "")
     if len(values) == 2:
         one, other = (v.to_numpy(zero_copy_only=False) for v in values.values())
         if (differ := filled & (one != other)).any():
             first = differ[places].argmax()
-            doubt = f"row {rows[first]} has {quoted(cells[places[first]].as_py())}"
+            doubt = (int(rows[first]), cells[places[first]].as_py())
         else:
             values = {ANY: values.popitem()[1]}
     return Reading(kind, {key: v.take(places) for key, v in values.items()}, unit or "", doubt)
-
-
-def refuse_infinity(name: str, column: pa.Array | pa.ChunkedArray, rows: np.ndarray) -> None:
-    """The estimators would refuse it too, but without knowing the file's row."""
-    if column.type in (pa.float32(), pa.float64()) and pc.any(pc.is_inf(column)).as_py():
-        row = rows[pc.index(pc.is_inf(column), True).as_py()]
-        raise TableError(
-            f"Column {name!r} holds infinity in row {row}. Replace it, or empty the cell."
-        )

@@ -86,7 +86,8 @@ def _field(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _printable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_nested(column.type):
+    opaque = isinstance(column.type, pa.BaseExtensionType) or "binary" in str(column.type)
+    if opaque or pa.types.is_nested(column.type):
         return pa.chunked_array([["" if v is None else str(v) for v in column.to_pylist()]])
     return as_text(column)
 

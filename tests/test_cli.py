@@ -1,0 +1,242 @@
+"""The commands, run as a user runs them."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator
+
+import gpu_ensembles
+from gpu_ensembles import SubsampledForestClassifier, load, save
+from gpu_ensembles.cli import main
+from gpu_ensembles.cli.methods import METHODS
+from gpu_ensembles.cli.scoring import fit_and_score
+from gpu_ensembles.device.choice import why_no_gpu
+from gpu_ensembles.io.tables import table_file, text_file
+from tests.cuda_emulator import emulated_cupy
+
+FIT = "fit train.csv --target label --out model --members 15"
+PREDICT = "predict model new.csv --out out.csv"
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    size = random.uniform(0, 10, 120).round(2)
+    table = pd.DataFrame(
+        {
+            "id": [f"{i:04d}" for i in range(120)],
+            "size": size,
+            "code": random.choice(["007", "NA", "x"], 120),
+            "day": [f"{1 + i % 28:02d}/03/2024" for i in range(120)],
+            "label": np.where(size > 5, "NA", "-1"),
+        }
+    )
+    table.to_csv("train.csv", index=False)
+    table.to_csv("new.csv", index=False)
+    return table
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command, status=0):
+        assert main(command.split()) == status, capsys.readouterr()
+        out, err = capsys.readouterr()
+        if status and not out:
+            assert len([line for line in err.splitlines() if not line.startswith("note:")]) == 1
+        return json.loads(out) if "--json" in command else out + err
+
+    return run
+
+
+def written():
+    with open("out.csv", newline="", encoding="utf-8") as file:
+        return {name: cells for name, *cells in zip(*csv.reader(file), strict=True)}
+
+
+def test_fit_then_predict(run, table):
+    summary = run(f"{FIT} --method forest --json")
+    assert summary["features"] == {"size": "number", "code": "category", "day": "datetime"}
+    assert summary["left_out"] == {"id": "ID"}
+    assert summary["score"]["kind"] == "out-of-bag"
+    assert summary["score"]["accuracy"] == pytest.approx(load("model").oob_score_)
+    assert run(f"{PREDICT} --probabilities --json")["rows"] == 120
+    out = written()
+    assert list(out) == ["row", "id", "prediction", "probability_-1", "probability_NA"]
+    assert out["id"] == table["id"].tolist()
+    assert (out["prediction"] == table["label"]).mean() > 0.9
+
+
+def test_every_method_is_a_public_estimator():
+    assert set(METHODS.values()) <= set(gpu_ensembles.__all__)
+
+
+def test_one_seed_gives_one_model(run):
+    models = []
+    for seed in (1, 1, 2):
+        run(f"{FIT} --method forest --seed {seed}")
+        models.append(Path("model").read_bytes())
+    assert models[0] == models[1] != models[2]
+
+
+def test_predict_reads_any_form_by_the_meanings_at_fit(run, table, monkeypatch):
+    run(FIT)
+    run(f"{PREDICT} --probabilities")
+    expected = written()
+    other = table.drop(columns="label").assign(extra="?").iloc[:, ::-1]
+    other.rename(columns={"size": "Size "}).to_csv("new.csv", sep=";", decimal=",", index=False)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(table_file, "CHUNK_CELLS", 200)
+    run(f"{PREDICT} --probabilities")
+    assert written() == expected
+
+    # Alone, this row's code looks like a number and its day like a month.
+    row = table.index[(table["code"] == "007") & (table["day"] < "12")][0]
+    table.loc[[row]].to_csv("new.csv", index=False)
+    assert "unseen" not in run(f"{PREDICT} --probabilities")
+    assert written()["probability_NA"] == [expected["probability_NA"][row]]
+
+    table.assign(day=pd.to_datetime(table["day"], dayfirst=True)).to_parquet("new.parquet")
+    run("predict model new.parquet --out out.parquet --id code 1")
+    out = pd.read_parquet("out.parquet")
+    assert list(out) == ["row", "code", "id", "prediction"]
+    assert out["prediction"].tolist() == expected["prediction"]
+
+
+def test_files_without_a_header(run, table):
+    table.to_csv("train.csv", header=False, index=False)
+    run(FIT.replace("label", "5"))
+    run("predict model train.csv --out out.csv")
+    expected = written()
+    table.iloc[:, :4].to_csv("new.csv", header=False, index=False)
+    run(PREDICT)
+    assert written() == expected
+    table.iloc[:, :3].to_csv("new.csv", header=False, index=False)
+    assert "by position" in run(PREDICT, 1)
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_model_fitted_in_python(run, table, named):
+    X = table[["size"]].assign(big=table["size"] > 7)
+    if named:
+        X = X.assign(code=" " + table["code"], day=pd.to_datetime(table["day"], dayfirst=True))
+    given = X if named else X.to_numpy(float)
+    model = SubsampledForestClassifier(5, sampling_rate=1.0).fit(given, table["label"])
+    save(model, "model")
+    X.to_csv("new.csv", index=False)
+    run(f"{PREDICT} --probabilities")
+    assert np.allclose(np.float64(written()["probability_NA"]), model.predict_proba(given)[:, 1])
+
+
+def test_unseen_categories_are_counted(run, table):
+    run(FIT)
+    table.replace({"code": {"x": "y"}}).to_csv("new.csv", index=False)
+    assert f"such as 'y', in {(table['code'] == 'x').sum()} rows" in run(PREDICT)
+
+
+def test_groups_keep_siblings_from_vouching_for_each_other(run):
+    random = np.random.default_rng(0)
+    people = pd.DataFrame(random.normal(size=(80, 3)).round(2), columns=list("abc"))
+    people = people.assign(person=range(80), label=random.integers(2, size=80))
+    people.loc[people.index.repeat(6)].to_csv("train.csv", index=False)
+    assert run(f"{FIT} --method forest --drop person --json")["score"]["accuracy"] > 0.9
+    assert run(f"{FIT} --method forest --group person --json")["score"]["accuracy"] < 0.7
+
+
+def test_without_out_of_bag_votes_whole_groups_are_held_out():
+    class Memoriser(BaseEstimator):
+        def fit(self, X, y, groups):
+            self.seen_ = dict(zip(X, y, strict=True))
+
+        def predict(self, X):
+            return np.array([self.seen_.get(x, -1) for x in X])
+
+    groups, model = np.arange(200) // 10, Memoriser()
+    assert fit_and_score(model, groups, groups % 2, None, 0).accuracy == 1
+    score = fit_and_score(model, groups, groups % 2, groups, 0)
+    assert (score.kind, score.rows, score.accuracy) == ("held-out", 40, 0)
+    assert len(model.seen_) == 20
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (FIT.replace("label", "lable"), "Nearest: 'label'"),
+        (FIT.replace("train", "absent"), "absent.csv: No such file"),
+        (FIT.replace("model", "./train.csv"), "it is an input"),
+        (FIT.replace("model", "absent/model"), "folder does not exist"),
+        (f"{FIT} --drop label", "is the target"),
+        (f"{FIT} --device cuda:99", "--device cuda:99 cannot be used"),
+        (f"{PREDICT} --device cuda:99", "--device cuda:99 cannot be used"),
+        ("predict train.csv new.csv --out out.csv", "not a model file"),
+        ("predict model new.csv --out model", "it is an input"),
+    ],
+)
+def test_errors_are_one_line(run, command, message):
+    Path("model").touch()
+    assert message in run(command, 1)
+
+
+def test_a_failed_predict_leaves_the_earlier_output(run, table, monkeypatch):
+    run(FIT)
+    Path("out.csv").write_text("earlier")
+    files = set(Path().iterdir())
+    table.drop(columns="code").to_csv("new.csv", index=False)
+    assert "needs: 'code'" in run(PREDICT, 1)
+
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(table_file, "CHUNK_CELLS", 200)
+    table.assign(size=[*table["size"][:-1], "big"]).to_csv("new.csv", index=False)
+    assert "row 121 has 'big'" in run(PREDICT, 1)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("gpu_ensembles.io.tables.writer._lines", interrupt)
+    assert run(PREDICT, 130) == "Interrupted.\n"
+    assert Path("out.csv").read_text() == "earlier"
+    assert set(Path().iterdir()) == files
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "gpu_ensembles", "fit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--target" in result.stdout
+    assert "numpy" not in result.stderr
+    assert "pyarrow" not in result.stderr
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    monkeypatch.setattr("gpu_ensembles.cli.doctor.CHECK_ROWS", 150)
+    monkeypatch.setattr("gpu_ensembles.cli.doctor.CHECK_TREES", 2)
+    why_no_gpu.cache_clear()
+    with emulated_cupy() as cupy:
+        yield cupy
+    why_no_gpu.cache_clear()
+
+
+def test_doctor_without_a_gpu(run, gpu, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert "Device: cpu, because CuPy is not installed" in run("doctor")
+    assert run("doctor --device cuda --json", 1)["device"] is None
+
+
+def test_doctor_compares_the_devices(run, gpu):
+    summary = run("doctor --json")
+    assert (summary["device"], summary["devices_agree"]) == ("cuda:0", True)
+    assert len(set(gpu.launches)) > 3
+
+
+def test_doctor_fails_if_the_devices_differ(run, gpu, monkeypatch):
+    def predict_proba(self, X):
+        return np.array([self.device == "cpu"])
+
+    monkeypatch.setattr(SubsampledForestClassifier, "predict_proba", predict_proba)
+    assert "Check FAILED" in run("doctor", 1)
