@@ -24,8 +24,9 @@ SHAPES = (1.0, 1.5, 0.75, 0.5, 2.5, 0.25, 5.0, 0.1, 10.0, 20.0, 40.0)
 N_FOLDS = 5
 # Folds are run until they hold out this many rows.
 HELD_OUT_ROWS = 10_000
-# After each of these parts of the rounds, at most so many shapes go on.
-STAGES = ((1 / 8, 11), (1 / 4, 11), (1 / 2, 11), (1, 1))
+# Hopeless shapes are dropped after these parts of the rounds. Shapes far from 1 need many rounds
+# to show their worth, so merely trailing is not enough.
+STAGES = (1 / 8, 1 / 4, 1 / 2, 1)
 FIRST_JUDGEMENT = 20
 
 
@@ -54,13 +55,13 @@ def choose_shape(
     contest: Contest[float] = Contest(chosen.take(rows), scoring)
 
     bagger.progress.begin("Choosing the shape", n_rounds)
-    for part, most in STAGES:
+    for part in STAGES:
         while boosting.n_rounds < min(n_rounds, max(part * n_rounds, FIRST_JUDGEMENT)):
             boosting.grow_round()
         for index, shape in enumerate(shapes):
             contest.enter(shape, to_host(emphasis.tally[index * n_run :][held_out]))
         ranking = contest.ranking(shapes)
-        kept = [s in ranking[:most] and not contest.is_hopeless(s, ranking[0]) for s in shapes]
+        kept = [not contest.is_hopeless(shape, ranking[0]) for shape in shapes]
         if sum(kept) == 1:
             break
         chains = np.flatnonzero(np.repeat(kept, n_run))
