@@ -3,12 +3,14 @@
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.choices import add_choices
+from gpu_ensembles.learners.estimator_views import AsGiven
 from gpu_ensembles.learners.members import Members, View
 
 # Copies of members made for predicting, by device and kind of vote. Kept outside the models, so
@@ -37,6 +39,10 @@ class Ensemble:
     def row_bytes(self) -> int:
         """The working memory that predicting takes for each row."""
         return 4 * self.view.n_outputs + 24 * self.members.n_classes
+
+    def read(self, X: Any, encoded: Array) -> Array:
+        """What `tally` takes, from a table and its encoding."""
+        return self.view.read(X) if isinstance(self.view, AsGiven) else encoded
 
     def _members_on(self, device: Device, hard: bool = False) -> Members:
         copies = _ready.setdefault(self, {})

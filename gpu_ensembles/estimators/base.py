@@ -24,7 +24,6 @@ from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.scoring import vote_shares
 from gpu_ensembles.estimators.engines import check_engine, choose_engine
 from gpu_ensembles.estimators.parameters import check_integer
-from gpu_ensembles.learners.estimator_views import AsGiven
 
 # Walking a tree costs about this part of growing it, row for row.
 PREDICTION_WORK = 0.1
@@ -133,8 +132,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         """X as `model_` takes it."""
         if not hasattr(self, "model_"):
             check_is_fitted(self)
-        values, view = self.encoder_.transform(X, type(self).__name__), self.model_.view
-        return view.read(X) if isinstance(view, AsGiven) else values
+        return self.model_.read(X, self.encoder_.transform(X, type(self).__name__))
 
     def _prediction_device(self, values: Array) -> Device:
         # A user's estimator predicts where it will, so a GPU would have only the counting to do.

@@ -44,7 +44,8 @@ class SubsampledEnsemble(EnsembleClassifier):
                 "sampling_rate=1 every member sees them all."
             )
 
-    def _fit(self, job: Job) -> None:
+    def _begin_bagging(self, job: Job) -> Bagging:
+        """Make every choice. The result holds the members, if any, that choosing has grown."""
         data, learner = job.data, self._learner(job)
         sampler = Sampler(job.device, data.labels, data.weights, data.groups, self.replace)
         bagger = Bagger(
@@ -61,13 +62,16 @@ class SubsampledEnsemble(EnsembleClassifier):
         else:
             bagging = Bagging(bagger, float(self.sampling_rate))
         self.sampling_rate_ = bagging.rate
+        return bagging
 
+    def _fit(self, job: Job) -> None:
+        data, bagging = job.data, self._begin_bagging(job)
         job.progress.begin("Fitting", self.n_estimators - len(bagging))
-        out_of_bag = OutOfBag(bagger) if self.oob_score else None
+        out_of_bag = OutOfBag(bagging.bagger) if self.oob_score else None
         if out_of_bag is not None:
             bagging.count_on(out_of_bag)
         bagging.grow_to(self.n_estimators)
-        self.model_ = Ensemble(learner.view, bagging.members())
+        self.model_ = Ensemble(bagging.bagger.learner.view, bagging.members())
         if out_of_bag is not None:
             tally = out_of_bag.tally()
             self.oob_decision_function_ = vote_shares(tally)
