@@ -166,6 +166,10 @@ def test_a_pipeline_selects_and_encodes_columns_itself(customers, encoder, as_fr
     table, labels = customers
     columns = make_column_transformer((encoder, ["town"]), ("passthrough", ["age"]))
     pipeline = make_pipeline(columns.set_params(sparse_threshold=0), DecisionTreeClassifier())
+    try:
+        clone(pipeline).fit(as_frame(table), labels)
+    except AttributeError:
+        pytest.skip("this scikit-learn cannot select columns of this Polars")
     model = bagged(pipeline, 4, oob_score=True, device=device_name, sampling_rate=1.0)
     with warnings.catch_warnings(action="error"):
         model.fit(as_frame(table[:200]), labels[:200])
