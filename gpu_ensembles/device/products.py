@@ -1,0 +1,54 @@
+"""Running array code that is mostly matrix products, within the device's threads and cache."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.cpu import Cpu
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# What one thread works on at a time. Less would leave NumPy's fixed cost per call in charge.
+CACHE_BYTES = 6 * 2**20
+
+_lock = threading.Lock()
+_limits: list[Any] = []
+
+
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS knows nothing of `n_jobs`. Its limit is the process's, so the last to leave lifts it."""
+    with _lock:
+        _limits.append(None if _limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _lock:
+            if (limit := _limits.pop()) is not None:
+                limit.restore_original_limits()
+
+
+def map_products(
+    device: Device, function: Callable[[Item], Result], items: Sequence[Item], seconds: float
+) -> list[Result]:
+    """`device.map`, with no threads but the device's own."""
+    with one_blas_thread():
+        return device.map(function, items, seconds)
+
+
+def spans_in_cache(device: Device, n_items: int, bytes_each: float) -> list[slice]:
+    """Even runs of items: on a CPU to suit the cache, and on a GPU as long as memory allows."""
+    most = CACHE_BYTES // bytes_each if isinstance(device, Cpu) else device.batch_size(bytes_each)
+    n_spans = -(-n_items // max(1, int(most)))
+    return [slice(n_items * k // n_spans, n_items * (k + 1) // n_spans) for k in range(n_spans)]

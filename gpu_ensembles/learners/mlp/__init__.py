@@ -1,0 +1,1 @@
+"""Networks of one hidden layer, trained and evaluated many at a time."""

@@ -1,0 +1,97 @@
+"""Training all the networks of a batch together, by array code that NumPy and CuPy share."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_ensembles.data.samples import Samples
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.device.products import map_products, spans_in_cache
+from gpu_ensembles.learners.members import View
+from gpu_ensembles.learners.mlp.descent import HISTORY, minimise
+from gpu_ensembles.learners.mlp.loss import Loss
+from gpu_ensembles.learners.mlp.networks import Networks, count_outputs
+
+MAX_ITER = 60
+
+
+class Setting(NamedTuple):
+    """With no hidden units, a member is a logistic regression with C = 1 / alpha."""
+
+    n_hidden: int
+    alpha: float
+
+
+@dataclass(frozen=True)
+class NetworkLearner:
+    """Each member takes one of `settings`, by its key. `features` are float32, as from `Scaled`.
+
+    `max_iter` caps the passes over a member's sample.
+    """
+
+    device: Device
+    view: View
+    features: Array
+    n_classes: int
+    settings: Sequence[Setting]
+    max_iter: int = MAX_ITER
+
+    def working_bytes(self, n_rows: float) -> float:
+        return self._bytes(n_rows, max(setting.n_hidden for setting in self.settings))
+
+    def _bytes(self, n_rows: float, n_hidden: int) -> float:
+        n_inputs, n_outputs = self.features.shape[1] + 1, count_outputs(self.n_classes)
+        n_parameters = (n_hidden + n_outputs) * n_inputs + n_outputs * n_hidden
+        per_row = 2 * n_inputs + 2 * n_hidden + 3 * n_outputs + 10
+        return 4 * (_padded(int(n_rows)) * per_row + (2 * HISTORY + 8) * n_parameters)
+
+    def fit(self, samples: Samples, keys: np.ndarray) -> Networks:
+        picks = keys % np.uint64(len(self.settings))
+        return self.fit_each(samples, keys, [self.settings[pick] for pick in picks])
+
+    def fit_each(self, samples: Samples, keys: np.ndarray, settings: Sequence[Setting]) -> Networks:
+        """A member for each sample, with the setting in the same place."""
+        shapes: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for member, size in enumerate(np.diff(samples.offsets).tolist()):
+            shapes[_padded(size), settings[member].n_hidden].append(member)
+        tasks = [
+            (np.array(members[span]), *shape)
+            for shape, members in shapes.items()
+            for span in spans_in_cache(self.device, len(members), self._bytes(*shape))
+        ]
+        alphas = np.array([setting.alpha for setting in settings], np.float64)
+
+        def train(task: tuple[np.ndarray, int, int]) -> Networks:
+            members = task[0]
+            loss = Loss.on_samples(self.features, self.n_classes, samples, *task, alphas[members])
+            start = self.device.put(self._first_guess(keys[members], loss.n_hidden))
+            first, second = loss.layers(minimise(loss, start, self.max_iter))
+            return Networks(first, second, self.n_classes)
+
+        seconds = sum(len(members) * self._bytes(*shape) for members, *shape in tasks) * 1e-10
+        parts = map_products(self.device, train, tasks, seconds * self.max_iter)
+        order = np.argsort(np.concatenate([members for members, *_ in tasks]))
+        return Networks.concatenate(parts).take(order)
+
+    def _first_guess(self, keys: np.ndarray, n_hidden: int) -> np.ndarray:
+        """Glorot's uniform weights into and out of the hidden units, and zero for the rest."""
+        n_inputs, n_outputs = self.features.shape[1] + 1, count_outputs(self.n_classes)
+        limits = np.repeat(
+            [np.sqrt(6 / (n_inputs + n_hidden)), 0, np.sqrt(6 / (n_hidden + n_outputs))],
+            [n_hidden * n_inputs, n_outputs * n_inputs, n_outputs * n_hidden],
+        )
+        if n_hidden == 0:
+            return np.zeros((len(keys), len(limits)), np.float32)
+        bits = np.stack([random_keys(key, "weights", range(len(limits))) for key in keys.tolist()])
+        return (bits.view(np.int64) * (limits / 2.0**63)).astype(np.float32)
+
+
+def _padded(n_rows: int) -> int:
+    """The length that a sample is padded to: its own affair, so that no batch changes its sums."""
+    unit = max(32, 2 ** (n_rows.bit_length() - 3))
+    return n_rows + -n_rows % unit
