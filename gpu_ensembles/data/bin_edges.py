@@ -1,7 +1,7 @@
 """Deciding how one column's values map to bytes.
 
-A column may get several byte columns, called its variants, of which a tree node looks at one.
-That gives trees missing values and categories with nothing but `byte <= threshold` splits.
+A column may get several byte columns, called its variants. That gives trees missing values and
+categories with nothing but `byte <= threshold` splits.
 """
 
 from dataclasses import dataclass

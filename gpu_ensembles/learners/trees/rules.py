@@ -50,15 +50,12 @@ def growth_rules(
     random_thresholds: bool = False,
 ) -> GrowthRules:
     """`sources` gives the table's column for each byte column; `max_features` counts the former."""
-    _, firsts, n_variants = np.unique(sources, return_index=True, return_counts=True)
-    if max_features >= len(firsts):
-        # A full search sees every variant, where a partial one sees one for each source.
-        max_features = len(sources)
-        firsts, n_variants = np.arange(len(sources)), np.ones(len(sources), np.int64)
-    n_orders = min(max(ORDER_CELLS // len(firsts), MIN_ORDERS), MAX_ORDERS)
-    keys = random_keys(seed, "columns", range(n_orders * len(firsts))).reshape(n_orders, -1)
-    shuffled = np.argsort(keys, axis=1, kind="stable")
-    variants = (np.arange(n_orders)[:, None] + shuffled) % n_variants[shuffled]
+    distinct, owners = np.unique(sources, return_inverse=True)
+    max_features = min(len(sources), round(max_features * len(sources) / len(distinct)))
+    n_orders = min(max(ORDER_CELLS // len(distinct), MIN_ORDERS), MAX_ORDERS)
+    keys = random_keys(seed, "columns", range(n_orders * len(sources))).reshape(n_orders, -1)
+    # The variants of a column stay together, so that a node which tries one mostly tries them all.
+    orders = np.lexsort((keys, keys[:, np.searchsorted(owners, owners)]))
     limits = Limits(
         int(n_classes),
         int(max_features),
@@ -66,4 +63,4 @@ def growth_rules(
         int(min(min_samples_leaf, NO_DEPTH_LIMIT)),
         int(random_thresholds),
     )
-    return GrowthRules((firsts[shuffled] + variants).astype(np.int32), limits)
+    return GrowthRules(orders.astype(np.int32), limits)
