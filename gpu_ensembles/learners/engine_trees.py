@@ -149,7 +149,7 @@ class EngineTreeLearner:
     def _grow(self, entries: Array, key: np.uint64) -> list[Trees]:
         sample = Sample.unpack(entries, key, self.grower.weighted)
         seed, lot = seeds_of(key, 2)
-        # An order has one variant of each column, so no column is favoured for having several.
+        # In a random order, so that ties between columns favour none.
         columns = self.rules.column_orders[lot % len(self.rules.column_orders)]
         if len(sample.classes) == 1:
             trees = [ForeignTree.single_leaf()] * self.grower.n_trees
