@@ -12,6 +12,7 @@ import gpu_ensembles
 METHODS = {
     "forest": "SubsampledForestClassifier",
     "vote-boosting": "VoteBoostingClassifier",
+    "svm": "SVMEnsembleClassifier",
 }
 
 

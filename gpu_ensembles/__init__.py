@@ -11,11 +11,13 @@ _HOMES = {
     "SubsampledForestClassifier": "estimators.forest",
     "VoteBoostingClassifier": "estimators.vote_boosting",
     "AdaBoostClassifier": "estimators.adaboost",
+    "SVMEnsembleClassifier": "estimators.svm",
     "load": "io.model_file",
     "save": "io.model_file",
 }
 __all__ = [
     "AdaBoostClassifier",
+    "SVMEnsembleClassifier",
     "SubsampledBaggingClassifier",
     "SubsampledForestClassifier",
     "VoteBoostingClassifier",
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
     from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
     from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+    from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
     from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
     from gpu_ensembles.io.model_file import load, save
 

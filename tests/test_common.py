@@ -5,9 +5,19 @@ import inspect
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpu_ensembles import AdaBoostClassifier, SubsampledForestClassifier, VoteBoostingClassifier
+from gpu_ensembles import (
+    AdaBoostClassifier,
+    SubsampledForestClassifier,
+    SVMEnsembleClassifier,
+    VoteBoostingClassifier,
+)
 
-ESTIMATORS = [SubsampledForestClassifier(10), VoteBoostingClassifier(10), AdaBoostClassifier(10)]
+ESTIMATORS = [
+    SubsampledForestClassifier(10),
+    VoteBoostingClassifier(10),
+    AdaBoostClassifier(10),
+    SVMEnsembleClassifier(10, n_searches=2, C=[1, 30], gamma=[0.03, 0.3]),
+]
 
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (

@@ -9,6 +9,7 @@ METHODS = {
     "forest": "SubsampledForestClassifier",
     "adaboost": "AdaBoostClassifier",
     "vote-boosting": "VoteBoostingClassifier",
+    "svm": "SVMEnsembleClassifier",
 }
 
 

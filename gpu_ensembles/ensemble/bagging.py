@@ -1,10 +1,11 @@
 """The loop that grows members independently, a batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
@@ -52,6 +53,13 @@ class Bagger:
         keys = random_keys(self.seed, "members", self._samples_of(numbers))
         first = numbers.start % self.members_per_sample
         return self.learner.fit(bags.samples, keys).part(first, first + len(numbers))
+
+
+def member_numbers(seed: int) -> Callable[[np.ndarray], np.ndarray]:
+    """Lets a learner tell from the keys that `Bagger.fit` gives it which members it is fitting."""
+    all_keys = random_keys(seed, "members", range(MAX_MEMBERS))
+    order = np.argsort(all_keys)
+    return lambda keys: order.take(np.searchsorted(all_keys, keys, sorter=order), mode="clip")
 
 
 class OutOfBag:

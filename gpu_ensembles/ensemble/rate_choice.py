@@ -23,11 +23,12 @@ def rate_grid(n_units: int, replace: bool) -> list[float]:
 
 
 def choose_rate(
-    bagger: Bagger, scored: ScoredRows, scoring: Scoring, n_members: int
+    bagger: Bagger, scored: ScoredRows, scoring: Scoring, n_members: int, highest: float = math.inf
 ) -> tuple[Bagging, dict[float, float]]:
     """The winning pilot, and the score of every rate that was tried."""
     sampler = bagger.sampler
-    rates = rate_grid(sampler.n_drawable, sampler.replace)
+    grid = rate_grid(sampler.n_drawable, sampler.replace)
+    rates = list(dict.fromkeys(min(rate, highest) for rate in grid))
     # Members that share a sample vote much alike, so a pilot counts samples.
     most_votes = PILOT_VOTES * bagger.members_per_sample
     votes = min(most_votes, max(FEWEST_VOTES, n_members * sampler.out_of_bag_share(rates[0])))

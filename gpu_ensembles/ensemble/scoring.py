@@ -44,12 +44,13 @@ class ScoredRows:
     weights: np.ndarray | None
 
     @classmethod
-    def for_choosing(cls, data: TrainingSet, seed: int) -> Self:
-        n_wanted = min(SCORED_ROWS, SCORED_CELLS // data.n_classes)
+    def for_choosing(cls, data: TrainingSet, seed: int, n_rows: int | None = None) -> Self:
+        n_wanted = min(n_rows or SCORED_ROWS, SCORED_CELLS // data.n_classes)
         if data.n_rows <= n_wanted:
             return cls(None, data.classes, data.labels, data.weights)
         sizes = np.maximum(np.bincount(data.labels, minlength=data.n_classes), 1)
-        chances = np.clip(RARE_ROWS / data.n_classes / sizes, n_wanted / data.n_rows, 1)
+        n_rare = min(RARE_ROWS, n_wanted / 4) if n_rows else RARE_ROWS
+        chances = np.clip(n_rare / data.n_classes / sizes, n_wanted / data.n_rows, 1)
         lots = random_keys(seed, "scored", range(data.n_rows)) >> np.uint64(32)
         rows = np.flatnonzero(lots < (chances * 2**32).astype(np.uint64)[data.labels])
         weights = None if data.weights is None else data.weights[rows]

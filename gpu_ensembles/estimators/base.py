@@ -134,10 +134,14 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             check_is_fitted(self)
         return self.model_.read(X, self.encoder_.transform(X, type(self).__name__))
 
+    def _prediction_work(self, n_rows: int) -> float:
+        """As `_work`, for predicting this many rows."""
+        return PREDICTION_WORK * n_rows * len(self.model_)
+
     def _prediction_device(self, values: Array) -> Device:
         # A user's estimator predicts where it will, so a GPU would have only the counting to do.
         is_ours = getattr(self, "estimator", None) is None
-        work = PREDICTION_WORK * len(values) * len(self.model_) if is_ours else 0
+        work = self._prediction_work(len(values)) if is_ours else 0
         return choose_device(self.device, self.n_jobs, values, work, may_fall_back=True)
 
     def _vote_in_stages(self, X: Any, summarise: Callable[[Array], Array]) -> Iterator[Array]:

@@ -1,7 +1,9 @@
 """The recipe that all bagged ensembles share: choose a rate, grow, and score out of bag."""
 
+import math
 from typing import Any
 
+from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.rate_choice import choose_rate
@@ -30,6 +32,10 @@ class SubsampledEnsemble(EnsembleClassifier):
         """How many members that learner gives for each sample."""
         return 1
 
+    def _highest_rate(self, data: TrainingSet) -> float:
+        """A cap on the rate, for members whose cost grows faster than their samples."""
+        return math.inf
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("replace", self.replace, (True, False))
@@ -52,15 +58,16 @@ class SubsampledEnsemble(EnsembleClassifier):
             job.device, sampler, learner, job.seed, job.progress, self._members_per_sample(job)
         )
         self.sampling_rate_scores_: dict[float, float] = {}
+        highest = self._highest_rate(data)
         if self.sampling_rate == "auto":
             scored = ScoredRows.for_choosing(data, job.seed)
             bagging, self.sampling_rate_scores_ = choose_rate(
-                bagger, scored, self.scoring, self.n_estimators
+                bagger, scored, self.scoring, self.n_estimators, highest
             )
             if len(bagging) > self.n_estimators:
                 bagging = Bagging(bagger, bagging.rate)
         else:
-            bagging = Bagging(bagger, float(self.sampling_rate))
+            bagging = Bagging(bagger, min(float(self.sampling_rate), highest))
         self.sampling_rate_ = bagging.rate
         return bagging
 

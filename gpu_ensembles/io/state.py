@@ -18,7 +18,11 @@ from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
 from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
 from gpu_ensembles.estimators.base import fitted_names
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
 from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
+from gpu_ensembles.learners.estimator_views import Numbers
+from gpu_ensembles.learners.scaled import Scaled
+from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.trees.trees import Trees
 
 # These names and their fields are part of the file format.
@@ -29,10 +33,12 @@ ESTIMATORS: dict[str, Any] = {
         VoteBoostingClassifier,
         SubsampledBaggingClassifier,
         SubsampledForestClassifier,
+        SVMEnsembleClassifier,
     )
 }
 RECORDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Binner, Column, Ensemble, TableEncoder, Trees)
+    kind.__name__: kind
+    for kind in (Binner, Column, Ensemble, Numbers, Scaled, Svms, TableEncoder, Trees)
 }
 
 

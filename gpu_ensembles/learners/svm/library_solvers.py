@@ -1,0 +1,117 @@
+"""scikit-learn's and cuML's SVC, given one binary problem at a time."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import SVC
+
+from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.learners.foreign import map_members
+from gpu_ensembles.learners.svm.problems import (
+    MOST_ITERATIONS,
+    ORIGIN,
+    OUT,
+    SIZE,
+    START,
+    STRIDE,
+    TOLERANCE,
+    Problems,
+    Solution,
+)
+
+# cuML solves with one block and waits on the host between steps, so fits overlap well.
+CUML_CONCURRENT_FITS = 4
+CUML_CACHE_MIB = 1024
+# The kernel rows of cuML's working set, which it holds beside its cache.
+CUML_WORKING_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class LibrarySolver:
+    device: Device
+    features: Array
+    n_threads: int
+
+    def _fit(self, problems: Problems, number: int, entries: np.ndarray, labels: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def _count_threads(self, problems: Problems) -> int:
+        return self.n_threads
+
+    def solve(self, problems: Problems) -> Solution:
+        coefficients = np.zeros((len(problems.entries), problems.n_columns), np.float32)
+        intercepts, n_iterations = np.zeros(len(problems)), np.zeros(len(problems), np.int64)
+
+        def solve_one(number: int) -> None:
+            layout = problems.layout[number]
+            sides = np.repeat([0, 1], layout[SIZE : SIZE + 2])
+            ranks = np.arange(len(sides)) - sides * layout[SIZE]
+            labels = (1 - sides).astype(np.int32)
+            model = self._fit(problems, number, layout[START + sides] + ranks, labels)
+            places = (layout[OUT + sides] + ranks * problems.n_columns)[to_host(model.support_)]
+            coefficients.flat[places] = to_host(model.dual_coef_)[0]
+            intercepts[number] = to_host(model.intercept_)[0]
+            n_iterations[number] = to_host(model.n_iter_).max()
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            map_members(self.device, self._count_threads(problems), solve_one, len(problems))
+        return Solution(coefficients, intercepts, n_iterations)
+
+
+def shared_settings(problems: Problems, number: int) -> dict[str, Any]:
+    """All are built-in types, which cuML insists on."""
+    most_iterations = int(problems.layout[number, MOST_ITERATIONS])
+    return {"C": float(problems.costs[number]), "tol": TOLERANCE, "max_iter": most_iterations}
+
+
+class SklearnSolver(LibrarySolver):
+    reads_distances = True
+
+    def _fit(self, problems: Problems, number: int, entries: np.ndarray, labels: np.ndarray) -> Any:
+        batch, (origin, stride) = problems.batch, problems.layout[number, [ORIGIN, STRIDE]].tolist()
+        assert batch.distances is not None
+        square = batch.distances[origin : origin + stride**2].reshape(stride, stride)
+        places = self.device.put(batch.places[entries])
+        kernel = to_host(square[places[:, None], places]).astype(np.float64)
+        np.maximum(kernel, 0, out=kernel)
+        kernel *= -problems.gammas[number]
+        model = SVC(kernel="precomputed", random_state=0, **shared_settings(problems, number))
+        return model.fit(np.exp(kernel, out=kernel), labels, batch.weights[entries])
+
+
+class CumlSolver(LibrarySolver):
+    """cuML computes kernel rows as it goes, so a member may be too large for a matrix."""
+
+    reads_distances = False
+
+    def _count_threads(self, problems: Problems) -> int:
+        each = CUML_CACHE_MIB * 2**20 + 4 * CUML_WORKING_ROWS * int(problems.sizes.max(initial=0))
+        return min(self.n_threads, CUML_CONCURRENT_FITS, self.device.batch_size(each))
+
+    @staticmethod
+    def settings(cost_and_limits: dict[str, Any], gamma: float, n_rows: int) -> dict[str, Any]:
+        return cost_and_limits | {
+            "kernel": "rbf",
+            "gamma": float(gamma),
+            "cache_size": float(min(CUML_CACHE_MIB, 1 + 4 * n_rows**2 // 2**20)),
+            "class_weight": None,
+            "verbose": False,
+            "output_type": "cupy",
+        }
+
+    def _fit(self, problems: Problems, number: int, entries: np.ndarray, labels: np.ndarray) -> Any:
+        from cuml.svm import SVC as CumlSVC
+
+        batch, put = problems.batch, self.device.put
+        shared = shared_settings(problems, number)
+        model = CumlSVC(**self.settings(shared, problems.gammas[number], len(entries)))
+        points = self.device.xp.asfortranarray(self.features[put(batch.rows[entries])])
+        weights = batch.weights[entries]
+        return model.fit(
+            points, put(labels), sample_weight=None if (weights == 1).all() else put(weights)
+        )

@@ -1,0 +1,123 @@
+// Sequential minimal optimisation with one block for each binary problem; smo.py describes it.
+// Row t belongs to thread t % blockDim.x, which alone writes its cells of the scratch arrays.
+
+// The columns of a layout, as in problems.py.
+constexpr int START = 0, SIZE = 2, OUT = 4, ORIGIN = 6, STRIDE = 7, MOST_ITERATIONS = 8;
+constexpr int N_FIELDS = 9;
+constexpr int CAN_RISE = 1, CAN_FALL = 2;
+constexpr float LEAST_CURVATURE = 1e-12f;
+constexpr u64 NO_KEY = ~0ull;
+
+// The least key has the largest value and, among equal values, the largest index.
+__device__ __forceinline__ u64 key_of(float value, int index) {
+    const u32 bits = __float_as_uint(value);
+    return ~((u64)(bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | (u32)index);
+}
+
+__device__ __forceinline__ int index_of(u64 key) { return (int)(u32)~key; }
+
+// A barrier. Calls in a row must take different `slots`, which a slow warp may still be reading.
+__device__ __forceinline__ u64 block_min(u64 key, u64* slots) {
+    key = warp_min(key);
+    if (lane_index() == 0) slots[threadIdx.x / WARP] = key;
+    __syncthreads();
+    if (blockDim.x == WARP) return key;
+    return warp_min(lane_index() < (int)blockDim.x / WARP ? slots[lane_index()] : NO_KEY);
+}
+
+__device__ __forceinline__ u8 freedom(double coefficient, double limit) {
+    return CAN_RISE * (coefficient < fmax(limit, 0.0)) + CAN_FALL * (coefficient > fmin(limit, 0.0));
+}
+
+extern "C" __global__ void __launch_bounds__(1024) solve_problems(
+    const i64* __restrict__ layouts, const double* __restrict__ costs,
+    const double* __restrict__ gammas, const int* __restrict__ all_places,
+    const float* __restrict__ weights, const float* __restrict__ all_distances, i64 n_columns,
+    double* coefficients, double* __restrict__ intercepts, i64* __restrict__ n_iterations,
+    float tolerance, const i64* __restrict__ scratch_offsets, float* __restrict__ slopes,
+    float* __restrict__ rising, int* __restrict__ places, u8* __restrict__ is_free) {
+    __shared__ u64 steepest_slots[WARP], partner_slots[WARP];
+    const i64 problem = blockIdx.x, scratch = scratch_offsets[problem];
+    const i64* layout = layouts + problem * N_FIELDS;
+    const int n_positive = layout[SIZE], size = n_positive + layout[SIZE + 1];
+    const int me = threadIdx.x, n_threads = blockDim.x;
+    const float* distances = all_distances + layout[ORIGIN];
+    const i64 stride = layout[STRIDE], most_iterations = layout[MOST_ITERATIONS];
+    const float factor = (float)-gammas[problem];
+    const double cost = costs[problem];
+    slopes += scratch, rising += scratch, places += scratch, is_free += scratch;
+
+    auto place_in = [=](int field, int t, i64 step) {
+        const int side = t >= n_positive;
+        return layout[field + side] + (t - side * n_positive) * step;
+    };
+    auto limit_of = [=](int t) {
+        return (t < n_positive ? cost : -cost) * weights[place_in(START, t, 1)];
+    };
+
+    for (int t = me; t < size; t += n_threads) {
+        places[t] = all_places[place_in(START, t, 1)];
+        slopes[t] = t < n_positive ? 1.0f : -1.0f;
+        is_free[t] = freedom(0.0, limit_of(t));
+    }
+    __syncthreads();
+
+    int i = n_positive - 1;
+    i64 iteration = 0;
+    for (; iteration < most_iterations; ++iteration) {
+        const float slope = slopes[i];
+        const float* row = distances + places[i] * stride;
+        u64 best = NO_KEY;
+#pragma unroll 4
+        for (int t = me; t < size; t += n_threads) {
+            const float kernel = shifted_kernel(factor * row[places[t]]), gap = slope - slopes[t];
+            const u64 key = key_of(gap * gap / fmaxf(-kernel, LEAST_CURVATURE), t);
+            rising[t] = kernel;
+            if ((is_free[t] & CAN_FALL) && gap > tolerance) best = min(best, key);
+        }
+        best = block_min(best, partner_slots);
+        if (best == NO_KEY) break;
+
+        const int j = index_of(best);
+        double* const at_i = coefficients + place_in(OUT, i, n_columns);
+        double* const at_j = coefficients + place_in(OUT, j, n_columns);
+        const double limit_i = limit_of(i), limit_j = limit_of(j), old_i = *at_i, old_j = *at_j;
+        const double top = fmax(limit_i, 0.0), bottom = fmin(limit_j, 0.0);
+        const double rise = top - old_i, fall = old_j - bottom;
+        const float ideal = (slope - slopes[j]) / fmaxf(-rising[j], LEAST_CURVATURE) / 2;
+        const double step = fmin(fmin(rise, fall), (double)ideal);
+        // Every thread has read the pair before its owners change it.
+        __syncthreads();
+        if (i % n_threads == me) {
+            *at_i = step == rise ? top : old_i + step;
+            is_free[i] = freedom(*at_i, limit_i);
+        }
+        if (j % n_threads == me) {
+            *at_j = step == fall ? bottom : old_j - step;
+            is_free[j] = freedom(*at_j, limit_j);
+        }
+
+        const float short_step = (float)step;
+        row = distances + places[j] * stride;
+        best = NO_KEY;
+#pragma unroll 4
+        for (int t = me; t < size; t += n_threads) {
+            const float falling = shifted_kernel(factor * row[places[t]]);
+            const float moved = slopes[t] - short_step * (rising[t] - falling);
+            slopes[t] = moved;
+            if (is_free[t] & CAN_RISE) best = min(best, key_of(moved, t));
+        }
+        i = index_of(block_min(best, steepest_slots));
+    }
+
+    __syncthreads();
+    u64 lowest = NO_KEY;
+    for (int t = me; t < size; t += n_threads) {
+        if (is_free[t] & CAN_FALL) lowest = min(lowest, key_of(-slopes[t], t));
+    }
+    lowest = block_min(lowest, partner_slots);
+    if (me == 0) {
+        intercepts[problem] = ((double)slopes[i] + slopes[index_of(lowest)]) / 2;
+        n_iterations[problem] = iteration;
+    }
+}

@@ -1,0 +1,196 @@
+"""Our own solver: sequential minimal optimisation, for many problems at a time.
+
+Each iteration moves weight between two rows, chosen by the second-order rule of Fan, Chen and Lin
+(2005) that libsvm uses. A row's slope is its label less its decision value without the intercept.
+Kernel values come from the squared distances as they are needed, so one matrix serves every C and
+gamma. smo.cu is the same algorithm with a block of threads for each problem.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.gpu import WARP, Gpu
+from gpu_ensembles.device.kernels import at, compiled, inlined, signed
+from gpu_ensembles.learners.svm.problems import (
+    MOST_ITERATIONS,
+    ORIGIN,
+    OUT,
+    SIZE,
+    START,
+    STRIDE,
+    TOLERANCE,
+    Problems,
+    Solution,
+)
+from gpu_ensembles.learners.svm.rbf import f32, shifted_kernel
+from gpu_ensembles.learners.trees.trees import offsets_of
+
+# Which ways a coefficient is free to move.
+CAN_RISE, CAN_FALL = 1, 2
+# Stands in for the curvature between rows that coincide.
+LEAST_CURVATURE = f32(1e-12)
+NO_KEY = -(2**63)
+# The kernel values that a CPU thread keeps.
+CACHED_CELLS = 2**21
+SECONDS_PER_CELL = 2e-9
+SHORTEST_TASK_SECONDS = 0.003
+ROWS_PER_GPU_THREAD = 8
+LARGEST_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class SmoSolver:
+    device: Device
+    reads_distances = True
+
+    def solve(self, problems: Problems) -> Solution:
+        device, batch, xp = self.device, problems.batch, self.device.xp
+        given = problems.layout, problems.costs, problems.gammas, batch.places, batch.weights
+        coefficients = xp.zeros(len(problems.entries) * problems.n_columns)
+        results = coefficients, xp.zeros(len(problems)), xp.zeros(len(problems), np.int64)
+        arguments = *map(device.put, given), batch.distances, problems.n_columns, *results
+        if len(problems) and isinstance(device, Cpu):
+            _solve_on_cpu(device, problems.sizes, arguments)
+        elif len(problems) and isinstance(device, Gpu):
+            _solve_on_gpu(device, problems.sizes, arguments)
+        matrix = coefficients.astype(np.float32).reshape(len(problems.entries), problems.n_columns)
+        return Solution(to_host(matrix), to_host(results[1]), to_host(results[2]))
+
+
+def _solve_on_gpu(gpu: Gpu, sizes: np.ndarray, arguments: tuple) -> None:
+    n_warps = min(-(-int(sizes.max()) // (ROWS_PER_GPU_THREAD * WARP)), LARGEST_BLOCK // WARP)
+    # Each problem's part of the scratch arrays starts on a cache line.
+    offsets = offsets_of(-(-sizes // WARP) * WARP)
+    kinds = np.float32, np.float32, np.int32, np.uint8
+    scratch = [gpu.xp.empty(int(offsets[-1]), kind) for kind in kinds]
+    arguments = *arguments, np.float32(TOLERANCE), gpu.put(offsets), *scratch
+    source = Path(__file__).with_suffix(".cu")
+    gpu.launch(source, "solve_problems", len(sizes), n_warps * WARP, arguments)
+
+
+def _solve_on_cpu(cpu: Cpu, sizes: np.ndarray, arguments: tuple) -> None:
+    # Short tasks, since how hard a problem is shows only in solving it.
+    seconds = np.cumsum(sizes * (sizes + 300.0)) * SECONDS_PER_CELL
+    starts = np.flatnonzero(np.diff(seconds // SHORTEST_TASK_SECONDS, prepend=-1)).tolist()
+    cpu.map(
+        lambda span: solve_problems(*span, *arguments, cpu.interrupted),
+        list(zip(starts, [*starts[1:], len(sizes)], strict=True)),
+        seconds[-1],
+    )
+
+
+@inlined
+def _key(value: np.float32, index: int) -> int:
+    """Sorts as the value does. The largest of integers, unlike that of floats, vectorises."""
+    bits = np.float32(value).view(np.int32)
+    return signed(bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | signed(index)
+
+
+@inlined
+def _freedom(coefficient: float, limit: float) -> int:
+    """`limit` is C times the row's weight, with the sign of its label."""
+    return CAN_RISE * (coefficient < max(limit, 0)) + CAN_FALL * (coefficient > min(limit, 0))
+
+
+@inlined
+def _fill_row(distances: np.ndarray, places: np.ndarray, gamma: float, out: np.ndarray) -> None:
+    for t in range(at(len(places))):
+        out[t] = distances[places[t]]
+    for t in range(at(len(places))):
+        out[t] = shifted_kernel(f32(-gamma) * out[t])
+
+
+@inlined
+def _best_partner(slope: np.float32, row: np.ndarray, slopes: np.ndarray, free: np.ndarray) -> int:
+    """The key of the row whose exchange with this one would gain most."""
+    best = NO_KEY
+    for t in range(at(len(slopes))):
+        gap = slope - slopes[t]
+        key = _key(gap * gap / max(-row[t], LEAST_CURVATURE), t)
+        best = max(best, key if ((free[t] & CAN_FALL) != 0) & (gap > f32(TOLERANCE)) else NO_KEY)
+    return best
+
+
+@inlined
+def _move_slopes(
+    step: np.float32, rising: np.ndarray, falling: np.ndarray, slopes: np.ndarray, free: np.ndarray
+) -> int:
+    """Returns the key of the steepest row that can rise."""
+    best = NO_KEY
+    for t in range(at(len(slopes))):
+        slope = slopes[t] - step * (rising[t] - falling[t])
+        slopes[t] = slope
+        best = max(best, _key(slope, t) if (free[t] & CAN_RISE) != 0 else NO_KEY)
+    return best
+
+
+@compiled
+def solve_problems(
+    first: int,
+    end: int,
+    layouts: np.ndarray,
+    costs: np.ndarray,
+    gammas: np.ndarray,
+    all_places: np.ndarray,
+    weights: np.ndarray,
+    distances: np.ndarray,
+    n_columns: int,
+    all_coefficients: np.ndarray,
+    intercepts: np.ndarray,
+    n_iterations: np.ndarray,
+    interrupted: np.ndarray,
+) -> None:
+    for problem in range(first, end):
+        layout = layouts[problem]
+        n_positive, size = layout[SIZE], layout[SIZE] + layout[SIZE + 1]
+        places, slopes = np.empty(size, np.uint32), np.empty(size, np.float32)
+        limits, coefficients, free = np.empty(size), np.zeros(size), np.empty(size, np.uint8)
+        for t in range(size):
+            side = int(t >= n_positive)
+            entry = layout[START + side] + t - side * n_positive
+            places[t], slopes[t] = all_places[entry], 1 - 2 * side
+            limits[t] = slopes[t] * costs[problem] * weights[entry]
+            free[t] = _freedom(0.0, limits[t])
+
+        # Kernel rows take the slots in turn. A row is in `slots[t]` while that slot's owner is t.
+        n_slots = min(size, max(2, CACHED_CELLS // size))
+        cache = np.empty((n_slots, size), np.float32)
+        slots, owners, turn = np.zeros(size, np.int32), np.full(n_slots, -1, np.int32), 0
+        i, iteration = n_positive - 1, 0
+        while iteration < layout[MOST_ITERATIONS] and not interrupted[0]:
+            j = i
+            for is_partner in range(2):
+                if is_partner:
+                    key = _best_partner(slopes[i], cache[slots[i]], slopes, free)
+                    j = -1 if key == NO_KEY else key & 0xFFFFFFFF
+                if j >= 0 and owners[slots[j]] != j:
+                    turn = (turn + (is_partner and turn == slots[i])) % n_slots
+                    start = layout[ORIGIN] + signed(places[j]) * layout[STRIDE]
+                    _fill_row(distances[start:], places, gammas[problem], cache[turn])
+                    slots[j], owners[turn], turn = turn, j, (turn + 1) % n_slots
+            if j < 0:
+                break
+            rising, falling = cache[slots[i]], cache[slots[j]]
+            top, bottom = max(limits[i], 0), min(limits[j], 0)
+            rise, fall = top - coefficients[i], coefficients[j] - bottom
+            step = min(rise, fall, (slopes[i] - slopes[j]) / max(-rising[j], LEAST_CURVATURE) / 2)
+            coefficients[i] = top if step == rise else coefficients[i] + step
+            coefficients[j] = bottom if step == fall else coefficients[j] - step
+            free[i] = _freedom(coefficients[i], limits[i])
+            free[j] = _freedom(coefficients[j], limits[j])
+            i = _move_slopes(f32(step), rising, falling, slopes, free) & 0xFFFFFFFF
+            iteration += 1
+
+        lowest = np.inf
+        for t in range(size):
+            side = int(t >= n_positive)
+            place = layout[OUT + side] + (t - side * n_positive) * n_columns
+            all_coefficients[place] = coefficients[t]
+            if free[t] & CAN_FALL:
+                lowest = min(lowest, slopes[t])
+        intercepts[problem], n_iterations[problem] = (slopes[i] + lowest) / 2, iteration

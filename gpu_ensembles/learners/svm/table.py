@@ -1,0 +1,170 @@
+"""A training table made ready for SVMs, which any number of learners can share."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from gpu_ensembles.data.samples import CLASS_BITS, MAX_WEIGHT, Samples
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.learners.foreign import LARGEST_MEAN_COUNT
+from gpu_ensembles.learners.scaled import Scaled
+from gpu_ensembles.learners.svm.library_solvers import CumlSolver, SklearnSolver
+from gpu_ensembles.learners.svm.machines import Svms
+from gpu_ensembles.learners.svm.problems import MOST_ITERATIONS, Batch, Problems, Solver
+from gpu_ensembles.learners.svm.rbf import fill_distances
+from gpu_ensembles.learners.svm.smo import SmoSolver
+from gpu_ensembles.learners.svm.votes import CERTAIN
+from gpu_ensembles.learners.trees.trees import offsets_of
+
+# A member's time and memory grow with the square of its rows, and of the classes.
+DEFAULT_MAX_ROWS = 5000
+MAX_SVM_CLASSES = 256
+# Up to this size, and as memory allows, all members read one matrix of the table's distances.
+MOST_SHARED_ROWS = 2**14
+# The largest member for a solver that reads distances, which then take 4 GiB.
+MOST_MATRIX_ROWS = 2**15
+
+
+@dataclass(frozen=True)
+class SvmTable:
+    """`distances` is the flat matrix of the whole table, if it is small. Otherwise each sample
+    gets its own. A sample of more than `max_rows` rows, as a large group can give, is thinned.
+    """
+
+    device: Device
+    view: Scaled
+    features: Array
+    n_classes: int
+    solver: Solver
+    distances: Array | None
+    max_rows: int
+
+    @classmethod
+    def build(
+        cls,
+        device: Device,
+        data: TrainingSet,
+        engine: str = "native",
+        n_threads: int = 1,
+        max_rows: int = DEFAULT_MAX_ROWS,
+    ) -> Self:
+        """`n_threads` is for the other engines; the native one takes the device's."""
+        if data.n_classes > MAX_SVM_CLASSES:
+            raise ValueError(
+                f"An SVM is fitted for every pair of classes, which limits them to "
+                f"{MAX_SVM_CLASSES}, but y has {data.n_classes:,}. Use a forest."
+            )
+        view = Scaled.fit(device, data)
+        features, n_rows = view.transform(device, data.values), data.n_rows
+        solver: Solver = SmoSolver(device)
+        if engine != "native":
+            solver = (CumlSolver if engine == "cuml" else SklearnSolver)(
+                device, features, n_threads
+            )
+        distances = None
+        is_small = n_rows <= min(MOST_SHARED_ROWS, device.chunk_rows(4 * n_rows))
+        if solver.reads_distances and is_small:
+            distances = device.xp.empty(n_rows**2, np.float32)
+            fill_distances(device, features, distances)
+        return cls(device, view, features, data.n_classes, solver, distances, max_rows)
+
+    def typical_gamma(self) -> float:
+        """One over the features' total variance, which is scikit-learn's "scale"."""
+        return 1 / (float(self.features[:: 1 + len(self.features) // 2**16].var(axis=0).sum()) or 1)
+
+    def sample_bytes(self, n_rows: float) -> float:
+        """The memory for a sample in a batch, with one member on it."""
+        n_rows = min(n_rows, self.max_rows)
+        has_matrix = self.distances is None and self.solver.reads_distances
+        return has_matrix * 4 * n_rows**2 + self.member_bytes(n_rows)
+
+    def member_bytes(self, n_rows: float) -> float:
+        return min(n_rows, self.max_rows) * (40 + 25 * self.n_classes) + 300 * self.n_classes**2
+
+    def batch(self, samples: Samples, keys: np.ndarray) -> Batch:
+        entries = np.split(to_host(samples.entries).view(np.int64), samples.offsets[1:-1])
+        parts = [self._arrange(part, key) for part, key in zip(entries, keys, strict=True)]
+        rows, labels, weights = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        sizes = np.array([len(part[0]) for part in parts])
+        offsets, classes = offsets_of(sizes), np.arange(self.n_classes + 1)
+        class_starts = offsets[:-1, None] + [np.searchsorted(part[1], classes) for part in parts]
+        sorted_samples = rows, labels, weights, class_starts
+        if self.distances is not None or not self.solver.reads_distances:
+            strides = np.full_like(sizes, len(self.features))
+            return Batch(*sorted_samples, self.distances, rows, np.zeros_like(sizes), strides)
+
+        if sizes.max() > MOST_MATRIX_ROWS:
+            raise ValueError(
+                f"A member would train on {sizes.max():,} rows, but without cuML and a GPU the "
+                f"limit is {MOST_MATRIX_ROWS:,}. Lower max_rows."
+            )
+        # Each matrix starts on a cache line, as fast products need.
+        origins = offsets_of(-(-(sizes**2) // 64) * 64)
+        distances, on_device = (
+            self.device.xp.empty(int(origins[-1]), np.float32),
+            self.device.put(rows),
+        )
+        for origin, (start, end) in zip(origins.tolist(), pairwise(offsets.tolist()), strict=False):
+            points = self.features[on_device[start:end]]
+            fill_distances(self.device, points, distances[origin : origin + len(points) ** 2])
+        places = (np.arange(len(rows)) - np.repeat(offsets[:-1], sizes)).astype(np.int32)
+        return Batch(*sorted_samples, distances, places, origins[:-1], sizes)
+
+    def _arrange(self, entries: np.ndarray, key: np.uint64) -> tuple[np.ndarray, ...]:
+        """One sample's rows, labels and weights, sorted by class."""
+        if len(entries) > self.max_rows:
+            lots = random_keys(int(key), "thinning", entries >> 32)
+            entries = entries[np.sort(np.argpartition(lots, self.max_rows)[: self.max_rows])]
+        labels = (entries & (2**CLASS_BITS - 1)).astype(np.int16)
+        order = np.argsort(labels, kind="stable")
+        entries = entries[order]
+        weights = (entries >> CLASS_BITS & MAX_WEIGHT).astype(np.float32)
+        if (mean := weights.mean()) > LARGEST_MEAN_COUNT:
+            weights /= mean
+        return (entries >> 32).astype(np.int32), labels[order], weights
+
+    def fit(
+        self, batch: Batch, owners: np.ndarray, settings: np.ndarray, soft: bool = False
+    ) -> tuple[Svms, np.ndarray]:
+        """Member k on sample `owners[k]` with the (C, gamma) of `settings[k]`, and its strain.
+
+        Strain is the part of the allowed iterations that a member took. It is 1 too where C bounds
+        no coefficient: either way a larger C would give nothing new.
+        """
+        problems = Problems.of(batch, owners, settings)
+        solution = self.solver.solve(problems)
+        if not (
+            np.isfinite(solution.coefficients).all() and np.isfinite(solution.intercepts).all()
+        ):
+            raise FloatingPointError("An SVM's coefficients are not finite. Try a smaller C.")
+
+        seen = (np.diff(batch.class_starts[owners]) > 0).astype(np.float32)
+        intercepts = CERTAIN * (seen[:, :, None] - seen[:, None])
+        intercepts[problems.members, *problems.pairs.T] = solution.intercepts
+        peaks = abs(solution.coefficients).max(axis=1, initial=0)
+        kept = np.flatnonzero(peaks > 0)
+        entries = problems.entries[kept]
+        all_keys = batch.labels[entries].astype(np.int64) << 32 | batch.rows[entries]
+        keys, supports = np.unique(all_keys, return_inverse=True)
+        svms = Svms(
+            to_host(self.features[self.device.put(keys & (2**32 - 1))]),
+            keys,
+            supports.astype(np.int32),
+            np.searchsorted(kept, problems.entry_offsets).astype(np.int64),
+            solution.coefficients[kept],
+            np.ascontiguousarray(intercepts[:, *np.triu_indices(self.n_classes, 1)]),
+            settings,
+            soft,
+        )
+        taken, allowed = (
+            np.bincount(problems.members, counts, len(owners))
+            for counts in (solution.n_iterations, problems.layout[:, MOST_ITERATIONS])
+        )
+        loads = peaks / batch.weights[problems.entries]
+        is_bound = np.maximum.reduceat(loads, problems.entry_offsets[:-1]) > 0.999 * settings[:, 0]
+        return svms, np.where(is_bound, taken / np.maximum(allowed, 1), 1)
