@@ -13,6 +13,7 @@ METHODS = {
     "forest": "SubsampledForestClassifier",
     "vote-boosting": "VoteBoostingClassifier",
     "svm": "SVMEnsembleClassifier",
+    "mlp": "MLPEnsembleClassifier",
 }
 
 

@@ -12,11 +12,13 @@ _HOMES = {
     "VoteBoostingClassifier": "estimators.vote_boosting",
     "AdaBoostClassifier": "estimators.adaboost",
     "SVMEnsembleClassifier": "estimators.svm",
+    "MLPEnsembleClassifier": "estimators.mlp",
     "load": "io.model_file",
     "save": "io.model_file",
 }
 __all__ = [
     "AdaBoostClassifier",
+    "MLPEnsembleClassifier",
     "SVMEnsembleClassifier",
     "SubsampledBaggingClassifier",
     "SubsampledForestClassifier",
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
     from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
     from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+    from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
     from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
     from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
     from gpu_ensembles.io.model_file import load, save

@@ -7,6 +7,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpu_ensembles import (
     AdaBoostClassifier,
+    MLPEnsembleClassifier,
     SubsampledForestClassifier,
     SVMEnsembleClassifier,
     VoteBoostingClassifier,
@@ -17,6 +18,7 @@ ESTIMATORS = [
     VoteBoostingClassifier(10),
     AdaBoostClassifier(10),
     SVMEnsembleClassifier(10, n_searches=2, C=[1, 30], gamma=[0.03, 0.3]),
+    MLPEnsembleClassifier(6, n_searches=2, hidden_units=[0, 3], alpha=0.4, max_passes=20),
 ]
 
 EXPECTED_FAILURES = {

@@ -10,6 +10,7 @@ METHODS = {
     "adaboost": "AdaBoostClassifier",
     "vote-boosting": "VoteBoostingClassifier",
     "svm": "SVMEnsembleClassifier",
+    "mlp": "MLPEnsembleClassifier",
 }
 
 

@@ -1,9 +1,11 @@
 """Checks of the parameters that estimators share."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 
 def check_integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
@@ -28,6 +30,14 @@ def check_positive(name: str, value: Any, most: float, also: str = "") -> float:
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not any(value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def grid_values(given: Any, default: Any) -> list[Any]:
+    """The values to search, still unchecked, from None, one value or several."""
+    values = default if given is None else given
+    is_list = isinstance(values, Sequence) and not isinstance(values, str)
+    is_array = isinstance(values, np.ndarray) and values.ndim > 0
+    return list(values) if (is_list or is_array) and len(values) else [values]
 
 
 def count_features(max_features: Any, n_features: int) -> int:

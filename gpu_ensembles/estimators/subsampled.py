@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
 from gpu_ensembles.ensemble.model import Ensemble
@@ -80,7 +82,13 @@ class SubsampledEnsemble(EnsembleClassifier):
         bagging.grow_to(self.n_estimators)
         self.model_ = Ensemble(bagging.bagger.learner.view, bagging.members())
         if out_of_bag is not None:
-            tally = out_of_bag.tally()
-            self.oob_decision_function_ = vote_shares(tally)
-            all_rows = ScoredRows(None, data.classes, data.labels, data.sample_weights)
-            self.oob_score_ = all_rows.score(tally, self.scoring)
+            results = out_of_bag_results(data, out_of_bag.tally(), self.scoring)
+            self.oob_decision_function_, self.oob_score_ = results
+
+
+def out_of_bag_results(
+    data: TrainingSet, tally: np.ndarray, scoring: Scoring
+) -> tuple[np.ndarray, float]:
+    """The class shares of all rows, and their score, in which class weights have no part."""
+    all_rows = ScoredRows(None, data.classes, data.labels, data.sample_weights)
+    return vote_shares(tally), all_rows.score(tally, scoring)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.ensemble.bagging import member_numbers
@@ -14,8 +13,8 @@ from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
 from gpu_ensembles.ensemble.svm_search import SEARCH_ROWS, GridSearch
 from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.engines import why_no_cuml
-from gpu_ensembles.estimators.parameters import check_choice, check_integer, check_positive
-from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
+from gpu_ensembles.estimators.parameters import check_choice, check_positive, grid_values
+from gpu_ensembles.estimators.tuned import TunedEnsemble
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.svm.learner import SvmLearner
 from gpu_ensembles.learners.svm.machines import Svms
@@ -24,15 +23,13 @@ from gpu_ensembles.learners.svm.table import DEFAULT_MAX_ROWS, SvmTable
 GRIDS = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
 # Far beyond any use, and far from overflow in float32.
 LARGEST_SETTING = 1e9
-# POSE's searches take the members' rate, but no more than this, since they need rows to score.
-HIGHEST_SEARCH_RATE = 0.8
 # Above this, few members' distances fit on a card at once, and a block each would leave it idle.
 MOST_BATCHED_ROWS = 2**14
 # For a row, a tree costs as much as about this many kernel values.
 KERNEL_VALUES_PER_TREE = 100
 
 
-class SVMEnsembleClassifier(SubsampledEnsemble):
+class SVMEnsembleClassifier(TunedEnsemble):
     """RBF support vector machines, each on a subsample of the rows, with a majority vote.
 
     About as accurate as one fully tuned SVM, at a small part of the cost. Features are scaled and
@@ -143,9 +140,6 @@ class SVMEnsembleClassifier(SubsampledEnsemble):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("strategy", self.strategy, ("pose", "cose", "rose"))
-        check_integer("n_searches", self.n_searches, 1, MAX_MEMBERS)
-        if self.max_rows is not None:
-            check_integer("max_rows", self.max_rows, 2)
         is_grid = len(self._grid("C")) * len(self._grid("gamma")) > 1
         if is_grid and self.strategy == "cose" and not self.replace and self.sampling_rate == 1:
             raise ValueError(
@@ -154,21 +148,8 @@ class SVMEnsembleClassifier(SubsampledEnsemble):
             )
 
     def _grid(self, name: str) -> np.ndarray:
-        if (given := getattr(self, name)) is None:
-            return GRIDS[name]
-        values = list(given) if isinstance(given, Sequence | np.ndarray) and len(given) else [given]
-        also = "None, a list of numbers, or "
-        if isinstance(given, str):
-            values = [given]
+        values, also = grid_values(getattr(self, name), GRIDS[name]), "None, a list of numbers, or "
         return np.unique([check_positive(name, value, LARGEST_SETTING, also) for value in values])
-
-    def _highest_rate(self, data: TrainingSet) -> float:
-        n_rows = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
-        return float((self.max_rows or np.inf) / n_rows)
-
-    def _member_rate(self, data: TrainingSet) -> float:
-        rate = 0.5 if self.sampling_rate == "auto" else float(self.sampling_rate)
-        return min(rate, self._highest_rate(data))
 
     def _work(self, data: TrainingSet) -> float:
         n_rows = self._member_rate(data) * data.n_rows
@@ -195,7 +176,7 @@ class SVMEnsembleClassifier(SubsampledEnsemble):
         if self.strategy == "cose":
             return SvmLearner(table, search.best_settings)
         sampler = Sampler(job.device, data.labels, data.weights, data.groups, self.replace)
-        rate = rate if self.replace else min(rate, HIGHEST_SEARCH_RATE)
+        rate = self._search_rate(data)
         n_searches = min(self.n_searches, self.n_estimators)
         winners = search.on_fresh_samples(sampler, rate, job.seed, n_searches, job.progress)
         number_of = member_numbers(job.seed)

@@ -14,13 +14,16 @@ import pandas as pd
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.encoding import Column, TableEncoder
 from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.ensemble.pool import Pool
 from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
 from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
 from gpu_ensembles.estimators.base import fitted_names
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
 from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
 from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
 from gpu_ensembles.learners.estimator_views import Numbers
+from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.trees.trees import Trees
@@ -34,11 +37,23 @@ ESTIMATORS: dict[str, Any] = {
         SubsampledBaggingClassifier,
         SubsampledForestClassifier,
         SVMEnsembleClassifier,
+        MLPEnsembleClassifier,
     )
 }
 RECORDS: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Binner, Column, Ensemble, Numbers, Scaled, Svms, TableEncoder, Trees)
+    for kind in (
+        Binner,
+        Column,
+        Ensemble,
+        Networks,
+        Numbers,
+        Pool,
+        Scaled,
+        Svms,
+        TableEncoder,
+        Trees,
+    )
 }
 
 

@@ -20,7 +20,7 @@ from gpu_ensembles.learners.mlp.networks import Networks, count_outputs
 NEVER = -1e6
 
 
-@dataclass(frozen=True)
+@dataclass
 class SklearnNetworkLearner(NetworkLearner):
     """The same loss and kind of solver, but no direct weights from inputs to outputs."""
 
@@ -35,7 +35,7 @@ class SklearnNetworkLearner(NetworkLearner):
             return self._fit_one(sample, keys[member], settings[member])
 
         with warnings.catch_warnings(), one_blas_thread():
-            # Stopping at `max_iter` is routine for a member.
+            # Stopping at `max_passes` is routine for a member.
             warnings.simplefilter("ignore", ConvergenceWarning)
             return Networks.concatenate(map_members(self.device, self.n_threads, fit, len(keys)))
 
@@ -65,7 +65,7 @@ class SklearnNetworkLearner(NetworkLearner):
             activation="tanh",
             solver="lbfgs",
             alpha=setting.alpha,
-            max_iter=self.max_iter,
+            max_iter=self.max_passes,
             random_state=seeds_of(key, 1)[0],
         )
         X, y = to_host(self.features[sample.rows]), to_host(sample.labels)

@@ -1,7 +1,7 @@
 """Training all the networks of a batch together, by array code that NumPy and CuPy share."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from gpu_ensembles.learners.mlp.descent import HISTORY, minimise
 from gpu_ensembles.learners.mlp.loss import Loss
 from gpu_ensembles.learners.mlp.networks import Networks, count_outputs
 
-MAX_ITER = 60
+MAX_PASSES = 60
 
 
 class Setting(NamedTuple):
@@ -27,11 +27,12 @@ class Setting(NamedTuple):
     alpha: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class NetworkLearner:
     """Each member takes one of `settings`, by its key. `features` are float32, as from `Scaled`.
 
-    `max_iter` caps the passes over a member's sample.
+    `max_passes` caps the passes over a member's sample. The pick is at random, unless `turn_of`
+    maps keys to numbers by which the settings take turns.
     """
 
     device: Device
@@ -39,7 +40,8 @@ class NetworkLearner:
     features: Array
     n_classes: int
     settings: Sequence[Setting]
-    max_iter: int = MAX_ITER
+    max_passes: int = MAX_PASSES
+    turn_of: Callable[[np.ndarray], np.ndarray] = np.asarray
 
     def working_bytes(self, n_rows: float) -> float:
         return self._bytes(n_rows, max(setting.n_hidden for setting in self.settings))
@@ -51,7 +53,7 @@ class NetworkLearner:
         return 4 * (_padded(int(n_rows)) * per_row + (2 * HISTORY + 8) * n_parameters)
 
     def fit(self, samples: Samples, keys: np.ndarray) -> Networks:
-        picks = keys % np.uint64(len(self.settings))
+        picks = self.turn_of(keys) % len(self.settings)
         return self.fit_each(samples, keys, [self.settings[pick] for pick in picks])
 
     def fit_each(self, samples: Samples, keys: np.ndarray, settings: Sequence[Setting]) -> Networks:
@@ -70,11 +72,11 @@ class NetworkLearner:
             members = task[0]
             loss = Loss.on_samples(self.features, self.n_classes, samples, *task, alphas[members])
             start = self.device.put(self._first_guess(keys[members], loss.n_hidden))
-            first, second = loss.layers(minimise(loss, start, self.max_iter))
+            first, second = loss.layers(minimise(loss, start, self.max_passes))
             return Networks(first, second, self.n_classes)
 
         seconds = sum(len(members) * self._bytes(*shape) for members, *shape in tasks) * 1e-10
-        parts = map_products(self.device, train, tasks, seconds * self.max_iter)
+        parts = map_products(self.device, train, tasks, seconds * self.max_passes)
         order = np.argsort(np.concatenate([members for members, *_ in tasks]))
         return Networks.concatenate(parts).take(order)
 
