@@ -34,10 +34,10 @@ from gpu_ensembles.learners.trees.trees import offsets_of
 CAN_RISE, CAN_FALL = 1, 2
 # Stands in for the curvature between rows that coincide.
 LEAST_CURVATURE = f32(1e-12)
-NO_KEY = -(2**63)
+NO_RANK = np.int32(-(2**31))
 # The kernel values that a CPU thread keeps.
 CACHED_CELLS = 2**21
-SECONDS_PER_CELL = 2e-9
+SECONDS_PER_CELL = 1e-9
 SHORTEST_TASK_SECONDS = 0.003
 ROWS_PER_GPU_THREAD = 8
 LARGEST_BLOCK = 1024
@@ -85,10 +85,11 @@ def _solve_on_cpu(cpu: Cpu, sizes: np.ndarray, arguments: tuple) -> None:
 
 
 @inlined
-def _key(value: np.float32, index: int) -> int:
+def _key(value: np.float32, index: int, counts: bool) -> int:
     """Sorts as the value does. The largest of integers, unlike that of floats, vectorises."""
     bits = np.float32(value).view(np.int32)
-    return signed(bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | signed(index)
+    rank = np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+    return signed(rank if counts else NO_RANK) << 32 | signed(index)
 
 
 @inlined
@@ -107,26 +108,26 @@ def _fill_row(distances: np.ndarray, places: np.ndarray, gamma: float, out: np.n
 
 @inlined
 def _best_partner(slope: np.float32, row: np.ndarray, slopes: np.ndarray, free: np.ndarray) -> int:
-    """The key of the row whose exchange with this one would gain most."""
-    best = NO_KEY
+    """The row whose exchange with this one would gain most, or -1 at the optimum."""
+    best = signed(NO_RANK) << 32
     for t in range(at(len(slopes))):
         gap = slope - slopes[t]
-        key = _key(gap * gap / max(-row[t], LEAST_CURVATURE), t)
-        best = max(best, key if ((free[t] & CAN_FALL) != 0) & (gap > f32(TOLERANCE)) else NO_KEY)
-    return best
+        violates = ((free[t] & CAN_FALL) != 0) & (gap > f32(TOLERANCE))
+        best = max(best, _key(gap * gap / max(-row[t], LEAST_CURVATURE), t, violates))
+    return -1 if best >> 32 == NO_RANK else best & 0xFFFFFFFF
 
 
 @inlined
 def _move_slopes(
     step: np.float32, rising: np.ndarray, falling: np.ndarray, slopes: np.ndarray, free: np.ndarray
 ) -> int:
-    """Returns the key of the steepest row that can rise."""
-    best = NO_KEY
+    """Returns the steepest row that can rise."""
+    best = signed(NO_RANK) << 32
     for t in range(at(len(slopes))):
         slope = slopes[t] - step * (rising[t] - falling[t])
         slopes[t] = slope
-        best = max(best, _key(slope, t) if (free[t] & CAN_RISE) != 0 else NO_KEY)
-    return best
+        best = max(best, _key(slope, t, (free[t] & CAN_RISE) != 0))
+    return best & 0xFFFFFFFF
 
 
 @compiled
@@ -166,8 +167,7 @@ def solve_problems(
             j = i
             for is_partner in range(2):
                 if is_partner:
-                    key = _best_partner(slopes[i], cache[slots[i]], slopes, free)
-                    j = -1 if key == NO_KEY else key & 0xFFFFFFFF
+                    j = _best_partner(slopes[i], cache[slots[i]], slopes, free)
                 if j >= 0 and owners[slots[j]] != j:
                     turn = (turn + (is_partner and turn == slots[i])) % n_slots
                     start = layout[ORIGIN] + signed(places[j]) * layout[STRIDE]
@@ -183,7 +183,7 @@ def solve_problems(
             coefficients[j] = bottom if step == fall else coefficients[j] - step
             free[i] = _freedom(coefficients[i], limits[i])
             free[j] = _freedom(coefficients[j], limits[j])
-            i = _move_slopes(f32(step), rising, falling, slopes, free) & 0xFFFFFFFF
+            i = _move_slopes(f32(step), rising, falling, slopes, free)
             iteration += 1
 
         lowest = np.inf
