@@ -13,16 +13,22 @@ _HOMES = {
     "AdaBoostClassifier": "estimators.adaboost",
     "SVMEnsembleClassifier": "estimators.svm",
     "MLPEnsembleClassifier": "estimators.mlp",
+    "RobustClassifier": "noise.robust",
+    "audit_labels": "noise.audit",
+    "LabelAudit": "noise.audit_result",
     "load": "io.model_file",
     "save": "io.model_file",
 }
 __all__ = [
     "AdaBoostClassifier",
+    "LabelAudit",
     "MLPEnsembleClassifier",
+    "RobustClassifier",
     "SVMEnsembleClassifier",
     "SubsampledBaggingClassifier",
     "SubsampledForestClassifier",
     "VoteBoostingClassifier",
+    "audit_labels",
     "load",
     "save",
 ]
@@ -35,6 +41,9 @@ if TYPE_CHECKING:
     from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
     from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
     from gpu_ensembles.io.model_file import load, save
+    from gpu_ensembles.noise.audit import audit_labels
+    from gpu_ensembles.noise.audit_result import LabelAudit
+    from gpu_ensembles.noise.robust import RobustClassifier
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,7 @@ import gpu_ensembles
 
 # The first is the default.
 METHODS = {
+    "robust": "RobustClassifier",
     "forest": "SubsampledForestClassifier",
     "adaboost": "AdaBoostClassifier",
     "vote-boosting": "VoteBoostingClassifier",

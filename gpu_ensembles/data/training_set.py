@@ -30,3 +30,10 @@ class TrainingSet:
     @property
     def n_classes(self) -> int:
         return len(self.classes)
+
+    def take(self, rows: np.ndarray) -> "TrainingSet":
+        per_row = self.labels, self.weights, self.groups, self.sample_weights
+        labels, *rest = (None if array is None else array[rows] for array in per_row)
+        return TrainingSet(
+            self.values[rows], self.n_categories, self.classes, np.asarray(labels), *rest
+        )

@@ -44,19 +44,26 @@ class ScoredRows:
     weights: np.ndarray | None
 
     @classmethod
-    def for_choosing(cls, data: TrainingSet, seed: int, n_rows: int | None = None) -> Self:
-        n_wanted = min(n_rows or SCORED_ROWS, SCORED_CELLS // data.n_classes)
-        if data.n_rows <= n_wanted:
-            return cls(None, data.classes, data.labels, data.weights)
-        sizes = np.maximum(np.bincount(data.labels, minlength=data.n_classes), 1)
-        n_rare = min(RARE_ROWS, n_wanted / 4) if n_rows else RARE_ROWS
-        chances = np.clip(n_rare / data.n_classes / sizes, n_wanted / data.n_rows, 1)
-        lots = random_keys(seed, "scored", range(data.n_rows)) >> np.uint64(32)
-        rows = np.flatnonzero(lots < (chances * 2**32).astype(np.uint64)[data.labels])
-        weights = None if data.weights is None else data.weights[rows]
-        if chances.min() < chances.max():
-            weights = (1 if weights is None else weights) / chances[data.labels[rows]]
-        return cls(rows.astype(np.int32), data.classes, data.labels[rows], weights)
+    def for_choosing(cls, data: TrainingSet, seed: int, most: int | None = None) -> Self:
+        return cls(None, data.classes, data.labels, data.weights).thinned(seed, most)
+
+    def thinned(self, seed: int, most: int | None = None) -> Self:
+        """As many of the rows as it takes to choose a setting."""
+        n_rows, n_classes = len(self.labels), len(self.classes)
+        n_wanted = min(most or SCORED_ROWS, SCORED_CELLS // n_classes)
+        if n_rows <= n_wanted:
+            return self
+        sizes = np.maximum(np.bincount(self.labels, minlength=n_classes), 1)
+        n_rare = min(RARE_ROWS, most / 4) if most else RARE_ROWS
+        chances = np.clip(n_rare / n_classes / sizes, n_wanted / n_rows, 1)
+        lots = random_keys(seed, "scored", range(n_rows)) >> np.uint64(32)
+        is_kept = lots < (chances * 2**32).astype(np.uint64)[self.labels]
+        kept = self.take(np.flatnonzero(is_kept).astype(np.int32))
+        if chances.min() == chances.max():
+            return kept
+        return replace(
+            kept, weights=(1 if kept.weights is None else kept.weights) / chances[kept.labels]
+        )
 
     def take(self, places: np.ndarray) -> Self:
         rows = places if self.rows is None else self.rows[places]

@@ -34,7 +34,9 @@ class TreeOptions:
 
     def learner(self, job: Job, trees_per_sample: int = 1) -> Learner:
         """Trees on the bin codes, by the job's engine. Only cuML grows several to a sample."""
-        binner, bins = _bin(job)
+        return self.on_bins(job, *bin_table(job), trees_per_sample)
+
+    def on_bins(self, job: Job, binner: Binner, bins: Array, trees_per_sample: int = 1) -> Learner:
         return self._trees(job, binner, bins, binner.sources, trees_per_sample)
 
     def _trees(
@@ -63,7 +65,7 @@ class TreeOptions:
         return EngineTreeLearner(job.device, binner, bins, n_classes, rules, grower, job.n_threads)
 
 
-def _bin(job: Job) -> tuple[Binner, Array]:
+def bin_table(job: Job) -> tuple[Binner, Array]:
     values = job.device.put(job.data.values)
     binner = Binner.fit(job.device, values, job.data.n_categories)
     return binner, binner.transform(job.device, values)
@@ -71,7 +73,7 @@ def _bin(job: Job) -> tuple[Binner, Array]:
 
 def full_tree_learner(job: Job, max_features: str | float | None = None) -> Learner:
     """Trees that search all of their own `max_features` of the table's columns."""
-    options, (binner, bins) = TreeOptions(max_features=None), _bin(job)
+    options, (binner, bins) = TreeOptions(max_features=None), bin_table(job)
     subspaces = Subspaces(binner.sources, count_features(max_features, job.data.values.shape[1]))
     if subspaces.is_whole:
         return options._trees(job, binner, bins, binner.sources)

@@ -23,15 +23,20 @@ from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
 from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
 from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
 from gpu_ensembles.learners.estimator_views import Numbers
+from gpu_ensembles.learners.kernel_ridge import KernelRidges
 from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.trees.trees import Trees
+from gpu_ensembles.noise.corrected import CorrectedPool
+from gpu_ensembles.noise.noise_model import NoiseModel
+from gpu_ensembles.noise.robust import RobustClassifier
 
 # These names and their fields are part of the file format.
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
+        RobustClassifier,
         AdaBoostClassifier,
         VoteBoostingClassifier,
         SubsampledBaggingClassifier,
@@ -44,6 +49,9 @@ RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         Binner,
+        CorrectedPool,
+        KernelRidges,
+        NoiseModel,
         Column,
         Ensemble,
         Networks,

@@ -1,0 +1,198 @@
+"""Kernel ridge regression on class indicators, with its predictions for rows left out.
+
+Squared error is linear in the labels, so wrong ones average out; and one decomposition gives every
+penalty's fit and its exact leave-one-out predictions. The kernel is taken against a limited set of
+centres (Nystrom's method), which keeps the cost linear in the rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.products import map_products, spans_in_cache
+from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.learners.svm.rbf import as_left_factor, as_right_factor
+
+# Added to the centres' own kernel matrix, which repeated rows would make singular.
+JITTER = 1e-4
+# With features of bounded size, no sum of such coefficients overflows.
+LARGEST_NUMBER = 1e12
+
+
+def kernel(
+    features: Array, centres: Array, width: float, is_rough: bool, exact: bool = False
+) -> Array:
+    """exp(-d / width), where d is the squared distance or, if `is_rough`, the distance."""
+    xp = module_of(features)
+    # A square root magnifies the rounding of distances near zero.
+    dtype = np.float64 if exact or is_rough else np.float32
+    distances = as_left_factor(features.astype(dtype)) @ as_right_factor(centres.astype(dtype))
+    distances = distances.astype(np.float64 if exact else np.float32, copy=False)
+    xp.maximum(distances, 0, out=distances)
+    if is_rough:
+        xp.sqrt(distances, out=distances)
+    distances *= -1 / width
+    return xp.exp(distances, out=distances)
+
+
+def as_votes(estimates: Array) -> Array:
+    """Estimated class shares, which may stray outside 0 to 1, as one vote in fixed point."""
+    shares = estimates.clip(1e-9, None)
+    return (
+        module_of(shares)
+        .rint(shares * (VOTE / shares.sum(axis=-1, keepdims=True)))
+        .astype(np.uint32)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class KernelRidges:
+    """Members on one kernel: `coefficients[member, centre, class]`, and then a row of intercepts."""
+
+    centres: Array
+    width: float
+    is_rough: bool
+    coefficients: Array
+    hard: bool = False
+
+    def __len__(self) -> int:
+        return len(self.coefficients)
+
+    @property
+    def n_classes(self) -> int:
+        return self.coefficients.shape[2]
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        xp = module_of(parts[0].coefficients)
+        return replace(parts[0], coefficients=xp.concatenate([part.coefficients for part in parts]))
+
+    def part(self, first: int, end: int) -> Self:
+        return replace(self, coefficients=self.coefficients[first:end])
+
+    def on(self, device: Device) -> Self:
+        return replace(
+            self, centres=device.put(self.centres), coefficients=device.put(self.coefficients)
+        )
+
+    def with_hard_votes(self) -> Self:
+        return replace(self, hard=True)
+
+    def _estimates(self, device: Device, features: Array) -> Array:
+        centres, coefficients = device.put(self.centres), device.put(self.coefficients)
+
+        def estimate(rows: slice) -> Array:
+            values = kernel(features[rows], centres, self.width, self.is_rough)
+            # Coefficients nearly cancel, so float32 sums would depend on the rows' company.
+            return values.astype(np.float64) @ coefficients[:, :-1] + coefficients[:, -1:]
+
+        spans = spans_in_cache(device, len(features), 20 * len(centres))
+        parts = map_products(device, estimate, spans, len(features) * len(centres) * 4e-9)
+        return device.xp.concatenate(parts, axis=1)
+
+    def choices(self, device: Device, features: Array) -> Array:
+        return self._estimates(device, features).argmax(axis=2).astype(np.int16)
+
+    def add_votes(
+        self,
+        device: Device,
+        features: Array,
+        tally: Array,
+        draws: Array | None = None,
+        units: Array | None = None,
+    ) -> None:
+        estimates = self._estimates(device, features)
+        if self.hard:
+            estimates = (
+                estimates.argmax(axis=2)[:, :, None] == device.xp.arange(self.n_classes)
+            ) * 1.0
+        votes = as_votes(estimates)
+        if draws is not None:
+            votes *= (draws[:, units] == 0)[:, :, None]
+        tally += votes.sum(axis=0, dtype=np.uint32)
+
+    def check(self, n_features: int, n_classes: int) -> None:
+        n_centres = max(1, len(self.centres))
+        for array, shape in (
+            (self.centres, (n_centres, n_features)),
+            (self.coefficients, (max(1, len(self)), n_centres + 1, n_classes)),
+        ):
+            if (
+                array.shape != shape
+                or array.dtype.kind != "f"
+                or not abs(array).max() < LARGEST_NUMBER
+            ):
+                raise ValueError("a kernel regression has the wrong shape or impossible numbers")
+        if not 1 / LARGEST_NUMBER < self.width < LARGEST_NUMBER:
+            raise ValueError("a kernel has an impossible width")
+
+
+def fit_ridges(
+    features: Array,
+    centres: Array,
+    width: float,
+    is_rough: bool,
+    targets: Array,
+    weights: Array,
+    folds: Array | None,
+    penalties: Sequence[float],
+) -> Iterator[tuple[KernelRidges, Array]]:
+    """For each penalty a member, and the votes on each row of a fit without it (or its fold).
+
+    `targets` are class indicators, and `weights` have a mean of one; both are float32.
+    """
+    xp, n_rows = module_of(features), len(features)
+    among_centres = kernel(centres, centres, width, is_rough, exact=True) + JITTER * xp.eye(
+        len(centres)
+    )
+    whitening = xp.linalg.inv(xp.linalg.cholesky(among_centres)).T.astype(np.float32)
+    basis, roots = kernel(features, centres, width, is_rough) @ whitening, xp.sqrt(weights)[:, None]
+    basis_mean, target_mean = weights @ basis / n_rows, weights @ targets / n_rows
+    basis, centred = (basis - basis_mean) * roots, (targets - target_mean) * roots
+    spectrum, rotation = xp.linalg.eigh(basis.T @ basis)
+    basis, spectrum = basis @ rotation, spectrum.clip(0, None)
+    moments = basis.T @ centred
+
+    shrinkage = 1 / (spectrum[:, None] + xp.asarray(np.float32(penalties)))
+    solutions = shrinkage.T[:, :, None] * moments
+    if folds is None:
+        leverages = ((basis * basis) @ shrinkage).T + weights / n_rows
+        residuals = (centred - basis @ solutions) / xp.maximum(1 - leverages, 1e-4)[:, :, None]
+    else:
+        residuals = _fold_residuals(basis, centred, roots, folds, spectrum, penalties)
+    for solution, residual in zip(solutions, residuals, strict=True):
+        direction = rotation @ solution
+        rows = [whitening @ direction, (target_mean - basis_mean @ direction)[None]]
+        member = KernelRidges(
+            centres, width, is_rough, xp.concatenate(rows).astype(np.float64)[None]
+        )
+        yield member, as_votes(targets - residual / roots)
+
+
+def _fold_residuals(
+    basis: Array,
+    centred: Array,
+    roots: Array,
+    folds: Array,
+    spectrum: Array,
+    penalties: Sequence[float],
+) -> Array:
+    """Take each fold's part out of the normal equations, which include the intercept."""
+    xp = module_of(basis)
+    design = xp.concatenate([basis, roots], axis=1)
+    moments, residuals = design.T @ centred, xp.empty((len(penalties), *centred.shape), np.float32)
+    for fold in range(int(folds.max()) + 1):
+        rows = xp.flatnonzero(folds == fold)
+        left_out = design[rows]
+        gram, rest = left_out.T @ left_out, moments - left_out.T @ centred[rows]
+        for index, penalty in enumerate(penalties):
+            diagonal = xp.concatenate(
+                [spectrum + penalty, xp.full(1, len(basis) + 1e-3, np.float32)]
+            )
+            solution = xp.linalg.solve(xp.diag(diagonal) - gram, rest)
+            residuals[index, rows] = centred[rows] - left_out @ solution
+    return residuals

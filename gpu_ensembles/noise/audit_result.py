@@ -1,0 +1,186 @@
+"""What an audit found."""
+
+import html
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+# A little under a half, because a missed wrong label costs more than a needless look.
+FLAG_ABOVE = 0.4
+# From this noise rate up, as a part of that of random labels, the features say next to nothing.
+NEARLY_RANDOM = 0.85
+MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`conflicts` numbers the sets of identical rows whose labels differ; other rows have -1."""
+
+    id_columns: list[str] = field(default_factory=list)
+    ids_left_out: bool = False
+    leaking_columns: list[str] = field(default_factory=list)
+    conflicts: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelAudit:
+    """The result of `audit_labels`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        In the input's order and index: the `given` label, `p_wrong`, whether the row is `flagged`,
+        and the `suggested` label, which for a flagged row is the likeliest other one.
+    noise_rate : float
+        The expected part of the labels that are wrong.
+    noise_matrix : DataFrame
+        P(given | true), with a row for each true class.
+    id_columns, leaking_columns : list of str
+        Columns that look like row IDs, and columns that give the label away.
+    conflicts : Series
+        For the rows that are identical to one with another label, a number for each such set.
+    unchecked_classes : list
+        Labels that the features cannot tell from others, so that none of their rows is flagged.
+    warnings : list of str
+        Those findings in words.
+    model : RobustClassifier or None
+        The fitted model, on the columns that were used. None with `pred_probs`.
+    """
+
+    table: pd.DataFrame
+    noise_rate: float
+    noise_matrix: pd.DataFrame
+    id_columns: list[str]
+    leaking_columns: list[str]
+    conflicts: pd.Series
+    unchecked_classes: list[Any]
+    warnings: list[str]
+    model: Any
+
+    @classmethod
+    def from_posterior(
+        cls,
+        posterior: np.ndarray,
+        classes: np.ndarray,
+        labels: np.ndarray,
+        index: pd.Index | None,
+        trust: np.ndarray,
+        findings: Findings,
+        model: Any,
+    ) -> Self:
+        """`posterior` is P(true | x, given), and is used up."""
+        rows, n_classes = np.arange(len(labels)), len(classes)
+        joint = np.stack([np.bincount(labels, column, n_classes) for column in posterior.T])
+        joint += 1e-12 * np.eye(n_classes)
+        matrix = pd.DataFrame(
+            joint / joint.sum(axis=1, keepdims=True),
+            pd.Index(classes, name="true"),
+            pd.Index(classes, name="given"),
+        )
+        posterior[rows, labels] = 0
+        p_wrong = posterior.sum(axis=1).clip(0, 1)
+        flagged = p_wrong > FLAG_ABOVE
+        suggested = classes[np.where(flagged, posterior.argmax(axis=1), labels)]
+        columns = {
+            "given": classes[labels],
+            "suggested": suggested,
+            "p_wrong": p_wrong,
+            "flagged": flagged,
+        }
+        table, involved = pd.DataFrame(columns, index), np.flatnonzero(findings.conflicts >= 0)
+        conflicts = pd.Series(findings.conflicts[involved], table.index[involved], name="set")
+        noise_rate, unchecked = float(p_wrong.mean()), classes[trust <= FLAG_ABOVE].tolist()
+        is_random = noise_rate > NEARLY_RANDOM * (
+            1 - np.square(np.bincount(labels) / len(labels)).sum()
+        )
+        warnings = _warnings(
+            findings, conflicts, unchecked, is_random and n_classes > len(unchecked)
+        )
+        named = findings.id_columns, findings.leaking_columns
+        return cls(table, noise_rate, matrix, *named, conflicts, unchecked, warnings, model)
+
+    def most_suspect(self, k: int | None = None) -> pd.DataFrame:
+        """The k rows of `table` to review first; by default all that are flagged."""
+        order = np.argsort(-self.table["p_wrong"].to_numpy(), kind="stable")
+        return self.table.iloc[order[: self.table["flagged"].sum() if k is None else k]]
+
+    def review_plan(self, sizes: Any = None) -> pd.DataFrame:
+        """How many wrong labels to expect among the k most suspect rows, for each k in `sizes`."""
+        found = np.cumsum(np.append(0, np.sort(self.table["p_wrong"].to_numpy())[::-1]))
+        n_rows, n_flagged = len(self.table), int(self.table["flagged"].sum())
+        if sizes is None:
+            round_sizes = [10**power for power in range(1, 10) if 10**power < n_rows]
+            sizes = sorted({*round_sizes, n_flagged or n_rows, n_rows})
+        sizes = np.atleast_1d(sizes)
+        if sizes.dtype.kind not in "iu" or (sizes < 1).any():
+            raise ValueError(f"sizes must be whole numbers of rows from 1 up, not {sizes}.")
+        sizes = np.minimum(sizes, n_rows)
+        return pd.DataFrame(
+            {
+                "expected_wrong": found[sizes],
+                "hit_rate": found[sizes] / sizes,
+                "share_found": found[sizes] / (found[-1] or 1),
+            },
+            pd.Index(sizes, name="rows_reviewed"),
+        )
+
+    def by_class(self) -> pd.DataFrame:
+        """For each given label: its rows, how many are flagged, and the part expected to be wrong."""
+        grouped = self.table.groupby("given")
+        return grouped.agg(
+            rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "mean")
+        )
+
+    def __repr__(self) -> str:
+        n_rows, n_flagged = len(self.table), int(self.table["flagged"].sum())
+        lines = [
+            f"About {self.noise_rate * n_rows:,.0f} of {n_rows:,} labels look wrong "
+            f"({self.noise_rate:.1%}); flagged: {n_flagged:,}."
+        ]
+        if n_flagged:
+            worst = self.by_class().nlargest(3, "wrong")["wrong"]
+            lines.append(
+                "Noisiest: " + ", ".join(f"{k!r} ({v:.0%})" for k, v in worst.items()) + "."
+            )
+            lines += [
+                f"Review the top {size:,} to find about {found:,.0f} ({share:.0%} of them)."
+                for size, found, _, share in self.review_plan().itertuples()
+                if n_flagged / 100 < size <= n_flagged
+            ]
+        return "\n".join([*lines, *self.warnings])
+
+    def _repr_html_(self) -> str:
+        suspects = self.most_suspect().head(10)
+        return f"<pre>{html.escape(repr(self))}</pre>" + (
+            suspects.to_html() if len(suspects) else ""
+        )
+
+
+def _named(names: list[Any]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(map(repr, names[:MOST_NAMED])) + more
+
+
+def _warnings(
+    findings: Findings, conflicts: pd.Series, unchecked: list[Any], is_random: bool
+) -> list[str]:
+    lines = []
+    if findings.id_columns:
+        outcome = " and left out" if findings.ids_left_out else ""
+        lines.append(f"Taken for row IDs{outcome}: {_named(findings.id_columns)}.")
+    if findings.leaking_columns:
+        lines.append(
+            f"The label can be read from {_named(findings.leaking_columns)}. A column that was made "
+            "from the label hides wrong labels: drop it and audit again."
+        )
+    if len(conflicts):
+        lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")
+    if unchecked:
+        lines.append(f"Not checked, being too rare or too like other classes: {_named(unchecked)}.")
+    if is_random:
+        lines.append(
+            "The features say very little about the labels, so the flags are near guesses."
+        )
+    return lines

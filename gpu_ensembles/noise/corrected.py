@@ -1,0 +1,49 @@
+"""A fitted model whose votes are probabilities of the true class."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.ensemble.pool import WEIGHTED_TOTAL, Pool
+from gpu_ensembles.ensemble.scoring import vote_shares
+from gpu_ensembles.noise.noise_model import NoiseModel
+
+
+@dataclass(frozen=True, eq=False)
+class CorrectedPool:
+    """The pool's shares, times its total weight and plus `shift`, estimate P(given label | x)."""
+
+    pool: Pool
+    shift: np.ndarray
+    noise: NoiseModel
+
+    def __len__(self) -> int:
+        return len(self.pool)
+
+    def row_bytes(self) -> int:
+        return self.pool.row_bytes() + 32 * len(self.shift)
+
+    def read(self, X: Any, encoded: Array) -> Array:
+        return encoded
+
+    def tally(self, device: Device, values: Array, hard: bool = False) -> Array:
+        """With `hard`, the members' own weighted votes, without the correction."""
+        tally = self.pool.tally(device, values, hard)
+        if hard:
+            return tally
+        shares = vote_shares(tally) * float(np.sum(self.pool.weights)) + device.put(self.shift)
+        # No class is ruled out by rounding.
+        return (self.noise.true_class_probabilities(shares) * WEIGHTED_TOTAL + 1).astype(np.uint32)
+
+    def check(self, n_sources: int, n_classes: int) -> None:
+        self.pool.check(n_sources, n_classes)
+        self.noise.check(n_classes)
+        if (
+            self.pool.weights is None
+            or self.shift.shape != (n_classes,)
+            or not np.isfinite(self.shift).all()
+        ):
+            raise ValueError("the pool's correction has the wrong shape or impossible numbers")

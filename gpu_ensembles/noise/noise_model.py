@@ -1,0 +1,108 @@
+"""From a model's shares for the given labels to probabilities of the true class."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.noise.noise_matrix import count_noise, recognition
+
+# Added to the shares, over all classes, before their logarithm: a zero share is not certainty.
+FLOOR = 0.4
+TEMPERATURE_RIDGE, OFFSET_RIDGE = 0.2, 0.1
+
+
+def _softmax(scores: Array) -> Array:
+    powers = module_of(scores).exp(scores - scores.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def _log_shares(shares: Array) -> Array:
+    return module_of(shares).log(shares.clip(0, None) + FLOOR / shares.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseModel:
+    """P(true | x) is the softmax of `sharpness * log shares + offsets`.
+
+    `matrix[true, given]` is P(given | true), and `trust` is each label's `recognition`.
+    """
+
+    sharpness: float
+    offsets: np.ndarray
+    matrix: np.ndarray
+    trust: np.ndarray
+
+    @classmethod
+    def fit(cls, shares: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> Self:
+        """`shares` must come from members that never saw their rows."""
+        if weights is None:
+            weights = np.ones(len(labels))
+        kept = weights > 0
+        shares, labels = shares[kept].astype(np.float64), labels[kept]
+        weights, logs = weights[kept] / weights[kept].mean(), _log_shares(shares)
+        # Noise that depends on the class moves the boundaries, and so which rows are the surest.
+        # The second pass counts them where the first has put the boundaries back.
+        matrix = count_noise(shares, labels, weights)
+        trust = recognition(shares, labels, weights, matrix)
+        sharpness, offsets = _calibrate(logs, labels, weights, _discount(matrix, trust))
+        matrix = _discount(count_noise(sharpness * logs + offsets, labels, weights), trust)
+        return cls(*_calibrate(logs, labels, weights, matrix), matrix, trust)
+
+    def true_class_probabilities(self, shares: Array) -> Array:
+        offsets = module_of(shares).asarray(self.offsets)
+        return _softmax(self.sharpness * _log_shares(shares) + offsets)
+
+    def posterior(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """P(true | x, given label), from P(true | x)."""
+        rows, joint = np.arange(len(labels)), probabilities * self.matrix.T[labels]
+        joint[rows, labels] += 1e-300
+        joint *= (self.trust[labels] / joint.sum(axis=1))[:, None]
+        joint[rows, labels] += 1 - self.trust[labels]
+        return joint
+
+    def check(self, n_classes: int) -> None:
+        for array, n_axes in ((self.offsets, 1), (self.matrix, 2), (self.trust, 1)):
+            if array.shape != (n_classes,) * n_axes or not np.isfinite(array).all():
+                raise ValueError("the noise model has the wrong shape or impossible numbers")
+        if not 0 <= self.sharpness < np.inf:
+            raise ValueError("the noise model has an impossible sharpness")
+
+
+def _discount(matrix: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """The matrix with less noise flowing into labels that are not recognised."""
+    discounted = matrix * trust
+    np.fill_diagonal(discounted, 0)
+    return discounted + np.diag(1 - discounted.sum(axis=1))
+
+
+def _calibrate(
+    logs: np.ndarray, labels: np.ndarray, weights: np.ndarray, matrix: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The sharpness and offsets under which, through the matrix, the given labels are likeliest."""
+    (n_rows, n_classes), mean = logs.shape, logs.mean(axis=0)
+    spread = (logs - mean).std() + 1e-3
+    # Classes along the first axis, where NumPy sums a few of them far faster.
+    scores, chances = np.ascontiguousarray(logs.T) / spread, matrix[:, labels]
+    ridges = np.append(TEMPERATURE_RIDGE, np.full(n_classes, OFFSET_RIDGE))
+
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        probabilities = _softmax((parameters[0] * scores + parameters[1:, None]).T).T
+        joint = probabilities * chances
+        likelihoods = joint.sum(axis=0) + 1e-12
+        slopes = (probabilities - joint / likelihoods) * weights
+        gradient = np.append((scores * slopes).sum(), slopes.sum(axis=1)) + ridges * parameters
+        return (
+            ridges @ parameters**2 / 2 - weights @ np.log(likelihoods)
+        ) / n_rows, gradient / n_rows
+
+    start, bounds = (
+        np.append(min(1, 4 * spread), np.zeros(n_classes)),
+        [(0, None)] + [(None, None)] * n_classes,
+    )
+    found = minimize(
+        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 60}
+    ).x
+    return float(found[0] / spread), found[1:]

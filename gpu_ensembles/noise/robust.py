@@ -1,0 +1,164 @@
+"""One classifier that needs no settings."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.device.products import one_blas_thread
+from gpu_ensembles.ensemble.pool import Pool
+from gpu_ensembles.ensemble.scoring import ScoredRows
+from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.parameters import check_choice, check_positive
+from gpu_ensembles.noise.candidates import Candidate, Forest, pilot_forests, smooth_candidates
+from gpu_ensembles.noise.corrected import CorrectedPool
+from gpu_ensembles.noise.noise_model import NoiseModel
+from gpu_ensembles.noise.repeats import groups_of_copies
+from gpu_ensembles.noise.stacking import centred_shares, stack
+
+JURY_ROWS = 12_000
+JURY_CELLS = 2**21
+# The smooth learners need this many rows or groups in the jury.
+FEWEST_UNITS = 10
+# Forests share this many trees by their weights; half as many on a large table.
+TREES, LARGE_ROWS = 300, 30_000
+# The parts of a time limit by which the pilot forests, the smooth models and all growth end.
+TIME_SHARES = (0.4, 0.55, 0.7)
+
+
+class RobustClassifier(EnsembleClassifier):
+    """Pools forests, SVMs and regressions by their out-of-bag votes, and corrects for label noise.
+
+    `predict_proba` estimates the probability of the true class, not of the label that a row
+    would be given.
+
+    Parameters
+    ----------
+    time_limit : float, optional
+        Seconds to aim for. Models that do not fit in it are left out, so the result then depends
+        on the machine.
+    oob_score : bool, default=False
+        Whether to keep the out-of-bag probabilities of all rows, and their accuracy.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        "auto" takes a working GPU when the job is large enough to gain, or X is on it.
+    n_jobs : int, optional
+        CPU threads; all cores by default.
+    random_state : int or RandomState, optional
+        One seed gives one model, up to the rounding of floating-point sums.
+    verbose : bool, optional
+        Whether to show progress. By default long fits do, in a terminal or notebook.
+
+    Attributes
+    ----------
+    composition_ : dict
+        Each kept model's part of the weight.
+    noise_matrix_ : ndarray of shape (n_classes, n_classes)
+        P(given label | true class), with a row for each true class.
+    oob_decision_function_ : ndarray of shape (n_rows, n_classes)
+        Each training row's true-class probabilities, from members that never saw it.
+    oob_score_ : float
+        How often the likeliest of those is the given label.
+    classes_, device_, engine_
+        The sorted labels, where the fit ran, and whose code ran it.
+    """
+
+    n_estimators, engine = TREES, "native"
+    model_: Any
+
+    def __init__(
+        self,
+        *,
+        time_limit: float | None = None,
+        oob_score: bool = False,
+        device: str = "auto",
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.time_limit = time_limit
+        self.oob_score = oob_score
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("oob_score", self.oob_score, (True, False))
+        if self.time_limit is not None:
+            check_positive("time_limit", self.time_limit, np.inf, "None or ")
+
+    def _fit(self, job: Job) -> None:
+        deadlines = time.monotonic() + np.multiply(TIME_SHARES, self.time_limit or np.inf)
+        if job.data.groups is None:
+            job = replace(job, data=replace(job.data, groups=groups_of_copies(job.data)))
+        with one_blas_thread():
+            jury, has_whole_groups = _choose_jury(job.data, job.seed)
+            candidates: list[Candidate] = [*pilot_forests(job, jury, deadlines[0])]
+            if has_whole_groups and len(jury) >= FEWEST_UNITS and time.monotonic() < deadlines[1]:
+                candidates += smooth_candidates(job, jury, deadlines[1])
+            self._correct(job, jury, _elect(job, jury, candidates, deadlines[2]))
+
+    def _correct(self, job: Job, jury: np.ndarray, elected: list[tuple[Candidate, float]]) -> None:
+        data, scored = job.data, ScoredRows.for_choosing(job.data, job.seed)
+        rows = None if self.oob_score else scored.rows
+        labels, weights = (
+            (data.labels, data.weights) if rows is None else (scored.labels, scored.weights)
+        )
+        weights = np.ones(len(labels)) if weights is None else weights
+        shift = np.bincount(labels, weights, data.n_classes) / weights.sum()
+        shares = np.tile(shift.astype(np.float32), (len(labels), 1))
+        for candidate, weight in elected:
+            tally = candidate.jury_tally() if len(jury) == data.n_rows else candidate.tally(rows)
+            centred, mean = centred_shares(tally, weights)
+            shares += np.float32(weight) * centred
+            shift -= weight * mean
+        on_scored = shares if rows is not None or scored.rows is None else shares[scored.rows]
+        noise = NoiseModel.fit(on_scored, scored.labels, scored.weights)
+
+        parts, votes = zip(*((each.ensemble(), weight) for each, weight in elected), strict=True)
+        self.model_ = CorrectedPool(Pool(parts, np.array(votes)), shift, noise)
+        self.noise_matrix_ = noise.matrix
+        self.composition_ = {each.name: weight / sum(votes) for each, weight in elected}
+        if self.oob_score:
+            self.oob_decision_function_ = noise.true_class_probabilities(shares)
+            hits = self.oob_decision_function_.argmax(axis=1) == labels
+            self.oob_score_ = float(np.average(hits, weights=weights))
+
+
+def _choose_jury(data: TrainingSet, seed: int) -> tuple[np.ndarray, bool]:
+    """Random rows with a weight, and whether they are whole groups, and enough of those."""
+    rows = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
+    most = min(JURY_ROWS, JURY_CELLS // data.n_classes)
+    units = rows if data.groups is None else data.groups[rows]
+    if len(rows) <= most:
+        return rows.astype(np.int32), len(np.unique(units)) >= FEWEST_UNITS
+    lots = random_keys(seed, "jury", units)
+    whole = lots < np.partition(lots, most)[most]
+    if len(np.unique(units[whole])) >= FEWEST_UNITS and whole.sum() >= most / 4:
+        return rows[whole].astype(np.int32), True
+    lots = random_keys(seed, "jury", rows)
+    return rows[lots < np.partition(lots, most)[most]].astype(np.int32), False
+
+
+def _elect(
+    job: Job, jury: np.ndarray, candidates: list[Candidate], deadline: float
+) -> list[tuple[Candidate, float]]:
+    """The candidates that earn a weight, heaviest first, once their forests are full grown."""
+    data = job.data
+    row_weights = np.ones(len(jury)) if data.weights is None else data.weights[jury]
+
+    def weigh(among: list[Candidate]) -> list[tuple[Candidate, float]]:
+        weights = stack([each.jury_tally() for each in among], data.labels[jury], row_weights)
+        return [(among[k], float(weights[k])) for k in np.argsort(-weights) if weights[k] > 0]
+
+    elected = weigh(candidates)
+    n_trees = TREES // (1 if data.n_rows < LARGE_ROWS else 2) / sum(weight for _, weight in elected)
+    wanted = [(each, round(n_trees * w)) for each, w in elected if isinstance(each, Forest)]
+    job.progress.begin("Growing", sum(max(0, size - len(forest)) for forest, size in wanted))
+    for forest, size in wanted:
+        forest.grow_to(size, deadline)
+    return weigh([each for each, _ in elected])

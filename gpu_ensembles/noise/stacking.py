@@ -1,0 +1,46 @@
+"""Weighing candidates by their votes on rows that they never saw."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
+
+# The ridge on a candidate of average variance, against a sum of squared errors.
+RIDGE = 15
+# A candidate with less than this part of the weight is not worth keeping and evaluating.
+LEAST_SHARE = 0.02
+
+
+def centred_shares(tally: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Class shares less their weighted mean, and that mean. A row without votes counts as zero."""
+    totals = tally @ np.ones(tally.shape[1], np.float32)
+    shares = (tally / np.maximum(totals, 1)[:, None]).astype(np.float32)
+    voted = weights * (totals > 0)
+    mean = (voted @ shares / voted.sum()) if voted.any() else np.zeros(tally.shape[1])
+    shares -= (totals > 0)[:, None] * mean.astype(np.float32)
+    return shares, mean
+
+
+def stack(tallies: list[np.ndarray], labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Non-negative weights that minimise the Brier score of the pooled shares. One is positive.
+
+    The ridge grows with the square of a candidate's variance. An even ridge would favour the most
+    erratic candidates, which reach any given effect with the smallest weight.
+    """
+    roots = np.sqrt(weights / weights.mean()).astype(np.float32)[:, None]
+    design = np.stack([(centred_shares(tally, weights)[0] * roots).ravel() for tally in tallies])
+    targets = (labels[:, None] == np.arange(tallies[0].shape[1])) * roots
+    gram, moments = (design @ design.T).astype(np.float64), design @ targets.ravel()
+    variances = np.diag(gram) + 1e-9
+    gram += np.diag(RIDGE * (variances / variances.mean()) ** 2 + 1e-5 * variances + 1e-6)
+    found = _solve(gram, moments)
+    if not found.any():
+        return 1e-6 * (np.arange(len(found)) == np.argmax(moments / np.sqrt(variances)))
+    kept = np.flatnonzero(found >= min(LEAST_SHARE * found.sum(), found.max()))
+    found = np.zeros(len(found))
+    found[kept] = _solve(gram[np.ix_(kept, kept)], moments[kept]) + 1e-9
+    return found
+
+
+def _solve(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    lower = np.linalg.cholesky(gram)
+    return nnls(lower.T, solve_triangular(lower, moments, lower=True), maxiter=100 * len(gram))[0]
