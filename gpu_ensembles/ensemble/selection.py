@@ -17,10 +17,14 @@ SIGNIFICANT_ERRORS = 3
 
 
 class Contest(Generic[Setting]):
-    """The scores of settings. Entering a setting again replaces its score."""
+    """The scores of settings. Entering a setting again replaces its score.
 
-    def __init__(self, scored: ScoredRows, scoring: Scoring) -> None:
+    Unless `scoring` names a score, `skill_weight` times the classes' mean skill is added to it.
+    """
+
+    def __init__(self, scored: ScoredRows, scoring: Scoring, skill_weight: float = 0) -> None:
         self._scored, self._scoring = scored, scoring
+        self._skill_weight = skill_weight if scoring is None else 0
         self.scores: dict[Setting, float] = {}
         self._skills: dict[Setting, np.ndarray] = {}
         self._hits: dict[Setting, np.ndarray] = {}
@@ -29,6 +33,7 @@ class Contest(Generic[Setting]):
         scored = self._scored
         self.scores[setting] = scored.score(tally, self._scoring)
         self._skills[setting] = _class_skills(*scored.voted(tally))
+        self.scores[setting] += self._skill_weight * float(self._skills[setting][0].mean())
         self._hits[setting] = tally.argmax(axis=1) == scored.labels
 
     def ranking(self, settings: Iterable[Setting]) -> list[Setting]:

@@ -20,6 +20,9 @@ SEARCH_ROWS = 10_000
 MOST_SEARCHES = 32
 # Once a fit takes this part of the iterations allowed, C rises only while the score does.
 HIGH_STRAIN = 0.1
+# When one class's labels are wrong more often, accuracy barely tells a good SVM from one that
+# leans toward the swollen class. At this weight, two classes' balanced accuracy counts as much.
+SKILL_WEIGHT = 0.5
 
 
 class _Race:
@@ -27,7 +30,7 @@ class _Race:
 
     def __init__(self, scored: ScoredRows, places: np.ndarray, scoring: Scoring, n_gammas: int):
         self._places, self._identity = places, np.eye(len(scored.classes), dtype=np.uint32)
-        self._contest: Contest[tuple[int, int]] = Contest(scored.take(places), scoring)
+        self._contest: Contest[tuple[int, int]] = Contest(scored.take(places), scoring, SKILL_WEIGHT)
         self._leaders: dict[int, tuple[int, int]] = {}
         self.climbing = list(range(n_gammas)) if len(places) else []
 
