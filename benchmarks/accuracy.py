@@ -14,6 +14,7 @@ METHODS = {
     "vote-boosting": "VoteBoostingClassifier",
     "svm": "SVMEnsembleClassifier",
     "mlp": "MLPEnsembleClassifier",
+    "pool": "HeterogeneousEnsembleClassifier",
 }
 
 

@@ -16,11 +16,13 @@ _HOMES = {
     "RobustClassifier": "noise.robust",
     "audit_labels": "noise.audit",
     "LabelAudit": "noise.audit_result",
+    "HeterogeneousEnsembleClassifier": "estimators.heterogeneous",
     "load": "io.model_file",
     "save": "io.model_file",
 }
 __all__ = [
     "AdaBoostClassifier",
+    "HeterogeneousEnsembleClassifier",
     "LabelAudit",
     "MLPEnsembleClassifier",
     "RobustClassifier",
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
     from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
     from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+    from gpu_ensembles.estimators.heterogeneous import HeterogeneousEnsembleClassifier
     from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
     from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
     from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier

@@ -7,6 +7,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpu_ensembles import (
     AdaBoostClassifier,
+    HeterogeneousEnsembleClassifier,
     MLPEnsembleClassifier,
     SubsampledForestClassifier,
     SVMEnsembleClassifier,
@@ -19,6 +20,15 @@ ESTIMATORS = [
     AdaBoostClassifier(10),
     SVMEnsembleClassifier(10, n_searches=2, C=[1, 30], gamma=[0.03, 0.3]),
     MLPEnsembleClassifier(6, n_searches=2, hidden_units=[0, 3], alpha=0.4, max_passes=20),
+    HeterogeneousEnsembleClassifier(
+        [
+            SubsampledForestClassifier(sampling_rate=1.0),
+            SVMEnsembleClassifier(C=1, gamma=0.3),
+            MLPEnsembleClassifier(hidden_units=3, alpha=1, max_passes=10),
+        ],
+        n_estimators=9,
+        n_steps=3,
+    ),
 ]
 
 EXPECTED_FAILURES = {

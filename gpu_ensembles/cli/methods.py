@@ -12,6 +12,7 @@ METHODS = {
     "vote-boosting": "VoteBoostingClassifier",
     "svm": "SVMEnsembleClassifier",
     "mlp": "MLPEnsembleClassifier",
+    "pool": "HeterogeneousEnsembleClassifier",
 }
 
 

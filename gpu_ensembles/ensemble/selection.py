@@ -43,8 +43,11 @@ class Contest(Generic[Setting]):
         # Whoever names a score gets the best by that score alone.
         n_lost = np.zeros(len(settings))
         if self._scoring is None:
-            n_lost = _count_lost_classes(np.array([self._skills[each] for each in settings]))
+            n_lost = self.count_lost_classes(settings)
         return [settings[index] for index in np.lexsort((-scores, n_lost))]
+
+    def count_lost_classes(self, settings: list[Setting]) -> np.ndarray:
+        return _count_lost_classes(np.array([self._skills[each] for each in settings]))
 
     def is_hopeless(self, setting: Setting, leader: Setting) -> bool:
         """Whether its score trails and, row for row, its accuracy does so beyond doubt."""

@@ -19,6 +19,7 @@ from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
 from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
 from gpu_ensembles.estimators.base import fitted_names
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+from gpu_ensembles.estimators.heterogeneous import HeterogeneousEnsembleClassifier
 from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
 from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
 from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
@@ -43,6 +44,7 @@ ESTIMATORS: dict[str, Any] = {
         SubsampledForestClassifier,
         SVMEnsembleClassifier,
         MLPEnsembleClassifier,
+        HeterogeneousEnsembleClassifier,
     )
 }
 RECORDS: dict[str, Any] = {
