@@ -9,12 +9,14 @@ from gpu_ensembles import (
     AdaBoostClassifier,
     HeterogeneousEnsembleClassifier,
     MLPEnsembleClassifier,
+    RobustClassifier,
     SubsampledForestClassifier,
     SVMEnsembleClassifier,
     VoteBoostingClassifier,
 )
 
 ESTIMATORS = [
+    RobustClassifier(),
     SubsampledForestClassifier(10),
     VoteBoostingClassifier(10),
     AdaBoostClassifier(10),

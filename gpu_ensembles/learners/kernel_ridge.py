@@ -51,7 +51,7 @@ def as_votes(estimates: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class KernelRidges:
-    """Members on one kernel: `coefficients[member, centre, class]`, and then a row of intercepts."""
+    """Members on one kernel: `coefficients[member, centre, class]`, then the intercepts."""
 
     centres: Array
     width: float
@@ -157,7 +157,7 @@ def fit_ridges(
     basis, spectrum = basis @ rotation, spectrum.clip(0, None)
     moments = basis.T @ centred
 
-    shrinkage = 1 / (spectrum[:, None] + xp.asarray(np.float32(penalties)))
+    shrinkage = 1 / (spectrum[:, None] + xp.asarray(penalties, np.float32))
     solutions = shrinkage.T[:, :, None] * moments
     if folds is None:
         leverages = ((basis * basis) @ shrinkage).T + weights / n_rows

@@ -144,6 +144,7 @@ def _read_probabilities(pred_probs: Any, classes: np.ndarray, n_rows: int) -> np
         bad := np.flatnonzero(~((shares.min(axis=1) >= 0) & (abs(shares.sum(axis=1) - 1) < 0.02)))
     ):
         raise ValueError(
-            f"pred_probs must hold probabilities that add up to 1, but row {bad[0]} is {shares[bad[0]]}."
+            f"pred_probs must hold probabilities that add up to 1, "
+            f"but row {bad[0]} is {shares[bad[0]]}."
         )
     return shares

@@ -73,7 +73,7 @@ class LabelAudit:
         """`posterior` is P(true | x, given), and is used up."""
         rows, n_classes = np.arange(len(labels)), len(classes)
         joint = np.stack([np.bincount(labels, column, n_classes) for column in posterior.T])
-        joint += 1e-12 * np.eye(n_classes)
+        joint = joint + 1e-12 * np.eye(n_classes)
         matrix = pd.DataFrame(
             joint / joint.sum(axis=1, keepdims=True),
             pd.Index(classes, name="true"),
@@ -127,7 +127,7 @@ class LabelAudit:
         )
 
     def by_class(self) -> pd.DataFrame:
-        """For each given label: its rows, how many are flagged, and the part expected to be wrong."""
+        """For each given label: its rows, how many are flagged, and the part that is wrong."""
         grouped = self.table.groupby("given")
         return grouped.agg(
             rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "mean")
@@ -172,8 +172,8 @@ def _warnings(
         lines.append(f"Taken for row IDs{outcome}: {_named(findings.id_columns)}.")
     if findings.leaking_columns:
         lines.append(
-            f"The label can be read from {_named(findings.leaking_columns)}. A column that was made "
-            "from the label hides wrong labels: drop it and audit again."
+            f"The label can be read from {_named(findings.leaking_columns)}. "
+            "A column made from the label hides wrong labels: drop it and audit again."
         )
     if len(conflicts):
         lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")

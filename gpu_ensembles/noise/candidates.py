@@ -53,7 +53,8 @@ MOST_MEMBER_ROWS = 1000
 
 
 class Candidate(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def jury_tally(self) -> np.ndarray: ...
 

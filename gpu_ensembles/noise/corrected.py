@@ -20,6 +20,10 @@ class CorrectedPool:
     shift: np.ndarray
     noise: NoiseModel
 
+    @property
+    def total_weight(self) -> float:
+        return 0.0 if self.pool.weights is None else float(self.pool.weights.sum())
+
     def __len__(self) -> int:
         return len(self.pool)
 
@@ -34,7 +38,7 @@ class CorrectedPool:
         tally = self.pool.tally(device, values, hard)
         if hard:
             return tally
-        shares = vote_shares(tally) * float(np.sum(self.pool.weights)) + device.put(self.shift)
+        shares = vote_shares(tally) * self.total_weight + device.put(self.shift)
         # No class is ruled out by rounding.
         return (self.noise.true_class_probabilities(shares) * WEIGHTED_TOTAL + 1).astype(np.uint32)
 
@@ -42,7 +46,7 @@ class CorrectedPool:
         self.pool.check(n_sources, n_classes)
         self.noise.check(n_classes)
         if (
-            self.pool.weights is None
+            not self.total_weight
             or self.shift.shape != (n_classes,)
             or not np.isfinite(self.shift).all()
         ):

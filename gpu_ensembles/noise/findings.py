@@ -32,7 +32,9 @@ def find_ids(columns: tuple[Column, ...], values: Array) -> list[int]:
         if column.kind != "number" or (cells != np.rint(cells)).any():
             return False
         is_dense = np.ptp(cells) * DENSE_NUMBERS < n_rows
-        return (np.diff(cells) > 0).all() or (is_dense and len(np.unique(cells)) == len(cells))
+        return bool(
+            (np.diff(cells) > 0).all() or (is_dense and len(np.unique(cells)) == len(cells))
+        )
 
     if len(sample) < FEWEST_ROWS:
         return []

@@ -89,7 +89,7 @@ def recognition(
 def _best_lead(
     share: np.ndarray, labels: np.ndarray, weights: np.ndarray, label: int, size: int
 ) -> float:
-    """The label's largest lead over any other, in standard errors, among its top 4, 6, 9... rows."""
+    """The label's largest lead over any other in its top 4, 6, 9... rows, in standard errors."""
     n_rows = min(len(share), 4 * size + 4)
     top = np.argpartition(-share, n_rows - 1)[:n_rows]
     top, best, length = top[np.argsort(-share[top], kind="stable")], 0.0, 4
