@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_ensembles import __version__
-from gpu_ensembles.io.atomic import atomic_write
+from gpu_ensembles.data.atomic import atomic_write
 from gpu_ensembles.io.state import ESTIMATORS, flatten, rebuild
 
 FORMAT = "gpu_ensembles model"

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from gpu_ensembles.io.atomic import atomic_write
+from gpu_ensembles.data.atomic import atomic_write
 from gpu_ensembles.io.tables.header import column_names
 from gpu_ensembles.io.tables.options import TableError
 from gpu_ensembles.io.tables.text import as_text
