@@ -1,6 +1,8 @@
 """What an audit found."""
 
 import html
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -132,6 +134,32 @@ class LabelAudit:
         return grouped.agg(
             rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "mean")
         )
+
+    def to_html(
+        self,
+        path: str | os.PathLike[str],
+        rows: Any = None,
+        *,
+        title: str | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        """Write the audit as one web page that works offline, of 5 MB at most.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        rows : array or table, optional
+            Cells to show beside the suspect rows, such as X or the table that it was cut from,
+            with the audit's rows in the same order. Without it the page holds no features.
+        title : str, optional
+            The page's heading.
+        notes : list of str, optional
+            Remarks for the foot of the page.
+        """
+        from gpu_ensembles.noise.report.page import write_report
+
+        write_report(self, path, rows, title, notes)
 
     def __repr__(self) -> str:
         n_rows, n_flagged = len(self.table), int(self.table["flagged"].sum())

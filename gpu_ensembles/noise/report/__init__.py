@@ -1,0 +1,1 @@
+"""An audit as one web page that needs no network."""

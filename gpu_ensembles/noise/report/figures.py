@@ -1,0 +1,85 @@
+"""The numbers behind the page's pictures, cut down to what a reader can take in."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from gpu_ensembles.noise.audit_result import LabelAudit
+
+MOST_BARS, MOST_IN_MATRIX = 200, 30
+SHADES = 5  # as in page.css
+# The darkest shade and the longest bar stand for at least this, so that clean labels look clean.
+LEAST_SCALE = 0.2
+CURVE_POINTS, MOST_TICKS = 200, 5
+
+
+def worst_classes(by_class: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Those with the most wrong labels, in their own order. By share, tiny classes would win."""
+    expected = (by_class["rows"] * by_class["wrong"]).to_numpy()
+    return by_class.iloc[np.sort(np.argsort(-expected, kind="stable")[:most])]
+
+
+def class_bars(by_class: pd.DataFrame, unchecked: list) -> pd.DataFrame:
+    """Noisiest first. `length` is in percent of the space."""
+    shown = worst_classes(by_class, MOST_BARS).sort_values("wrong", ascending=False, kind="stable")
+    scale = max(shown["wrong"].max(), LEAST_SCALE)
+    return shown.assign(
+        length=(100 * shown["wrong"] / scale).round(1), unchecked=shown.index.isin(unchecked)
+    )
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    labels: list
+    shares: np.ndarray
+    shades: np.ndarray  # from 0 to SHADES
+    darkest: float  # the share that the last shade reaches
+
+
+def heat_map(matrix: pd.DataFrame, by_class: pd.DataFrame) -> HeatMap:
+    places = matrix.index.get_indexer(worst_classes(by_class, MOST_IN_MATRIX).index)
+    shares = matrix.iloc[places, places].to_numpy()
+    # The diagonal has its own colour: on one scale it would wash out the mistakes.
+    mistakes = np.where(np.eye(len(shares), dtype=bool), 0, shares)
+    darkest = max(mistakes.max(), LEAST_SCALE / math.sqrt(len(matrix) - 1))
+    shades = np.where(mistakes < darkest / 20, 0, np.ceil(SHADES * (mistakes / darkest)))
+    return HeatMap(matrix.index[places].tolist(), shares, shades.astype(int), darkest)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Places are in percent of the plot, from its top left corner."""
+
+    points: list[tuple[float, float]]
+    ticks: list[tuple[float, str]]
+    flagged: tuple[float, float] | None
+    at_random: float  # where reviewing in a random order meets the right edge
+
+
+def review_curve(audit: "LabelAudit", n_flagged: int) -> Curve:
+    n_rows = len(audit.table)
+    # With few wrong labels, a curve over all rows would be a wall at the left edge.
+    end = min(n_rows, max(math.ceil(4 * audit.noise_rate * n_rows), 2 * n_flagged, 20))
+    sizes = np.union1d(np.linspace(1, end, CURVE_POINTS).round().astype(int), [n_flagged or 1])
+    found = audit.review_plan(sizes)["share_found"]
+    places = {
+        size: (round(100 * size / end, 2), round(100 * (1 - share), 2))
+        for size, share in found.items()
+    }
+    power = 10 ** max(0, math.floor(math.log10(end / MOST_TICKS)))
+    step = next(k * power for k in (1, 2, 5, 10) if k * power * MOST_TICKS > end)
+    return Curve(
+        [(0, 100), *places.values()],
+        [(round(100 * size / end, 2), _brief(size, step)) for size in range(0, end + 1, step)],
+        places.get(n_flagged),
+        round(100 * (1 - end / n_rows), 2),
+    )
+
+
+def _brief(size: int, step: int) -> str:
+    unit, letter = (10**6, "M") if step >= 10**6 else (1000, "k") if step >= 10**4 else (1, "")
+    return f"{size // unit:,}{letter}" if size else "0"

@@ -1,0 +1,88 @@
+"""The most suspect rows with the user's own cells, as many as keep the page small."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from markupsafe import escape
+
+from gpu_ensembles.data.columns import as_array, as_frame
+from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.noise.report.text import cell_text, shortened
+
+if TYPE_CHECKING:
+    from gpu_ensembles.noise.audit_result import LabelAudit
+
+MOST_ROWS, MOST_COLUMNS = 1000, 40
+# Rows just under the threshold show what the flags leave out.
+RUNNERS_UP = 25
+# The rest of the page is under 1.5 MB however long the labels are.
+MOST_BYTES = 3_000_000
+ROW_MARKUP, CELL_MARKUP = 250, 24
+
+
+@dataclass(frozen=True)
+class Suspect:
+    name: str
+    given: int  # like `suggested`, a class's place: shortened labels may coincide
+    suggested: int
+    p_wrong: float
+    flagged: bool
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Suspects:
+    rows: list[Suspect]
+    labels: dict[int, str]  # of the classes in `rows`, in order
+    columns: list[str]
+    n_columns: int  # those not shown included
+
+
+def choose_suspects(audit: "LabelAudit", n_flagged: int, own: Any) -> Suspects:
+    order = np.argsort(-audit.table["p_wrong"].to_numpy(), kind="stable")
+    order = order[: min(n_flagged + RUNNERS_UP, MOST_ROWS)]
+    table, classes = audit.table.iloc[order], audit.noise_matrix.index
+    columns, cells = _read_cells(own, audit.table.index, order)
+    given, suggested = (classes.get_indexer(table[name]) for name in ("given", "suggested"))
+    labels = {k: shortened(classes[k]) for k in np.union1d(given, suggested).tolist()}
+    rows, size = [], 0
+    for k, found in enumerate(table.itertuples()):
+        own_cells = [cell_text(value) for value in cells[k]]
+        row = Suspect(
+            shortened(found.Index), given[k], suggested[k], found.p_wrong, found.flagged, own_cells
+        )
+        texts = [row.name, labels[row.given], labels[row.suggested], *row.cells]
+        size += ROW_MARKUP + CELL_MARKUP * len(texts)
+        size += len(escape("".join(texts)).encode(errors="replace"))
+        if size > MOST_BYTES:
+            break
+        rows.append(row)
+    return Suspects(rows, labels, [shortened(c) for c in columns[:MOST_COLUMNS]], len(columns))
+
+
+def _read_cells(own: Any, index: pd.Index, order: np.ndarray) -> tuple[list, list]:
+    """All the column names, and the first cells of the rows in `order`."""
+    if own is None:
+        return [], [()] * len(order)
+    frame = as_frame(own, "rows")
+    shape = (array := as_array(own, "rows")).shape if frame is None else frame.shape
+    if len(shape) != 2 or shape[0] != len(index):
+        raise ValueError(
+            f"rows must be a table with the audit's {len(index):,} rows, but has shape {shape}."
+        )
+    if isinstance(own, pd.DataFrame) and _is_reordered(own.index, index):
+        raise ValueError(
+            "rows is in another order than the audit: pass rows.loc[audit.table.index]."
+        )
+    if frame is None:
+        return list(range(shape[1])), to_host(array[order, :MOST_COLUMNS]).tolist()
+    cells = frame[:, :MOST_COLUMNS][order].rows() if shape[1] else [()] * len(order)
+    return frame.columns, cells
+
+
+def _is_reordered(index: pd.Index, audited: pd.Index) -> bool:
+    """An audit of arrays counts from 0, and says nothing of a table's own index."""
+    has_own_index = not audited.equals(pd.RangeIndex(len(audited)))
+    return has_own_index and not index.equals(audited) and bool(index.isin(audited).all())

@@ -1,0 +1,39 @@
+"""A user's values as short text. The template escapes it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+LABEL_LENGTH, CELL_LENGTH = 60, 200
+
+
+def shortened(value: Any, most: int = LABEL_LENGTH) -> str:
+    """The middle is cut, because long names often differ only at the end."""
+    text = str(value)
+    if len(text) <= most:
+        return text
+    tail = most // 4
+    return f"{text[: most - tail - 1]}\N{HORIZONTAL ELLIPSIS}{text[-tail:]}"
+
+
+def cell_text(value: Any) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        # Tables hand over a float32 as a double, in which 0.1 has nine more digits.
+        is_single = abs(value) < 2**24 and float(np.float32(value)) == value
+        return f"{float(str(np.float32(value))) if is_single else value:.15g}"
+    return shortened(value, CELL_LENGTH)
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """An estimate is never rounded to a certainty."""
+    step = 10.0 ** -(2 + decimals)
+    if 0 < share < step / 2:
+        return f"<{step:.{decimals}%}"
+    return f">{1 - step:.{decimals}%}" if share > 1 - step / 2 else f"{share:.{decimals}%}"
+
+
+def count(number: float) -> str:
+    return f"{number:,.0f}"
