@@ -8,6 +8,7 @@ from functools import partial
 from unittest.mock import patch
 
 import joblib
+from audit import our_suspicion, report_detection
 from harness import noisy_table, report, timed
 from sklearn.ensemble import RandomForestClassifier
 
@@ -92,6 +93,12 @@ def vote_boosting(scale):
     report(work, "gpu_ensembles", seconds, table.error(model), note="target: 5 s")
 
 
+def audit(scale):
+    table, ours = large_table(scale), partial(our_suspicion, device="cuda")
+    ours(noisy_table(60, 1))
+    report_detection("gpu_ensembles (target: 5 s)", table, ours)
+
+
 def cuml(scale):
     table, n_trees = large_table(scale), scaled(100, scale)
     if obstacle := why_no_cuml():
@@ -145,4 +152,4 @@ def profile(scale):
         report(name, "profile", spent)
 
 
-ROWS = (forest, auto_rate, vote_boosting, cuml, crossover, profile)
+ROWS = (forest, auto_rate, vote_boosting, audit, cuml, crossover, profile)

@@ -32,7 +32,7 @@ class Table:
     y_test: np.ndarray
 
     def error(self, model):
-        return float(np.mean(model.predict(self.X_test) != self.y_test))
+        return float(np.mean(model.predict(self.X_test).ravel() != self.y_test))
 
 
 def noisy_table(n_rows, n_test=50_000, n_columns=28, noise=0.2):
@@ -40,8 +40,14 @@ def noisy_table(n_rows, n_test=50_000, n_columns=28, noise=0.2):
         n_rows + n_test, n_columns, n_informative=14, n_clusters_per_class=8, random_state=0
     )
     X = X.astype(np.float32)
-    given = y[:n_rows] ^ (np.random.RandomState(0).rand(n_rows) < noise)
+    given = flip_labels(y[:n_rows], noise)
     return Table(X[:n_rows], given, y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def flip_labels(y, rate, seed=0):
+    """Each label, a code from 0, becomes another at random with this chance."""
+    rng, n_classes = np.random.RandomState(seed), y.max() + 1
+    return (y + (rng.rand(len(y)) < rate) * rng.randint(1, n_classes, len(y))) % n_classes
 
 
 def timed(work, budget=3.0):

@@ -1,7 +1,9 @@
 """Estimating P(given label | true class) from the rows whose class is surest."""
 
 import numpy as np
-from scipy.special import betaln, gammaln, softmax
+from scipy.special import betainc, betaln, gammaln, ndtri, softmax
+
+from gpu_ensembles.ensemble.selection import RARE_SHARE
 
 # The part of each predicted class that counts as sure is min(0.6, 20 / sqrt(n)).
 SURE_SHARE, SURE_SCALE = 0.6, 20
@@ -13,8 +15,10 @@ TILT = 0.5
 RATE_VIEWS = {2: 0.3, 1000: 0.7}
 # Likewise for where a class's wrong labels go; the likeliest is taken.
 DESTINATION_PULLS = (0.5, 2, 8, 32, 128, 1000)
-# Standard errors by which a label must lead among its likeliest rows to be fully recognised.
-RECOGNITION = 1.5
+# To call the first of these parts of a label's rows wrong takes no proof that its class exists;
+# to call the second part wrong, or any part of a rare label's, takes PROOF standard errors of it.
+DOUBTFUL_SHARES = (0.65, 0.85)
+PROOF = 3
 
 
 def count_noise(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -65,18 +69,24 @@ def _smooth_destinations(counts: np.ndarray) -> np.ndarray:
 
 
 def recognition(
-    shares: np.ndarray, labels: np.ndarray, weights: np.ndarray, matrix: np.ndarray
+    shares: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    matrix: np.ndarray,
+    wrong: np.ndarray,
 ) -> np.ndarray:
-    """For each label, from 0 to 1: how far the model's disagreement with it can be believed.
+    """For each label, from 0 to 1: how far to believe that the part `wrong` of its rows is wrong.
 
     A class that is rare, or hidden inside another, is never the likeliest anywhere, and counting
-    would put all its rows down to noise. So a label must lead among the rows most likely to have
-    it. Failing that it must look like the others, in a table whose noise plainly goes everywhere.
+    would put all its rows down to noise. To be believed in that, the label must lead among the rows
+    most likely to have it; or look like the others, in a table whose noise plainly goes everywhere.
     """
     n_classes = shares.shape[1]
-    sizes = np.bincount(labels, minlength=n_classes)
-    leads = [_best_lead(shares[:, k], labels, weights, k, sizes[k]) for k in range(n_classes)]
-    trust = np.clip(np.array(leads) / RECOGNITION, 0, 1)
+    sizes, trust = np.bincount(labels, minlength=n_classes), np.ones(n_classes)
+    needed = np.interp(wrong, DOUBTFUL_SHARES, (0, PROOF))
+    needed[np.bincount(labels, weights, n_classes) < RARE_SHARE / n_classes * len(labels)] = PROOF
+    for label in np.flatnonzero(needed):
+        trust[label] = min(_proof(shares[:, label], labels, weights, label) / needed[label], 1) ** 2
     inflows = (matrix.sum(axis=0) - np.diag(matrix)) / (n_classes - 1)
     if (trust == 1).sum() >= 2:
         usual = np.median(inflows[trust == 1])
@@ -86,17 +96,17 @@ def recognition(
     return trust
 
 
-def _best_lead(
-    share: np.ndarray, labels: np.ndarray, weights: np.ndarray, label: int, size: int
-) -> float:
-    """The label's largest lead over any other in its top 4, 6, 9... rows, in standard errors."""
-    n_rows = min(len(share), 4 * size + 4)
+def _proof(share: np.ndarray, labels: np.ndarray, weights: np.ndarray, label: int) -> float:
+    """How far beyond chance the label fills its top 4, 6, 9... rows, where it leads among them."""
+    is_own = labels == label
+    n_rows, chance = min(len(share), 4 * is_own.sum() + 4), np.average(is_own, weights=weights)
     top = np.argpartition(-share, n_rows - 1)[:n_rows]
-    top, best, length = top[np.argsort(-share[top], kind="stable")], 0.0, 4
+    top, least_likely, length = top[np.argsort(-share[top], kind="stable")], 0.5, 4
     while length < 1.5 * n_rows:
         rows = top[:length]
         counts = np.bincount(labels[rows], weights[rows] / weights[rows].mean(), label + 1)
         own, counts[label] = counts[label], 0
-        best = max(best, (own - counts.max()) / np.sqrt(own + counts.max()))
+        if own > counts.max():
+            least_likely = min(least_likely, betainc(own, len(rows) - own + 1, chance))
         length += length // 2
-    return best
+    return -ndtri(least_likely)

@@ -46,9 +46,15 @@ class NoiseModel:
         # Noise that depends on the class moves the boundaries, and so which rows are the surest.
         # The second pass counts them where the first has put the boundaries back.
         matrix = count_noise(shares, labels, weights)
-        trust = recognition(shares, labels, weights, matrix)
-        sharpness, offsets = _calibrate(logs, labels, weights, _discount(matrix, trust))
-        matrix = _discount(count_noise(sharpness * logs + offsets, labels, weights), trust)
+        first = cls(*_calibrate(logs, labels, weights, matrix), matrix, np.ones(len(matrix)))
+        probabilities = first.true_class_probabilities(shares)
+        right = first.posterior(probabilities, labels)[np.arange(len(labels)), labels]
+        given = np.bincount(labels, weights, len(matrix))
+        wrong = 1 - np.bincount(labels, weights * right, len(matrix)) / np.maximum(given, 1e-300)
+        trust = recognition(shares, labels, weights, matrix, wrong)
+        matrix = _discount(
+            count_noise(first.sharpness * logs + first.offsets, labels, weights), trust
+        )
         return cls(*_calibrate(logs, labels, weights, matrix), matrix, trust)
 
     def true_class_probabilities(self, shares: Array) -> Array:
@@ -72,8 +78,11 @@ class NoiseModel:
 
 
 def _discount(matrix: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """The matrix with less noise flowing into labels that are not recognised."""
-    discounted = matrix * trust
+    """The matrix with less noise into and out of classes that are not recognised.
+
+    Discounting only one direction would move the boundary toward the other.
+    """
+    discounted = matrix * np.minimum(trust, trust[:, None])
     np.fill_diagonal(discounted, 0)
     return discounted + np.diag(1 - discounted.sum(axis=1))
 
