@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 MOST_BARS, MOST_IN_MATRIX = 200, 30
 SHADES = 5  # as in page.css
-# The darkest shade and the longest bar stand for at least this, so that clean labels look clean.
+# The strongest shade and the longest bar stand for at least this, so that clean labels look clean.
 LEAST_SCALE = 0.2
 CURVE_POINTS, MOST_TICKS = 200, 5
 
