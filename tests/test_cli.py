@@ -1,7 +1,5 @@
 """The commands, run as a user runs them."""
 
-import csv
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -13,55 +11,22 @@ from sklearn.base import BaseEstimator
 
 import gpu_ensembles
 from gpu_ensembles import SubsampledForestClassifier, load, save
-from gpu_ensembles.cli import main
-from gpu_ensembles.cli.methods import METHODS
+from gpu_ensembles.cli.methods import METHODS, make_estimator
 from gpu_ensembles.cli.scoring import fit_and_score
 from gpu_ensembles.device.choice import why_no_gpu
 from gpu_ensembles.io.tables import table_file, text_file
+from tests import commands
+from tests.commands import written
 from tests.cuda_emulator import emulated_cupy
 
-FIT = "fit train.csv --target label --out model --members 15"
+FIT = "fit train.csv --target label --out model --method forest --members 15"
 PREDICT = "predict model new.csv --out out.csv"
 
-
-@pytest.fixture(autouse=True)
-def table(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    random = np.random.default_rng(0)
-    size = random.uniform(0, 10, 120).round(2)
-    table = pd.DataFrame(
-        {
-            "id": [f"{i:04d}" for i in range(120)],
-            "size": size,
-            "code": random.choice(["007", "NA", "x"], 120),
-            "day": [f"{1 + i % 28:02d}/03/2024" for i in range(120)],
-            "label": np.where(size > 5, "NA", "-1"),
-        }
-    )
-    table.to_csv("train.csv", index=False)
-    table.to_csv("new.csv", index=False)
-    return table
-
-
-@pytest.fixture
-def run(capsys):
-    def run(command, status=0):
-        assert main(command.split()) == status, capsys.readouterr()
-        out, err = capsys.readouterr()
-        if status and not out:
-            assert len([line for line in err.splitlines() if not line.startswith("note:")]) == 1
-        return json.loads(out) if "--json" in command else out + err
-
-    return run
-
-
-def written():
-    with open("out.csv", newline="", encoding="utf-8") as file:
-        return {name: cells for name, *cells in zip(*csv.reader(file), strict=True)}
+run, table = commands.run, commands.table
 
 
 def test_fit_then_predict(run, table):
-    summary = run(f"{FIT} --method forest --json")
+    summary = run(f"{FIT} --json")
     assert summary["features"] == {"size": "number", "code": "category", "day": "datetime"}
     assert summary["left_out"] == {"id": "ID"}
     assert summary["score"]["kind"] == "out-of-bag"
@@ -73,14 +38,29 @@ def test_fit_then_predict(run, table):
     assert (out["prediction"] == table["label"]).mean() > 0.9
 
 
-def test_every_method_is_a_public_estimator():
-    assert set(METHODS.values()) <= set(gpu_ensembles.__all__)
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_saves_a_model_that_predicts(run, table, method):
+    members = "--members 15" * ("n_estimators" in make_estimator(method).get_params())
+    summary = run(f"fit train.csv --target label --out model --method {method} {members} --json")
+    assert type(load("model")) is getattr(gpu_ensembles, METHODS[method])
+    assert summary["score"]["accuracy"] > 0.7
+    assert round(sum(summary["composition"].values()), 6) in (0, 1)
+    run(PREDICT)
+    assert (written()["prediction"] == table["label"]).mean() > 0.8
+
+
+def test_the_default_method_says_what_it_pooled(run):
+    said = run("fit train.csv --target label --out model --time-limit 30")
+    model = load("model")
+    assert (type(model).__name__, model.time_limit) == ("RobustClassifier", 30)
+    assert max(model.composition_, key=model.composition_.get) in said
+    assert "Out-of-bag accuracy" in said
 
 
 def test_one_seed_gives_one_model(run):
     models = []
     for seed in (1, 1, 2):
-        run(f"{FIT} --method forest --seed {seed}")
+        run(f"{FIT} --seed {seed}")
         models.append(Path("model").read_bytes())
     assert models[0] == models[1] != models[2]
 
@@ -145,8 +125,8 @@ def test_groups_keep_siblings_from_vouching_for_each_other(run):
     people = pd.DataFrame(random.normal(size=(80, 3)).round(2), columns=list("abc"))
     people = people.assign(person=range(80), label=random.integers(2, size=80))
     people.loc[people.index.repeat(6)].to_csv("train.csv", index=False)
-    assert run(f"{FIT} --method forest --drop person --json")["score"]["accuracy"] > 0.9
-    assert run(f"{FIT} --method forest --group person --json")["score"]["accuracy"] < 0.7
+    assert run(f"{FIT} --drop person --json")["score"]["accuracy"] > 0.9
+    assert run(f"{FIT} --group person --json")["score"]["accuracy"] < 0.7
 
 
 def test_without_out_of_bag_votes_whole_groups_are_held_out():
@@ -171,6 +151,8 @@ def test_without_out_of_bag_votes_whole_groups_are_held_out():
         (FIT.replace("train", "absent"), "absent.csv: No such file"),
         (FIT.replace("model", "./train.csv"), "it is an input"),
         (FIT.replace("model", "absent/model"), "folder does not exist"),
+        (f"{FIT} --method robust", "--method robust takes no --members. These do: forest"),
+        (f"{FIT} --time-limit 5", "--method forest takes no --time-limit. These do: robust"),
         (f"{FIT} --drop label", "is the target"),
         (f"{FIT} --device cuda:99", "--device cuda:99 cannot be used"),
         (f"{PREDICT} --device cuda:99", "--device cuda:99 cannot be used"),

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from gpu_ensembles import __version__
-from gpu_ensembles.cli import demo, doctor, fit, predict
+from gpu_ensembles.cli import audit, demo, doctor, fit, predict
 from gpu_ensembles.cli.arguments import add_common_options
 
-COMMANDS = [fit, predict, doctor, demo]
+COMMANDS = [audit, fit, predict, doctor, demo]
 INTERRUPTED = 130
 
 

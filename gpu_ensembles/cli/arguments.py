@@ -1,13 +1,16 @@
 """Options that several commands share."""
 
 import codecs
+import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions
 
 TABLE_HELP = "a table: CSV or TSV (also gzipped), Parquet or xlsx"
+OUT_HELP = "to write; or .tsv, .gz, .parquet or .xlsx"
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
@@ -18,6 +21,13 @@ def whole_number(low: int, high: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
 def _device(text: str) -> str:
@@ -59,6 +69,15 @@ def add_common_options(parser: ArgumentParser) -> None:
     )
     add("--json", action="store_true", help="print the summary as JSON")
     add("--debug", action="store_true", help="show a traceback with an error")
+
+
+def add_time_limit(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--time-limit",
+        type=_seconds,
+        metavar="SECONDS",
+        help="to aim for in fitting; the result then depends on the machine",
+    )
 
 
 def add_column_options(parser: ArgumentParser) -> None:

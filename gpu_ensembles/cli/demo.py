@@ -1,13 +1,19 @@
-"""Flip labels in a table that ships with scikit-learn, and fit beside scikit-learn's forest."""
+"""Flip labels in a table that ships with scikit-learn, find them, and fit in spite of them."""
 
+import os
+import tempfile
 import time
 from argparse import ArgumentParser, Namespace
+from itertools import count
+from pathlib import Path
 from typing import Any
 
+from gpu_ensembles.cli.arguments import check_device
 from gpu_ensembles.cli.outcome import Outcome, show_stage
 
 NOISE = 0.3
 N_TREES = 300
+REPORT_NAME = "gpu-ensembles-demo"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,31 +26,66 @@ def run(args: Namespace) -> Outcome:
     from sklearn.ensemble import RandomForestClassifier
     from sklearn.model_selection import train_test_split
 
-    from gpu_ensembles import SubsampledForestClassifier
+    from gpu_ensembles import RobustClassifier, SubsampledForestClassifier, audit_labels
 
-    X, y = load_breast_cancer(return_X_y=True)
-    X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, random_state=args.seed)
+    check_device(args.device)
+    cancer = load_breast_cancer(as_frame=True)
+    names = cancer.target_names
+    X, X_test, y, y_test = train_test_split(
+        cancer.data, cancer.target.to_numpy(), test_size=0.3, random_state=args.seed
+    )
     flipped = np.random.RandomState(args.seed).permutation(len(y)) < NOISE * len(y)
-    given = np.where(flipped, 1 - y, y)
+    given = names[np.where(flipped, 1 - y, y)]
 
-    forest = SubsampledForestClassifier(N_TREES, device=args.device, random_state=args.seed)
-    peer = RandomForestClassifier(N_TREES, n_jobs=-1, random_state=args.seed)
     show_stage("Loading the kernels; the first run ever compiles them")
+    settings = {"device": args.device, "random_state": args.seed}
+    # These two load our code, so that the timed fits need not.
+    audit = audit_labels(X, given, **settings)
+    forest = SubsampledForestClassifier(N_TREES, **settings).fit(X, given)
+    models = {
+        "RobustClassifier": RobustClassifier(**settings),
+        "SubsampledForestClassifier": forest,
+        "scikit-learn's forest": RandomForestClassifier(N_TREES, n_jobs=-1, random_state=args.seed),
+    }
     results: dict[str, Any] = {}
-    for name, model in (("gpu_ensembles", forest), ("scikit-learn", peer)):
-        # The first fit loads code, and is not timed.
-        model.fit(X, given)
+    for name, model in models.items():
         start = time.perf_counter()
         model.fit(X, given)
         seconds = time.perf_counter() - start
-        results[name] = {"error": 1 - model.score(X_test, y_test), "fit_seconds": seconds}
+        results[name] = {"error": 1 - model.score(X_test, names[y_test]), "fit_seconds": seconds}
 
+    flagged, report = audit.table["flagged"].to_numpy(), _unused_path()
+    n_flipped, n_flagged, n_found = (int(m.sum()) for m in (flipped, flagged, flipped & flagged))
+    shown = X.copy()
+    shown.insert(0, "flipped by the demo", np.where(flipped, "yes", "no"))
+    audit.to_html(report, shown, title=f"Wisconsin breast cancer, with {n_flipped} labels flipped")
     lines = [
-        f"Wisconsin breast cancer: {len(y)} training rows, {flipped.sum()} labels flipped.",
-        f"Device: {forest.device_}. Sampling rate chosen: {forest.sampling_rate_}.",
+        f"Wisconsin breast cancer: {len(y)} training rows, {n_flipped} labels flipped.",
+        f"The audit flags {n_flagged} rows, and finds {n_found} of the {n_flipped}. "
+        f"It puts the noise at {audit.noise_rate:.1%}; the truth is {flipped.mean():.1%}.",
         "",
-        f"{f'{N_TREES} trees':16}{'test error':>10}{'fit time':>11}",
-        *(f"{n:16}{r['error']:10.1%}{r['fit_seconds']:9.3f} s" for n, r in results.items()),
+        f"{'':28}{'test error':>10}{'fit time':>11}",
+        *(f"{n:28}{r['error']:10.1%}{r['fit_seconds']:9.3f} s" for n, r in results.items()),
+        "",
+        f"Device: {forest.device_}. Sampling rate chosen: {forest.sampling_rate_}. "
+        f"Both forests have {N_TREES} trees.",
+        f"Report: {report}",
     ]
-    summary = {"device": forest.device_, "sampling_rate": forest.sampling_rate_, **results}
+    summary = {
+        "device": forest.device_,
+        "sampling_rate": forest.sampling_rate_,
+        "flipped": n_flipped,
+        "flagged": n_flagged,
+        "found": n_found,
+        "noise_rate": audit.noise_rate,
+        "models": results,
+        "report": str(report),
+    }
     return Outcome(lines, summary)
+
+
+def _unused_path() -> Path:
+    """Nobody asked for this file, so it replaces none, and a read-only folder is no error."""
+    folder = Path.cwd() if os.access(".", os.W_OK) else Path(tempfile.mkdtemp())
+    paths = (folder / f"{REPORT_NAME}{f'-{k}' * (k > 1)}.html" for k in count(1))
+    return next(path for path in paths if not os.path.lexists(path))

@@ -2,14 +2,19 @@
 
 import time
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.methods import METHODS, make_estimator
-from gpu_ensembles.cli.outcome import Outcome, show_notes, show_stage
+from gpu_ensembles.cli.outcome import Outcome, show_stage
 from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.io.tables.options import counted
+
+# Options that only some methods have, by parameter.
+OPTIONS = {"n_estimators": "--members", "time_limit": "--time-limit"}
+MOST_PARTS = 4
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,62 +25,66 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--members",
         type=arguments.whole_number(1, MAX_MEMBERS),
+        dest="n_estimators",
         metavar="N",
-        help="the size of the ensemble (default: the method's own)",
+        help="the size of the ensemble (default: the method's own; robust sizes itself)",
     )
+    arguments.add_time_limit(parser)
     arguments.add_column_options(parser)
     arguments.add_file_options(parser)
 
 
 def run(args: Namespace) -> Outcome:
-    import pandas as pd
-
     from gpu_ensembles.cli.scoring import fit_and_score
+    from gpu_ensembles.cli.training import describe_fit, read_table
     from gpu_ensembles.io.model_file import save
-    from gpu_ensembles.io.tables.training import read_training_table
-    from gpu_ensembles.io.tables.writer import check_output
+    from gpu_ensembles.io.tables.writer import check_outputs
 
-    check_output(args.out, [args.file])
+    check_outputs([args.out], [args.file])
     arguments.check_device(args.device)
-    show_stage(f"Reading {args.file}")
-    table = read_training_table(
-        args.file, arguments.column_choices(args), arguments.read_options(args)
-    )
-    show_notes(table.notes)
+    model = _estimator(args)
+    table, about_table = read_table(args)
     X, y, groups, schema = table.X, table.y, table.groups, table.schema
-    summary: dict[str, Any] = {
-        "model": args.out,
-        "method": args.method,
-        "target": table.target,
-        "rows": len(y),
-        "unlabelled_rows": len(table.rows) - len(y),
-        "classes": {str(label): n for label, n in pd.Series(y).value_counts().items()},
-        "left_out": table.left_out,
-        "notes": table.notes,
-    }
     del table  # its text can be larger than all that the fit needs
 
     show_stage(f"Fitting on {counted(len(y), 'row')}")
-    model = make_estimator(
-        args.method, n_estimators=args.members, device=args.device, random_state=args.seed
-    )
     began = time.perf_counter()
     score = fit_and_score(model, X, y, groups, args.seed)
-    summary |= {
-        "features": {column.name: column.kind for column in model.encoder_.columns},
-        "device": model.device_,
-        "seed": args.seed,
-        "seconds": round(time.perf_counter() - began, 3),
+    summary: dict[str, Any] = {
+        "model": args.out,
+        "method": args.method,
+        **about_table,
+        **describe_fit(model, time.perf_counter() - began),
         "chosen": {
             name: getattr(model, f"{name}_")
             for name, value in model.get_params(deep=False).items()
             if value == "auto" and name not in ("device", "engine") and hasattr(model, f"{name}_")
         },
+        "composition": _composition(model),
         "score": score and asdict(score) | {"grouped": groups is not None},
     }
     model.file_schema_ = schema
     save(model, args.out)
     return Outcome(_describe(summary), summary)
+
+
+def _estimator(args: Namespace) -> Any:
+    """An option that the method lacks is refused: passing it over would mislead."""
+    given = {name: value for name in OPTIONS if (value := getattr(args, name)) is not None}
+    model = make_estimator(args.method, device=args.device, random_state=args.seed, **given)
+    for name in given:
+        if name not in model.get_params(deep=False):
+            able = [each for each in METHODS if name in make_estimator(each).get_params(deep=False)]
+            raise ValueError(
+                f"--method {args.method} takes no {OPTIONS[name]}. These do: {', '.join(able)}."
+            )
+    return model
+
+
+def _composition(model: Any) -> dict[str, float]:
+    """Each pooled model's share, largest first. One pool keeps weights, and another counts."""
+    parts = Counter(getattr(model, "composition_", {}))
+    return {name: size / parts.total() for name, size in parts.most_common() if size}
 
 
 def _describe(summary: dict[str, Any]) -> list[str]:
@@ -87,6 +96,11 @@ def _describe(summary: dict[str, Any]) -> list[str]:
     for name, value in summary["chosen"].items():
         shown = f"{value:.3g}" if isinstance(value, float) else value
         lines.append(f"Chose {name.replace('_', ' ')} {shown}.")
+    if composition := summary["composition"]:
+        parts = list(composition.items())
+        named = "; ".join(f"{share:.0%} {name}" for name, share in parts[:MOST_PARTS])
+        rest = f"; and {len(parts) - MOST_PARTS} more" * (len(parts) > MOST_PARTS)
+        lines.append(f"Pooled {named}{rest}.")
     if score := summary["score"]:
         lines.append(
             f"{score['kind'].capitalize()} accuracy{', by group' * score['grouped']}: "

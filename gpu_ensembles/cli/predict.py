@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model file, from fit or from gpu_ensembles.save")
     add("file", metavar="FILE", help=arguments.TABLE_HELP)
-    add("--out", required=True, metavar="CSV", help="to write; or .tsv, .gz, .parquet or .xlsx")
+    add("--out", required=True, metavar="CSV", help=arguments.OUT_HELP)
     add("--probabilities", action="store_true", help="add a column for each class")
     add(
         "--id",
@@ -35,9 +35,9 @@ def run(args: Namespace) -> Outcome:
 
     from gpu_ensembles.io.model_file import load
     from gpu_ensembles.io.tables.prediction import PredictionInput
-    from gpu_ensembles.io.tables.writer import check_output, side_by_side, write_table
+    from gpu_ensembles.io.tables.writer import check_outputs, side_by_side, write_table
 
-    check_output(args.out, [args.model, args.file])
+    check_outputs([args.out], [args.model, args.file])
     arguments.check_device(args.device)
     model = load(args.model).set_params(device=args.device)
     source = PredictionInput(args.file, model, arguments.read_options(args), args.id)

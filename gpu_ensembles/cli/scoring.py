@@ -24,8 +24,6 @@ def fit_and_score(
     model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, seed: int
 ) -> Score | None:
     """Fit `model` on all rows. The score is None if too few rows could be kept unseen."""
-    if groups is not None and groups.min() == groups.max():
-        raise ValueError("--group puts all rows in one group, and needs two or more.")
     if "oob_score" in model.get_params(deep=False):
         model.set_params(oob_score=True).fit(X, y, groups=groups)
         shares = model.oob_decision_function_

@@ -25,6 +25,8 @@ from gpu_ensembles.io.tables.workbook import Sheet
 
 CHUNK_CELLS = 2**21
 _TOTALS = ("total", "totals", "grand total", "sum")
+# Arrow cannot pick rows from a column of views.
+_VIEWS = {"string_view": pa.string(), "binary_view": pa.binary()}
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,8 @@ class TableFile:
         columns = None if wanted is None else [stored[name] for name in names]
         done = 0
         for batch in self._parquet.iter_batches(self._chunk_rows, columns=columns):
-            yield Chunk(pa.table(batch.columns, names), done + 1 + np.arange(len(batch)))
+            plain = [c.cast(to) if (to := _VIEWS.get(str(c.type))) else c for c in batch.columns]
+            yield Chunk(pa.table(plain, names), done + 1 + np.arange(len(batch)))
             done += len(batch)
 
     def _text_blocks(self) -> Iterator[Chunk]:

@@ -35,7 +35,14 @@ class TrainingTable:
 
     @property
     def X(self) -> pa.Table:
-        return self.features if self.labelled.all() else self.features.filter(self.labelled)
+        return self._only_labelled(self.features)
+
+    @property
+    def labelled_cells(self) -> pa.Table:
+        return self._only_labelled(self.cells)
+
+    def _only_labelled(self, table: pa.Table) -> pa.Table:
+        return table if self.labelled.all() else table.filter(self.labelled)
 
 
 def read_training_table(

@@ -22,8 +22,18 @@ _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _HARMLESS = r"^\s*([-+]\p{Sc}?[.,]?\d[\d., ]*([eE][-+]?\d+)?[%\p{Sc}]?|[-+]+|[=@])\s*$"
 
 
-def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
-    """Refuse, before any work is done, a path that is an input or cannot be written."""
+def check_outputs(paths: Iterable[str], inputs: Sequence[str]) -> None:
+    """Refuse, before any work is done, outputs that are inputs, coincide or cannot be written."""
+    files = set()
+    for path in paths:
+        _check_output(path, inputs)
+        # Some file systems ignore case.
+        if (file := os.path.realpath(path).casefold()) in files:
+            raise TableError(f"Cannot write {path}: it is another output. Choose another name.")
+        files.add(file)
+
+
+def _check_output(path: str, inputs: Sequence[str]) -> None:
     out = Path(path)
     if out.is_dir():
         raise TableError(f"Cannot write {path}: it is a folder.")
@@ -88,7 +98,8 @@ def _field(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _printable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     opaque = isinstance(column.type, pa.BaseExtensionType) or "binary" in str(column.type)
     if opaque or pa.types.is_nested(column.type):
-        return pa.chunked_array([["" if v is None else str(v) for v in column.to_pylist()]])
+        texts = ["" if value is None else str(value) for value in column.to_pylist()]
+        return pa.chunked_array([texts], pa.string())
     return as_text(column)
 
 
