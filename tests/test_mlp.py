@@ -212,6 +212,14 @@ def test_winners_take_turns_and_the_attributes_tell_the_truth():
     np.testing.assert_array_equal(model.model_.members.second.any(axis=1).sum(axis=1), widths)
 
 
+def test_searches_do_not_depend_on_the_batches(monkeypatch):
+    model = MLPEnsembleClassifier(6, hidden_units=[1, 2], alpha=[3, 6], n_searches=6)
+    X, y = make_waveform(150, random_state=0)
+    expected = model.set_params(random_state=0).fit(X, y).model_
+    monkeypatch.setattr(Cpu, "batch_size", lambda *_: 5)
+    assert_same_arrays(model.fit(X, y).model_, expected)
+
+
 def test_searches_use_the_named_score():
     def worst(model, X, y):
         return -np.mean(model.predict(X) == y)
