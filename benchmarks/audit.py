@@ -57,7 +57,8 @@ def calibration():
                 rows.append((np.abs(excess).sum() / len(y), excess.sum() / len(y)))
             error, bias = np.mean(rows, axis=0)
             print(
-                f"{name:10} noise {rate:4.0%}: calibration error {error:.3f}, rate off by {bias:+.1%}",
+                f"{name:10} noise {rate:4.0%}: calibration error {error:.3f}, "
+                f"rate off by {bias:+.1%}",
                 flush=True,
             )
 

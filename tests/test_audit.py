@@ -89,6 +89,13 @@ def test_a_rare_or_overlapping_class_is_not_taken_for_noise(share, shift):
     assert audit.table["flagged"].mean() < 0.03
 
 
+def test_the_far_end_of_a_graded_scale_is_not_taken_for_noise():
+    rng = np.random.RandomState(0)
+    X = rng.normal(size=(4000, 3))
+    y = np.digitize(X[:, 0] + 0.8 * rng.normal(size=4000), [-0.8, 0.8, 2.3])
+    assert audit_labels(X, y).table["flagged"][y == 3].mean() < 0.15
+
+
 def test_random_labels_get_a_warning():
     rng = np.random.RandomState(0)
     assert "say very little" in repr(audit_labels(rng.rand(500, 3), rng.randint(2, size=500)))

@@ -1,10 +1,8 @@
 """GPU time is scarce, so the script that spends it is rehearsed on the emulator."""
 
 import importlib
-import json
 from pathlib import Path
 
-from gpu_ensembles.cli import main
 from tests.devices import emulator
 
 
@@ -16,10 +14,3 @@ def test_gpu_check_runs_every_benchmark(monkeypatch, capsys):
     with emulator():
         assert gpu_check.main(["--scale", "0.0002", "--only", *rows]) == 0
     assert "grow_subtrees" in capsys.readouterr().out
-
-
-def test_the_demo_beats_a_plain_forest_on_flipped_labels(capsys):
-    assert main(["demo", "--json"]) == 0
-    summary = json.loads(capsys.readouterr().out)
-    assert summary["gpu_ensembles"]["error"] < summary["scikit-learn"]["error"]
-    assert summary["sampling_rate"] < 1

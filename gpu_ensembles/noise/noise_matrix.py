@@ -19,6 +19,8 @@ DESTINATION_PULLS = (0.5, 2, 8, 32, 128, 1000)
 # to call the second part wrong, or any part of a rare label's, takes PROOF standard errors of it.
 DOUBTFUL_SHARES = (0.65, 0.85)
 PROOF = 3
+# The part of each class on which noise into such a label is checked.
+FAR_SHARE = 0.15
 
 
 def count_noise(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -79,14 +81,18 @@ def recognition(
 
     A class that is rare, or hidden inside another, is never the likeliest anywhere, and counting
     would put all its rows down to noise. To be believed in that, the label must lead among the rows
-    most likely to have it; or look like the others, in a table whose noise plainly goes everywhere.
+    most likely to have it, and turn up among those least likely; or else look like the others, in a
+    table whose noise plainly goes everywhere.
     """
     n_classes = shares.shape[1]
     sizes, trust = np.bincount(labels, minlength=n_classes), np.ones(n_classes)
     needed = np.interp(wrong, DOUBTFUL_SHARES, (0, PROOF))
     needed[np.bincount(labels, weights, n_classes) < RARE_SHARE / n_classes * len(labels)] = PROOF
+    predicted = shares.argmax(axis=1)
     for label in np.flatnonzero(needed):
-        trust[label] = min(_proof(shares[:, label], labels, weights, label) / needed[label], 1) ** 2
+        column = shares[:, label]
+        trust[label] = min(_proof(column, labels, weights, label) / needed[label], 1) ** 2
+        trust[label] *= _plateau(column, predicted, labels == label, matrix[:, label], label)
     inflows = (matrix.sum(axis=0) - np.diag(matrix)) / (n_classes - 1)
     if (trust == 1).sum() >= 2:
         usual = np.median(inflows[trust == 1])
@@ -110,3 +116,18 @@ def _proof(share: np.ndarray, labels: np.ndarray, weights: np.ndarray, label: in
             least_likely = min(least_likely, betainc(own, len(rows) - own + 1, chance))
         length += length // 2
     return -ndtri(least_likely)
+
+
+def _plateau(
+    share: np.ndarray, predicted: np.ndarray, is_own: np.ndarray, inflows: np.ndarray, label: int
+) -> float:
+    """At most what part of the supposed noise shows in the rows of each class least like the label.
+
+    Wrong labels land on those rows as on any others. An overlapping class keeps away from them.
+    """
+    order, sizes = np.lexsort((share, predicted)), np.bincount(predicted)
+    classes = predicted[order]
+    ranks = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[classes]
+    far = order[(ranks < FAR_SHARE * sizes[classes]) & (classes != label)]
+    found, expected = is_own[far].sum(), inflows[predicted[far]].sum()
+    return min(1, (found + np.sqrt(found + 1)) / max(expected, 1e-9))
