@@ -14,6 +14,7 @@ _HOMES = {
     "SVMEnsembleClassifier": "estimators.svm",
     "MLPEnsembleClassifier": "estimators.mlp",
     "RobustClassifier": "noise.robust",
+    "CleansedClassifier": "noise.cleansed",
     "audit_labels": "noise.audit",
     "LabelAudit": "noise.audit_result",
     "HeterogeneousEnsembleClassifier": "estimators.heterogeneous",
@@ -22,6 +23,7 @@ _HOMES = {
 }
 __all__ = [
     "AdaBoostClassifier",
+    "CleansedClassifier",
     "HeterogeneousEnsembleClassifier",
     "LabelAudit",
     "MLPEnsembleClassifier",
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from gpu_ensembles.io.model_file import load, save
     from gpu_ensembles.noise.audit import audit_labels
     from gpu_ensembles.noise.audit_result import LabelAudit
+    from gpu_ensembles.noise.cleansed import CleansedClassifier
     from gpu_ensembles.noise.robust import RobustClassifier
 
 

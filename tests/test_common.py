@@ -7,6 +7,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpu_ensembles import (
     AdaBoostClassifier,
+    CleansedClassifier,
     HeterogeneousEnsembleClassifier,
     MLPEnsembleClassifier,
     RobustClassifier,
@@ -17,6 +18,7 @@ from gpu_ensembles import (
 
 ESTIMATORS = [
     RobustClassifier(),
+    CleansedClassifier(n_estimators=10, sampling_rate=0.5, n_folds=2),
     SubsampledForestClassifier(10),
     VoteBoostingClassifier(10),
     AdaBoostClassifier(10),

@@ -8,6 +8,7 @@ import gpu_ensembles
 METHODS = {
     "robust": "RobustClassifier",
     "forest": "SubsampledForestClassifier",
+    "cleansed": "CleansedClassifier",
     "adaboost": "AdaBoostClassifier",
     "vote-boosting": "VoteBoostingClassifier",
     "svm": "SVMEnsembleClassifier",

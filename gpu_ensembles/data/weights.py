@@ -20,7 +20,7 @@ def row_weights(
         return None
     weights = np.ones(len(codes))
     if sample_weight is not None:
-        weights = _read_weights(sample_weight, len(codes))
+        weights = read_weights(sample_weight, len(codes))
     factors = np.ones(len(classes))
     positive = weights > 0
     if isinstance(class_weight, Mapping):
@@ -59,7 +59,7 @@ def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     return codes.astype(np.int32)
 
 
-def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     cells = read_vector(sample_weight, n_rows, "sample_weight")
     if cells.values.dtype.kind not in "biuf":
         for value in cells.values:

@@ -1,10 +1,13 @@
 """Cross-validation folds that depend only on the seed."""
 
+import math
+
 import numpy as np
 
 from gpu_ensembles.device.hashing import random_keys
 
 NO_FOLD = -1
+HELD_OUT_ROWS = 10_000
 
 
 def assign_folds(
@@ -28,3 +31,9 @@ def assign_folds(
         ranks = np.argsort(np.argsort(random_keys(seed, "folds", distinct)))
         folds[rows] = ranks[members] % n_folds
     return folds
+
+
+def count_folds_to_run(folds: np.ndarray, n_folds: int) -> int:
+    """As many as it takes to hold out HELD_OUT_ROWS, which bounds the cost on a large table."""
+    n_present = int((folds != NO_FOLD).sum())
+    return min(int(folds.max()) + 1, math.ceil(HELD_OUT_ROWS * n_folds / n_present))

@@ -4,7 +4,6 @@ Out-of-bag votes would not do: a large shape keeps disputed rows in nearly every
 rows that it is scored on differ from a small shape's.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +13,7 @@ from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.ensemble.bagging import Bagger
 from gpu_ensembles.ensemble.boosting import Boosting
 from gpu_ensembles.ensemble.emphasis import BetaEmphasis, fixed_log
-from gpu_ensembles.ensemble.folds import NO_FOLD, assign_folds
+from gpu_ensembles.ensemble.folds import NO_FOLD, assign_folds, count_folds_to_run
 from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
 from gpu_ensembles.ensemble.selection import Contest
@@ -22,8 +21,6 @@ from gpu_ensembles.ensemble.selection import Contest
 # Nearest to plain bagging first, which is how ties are settled.
 SHAPES = (1.0, 1.5, 0.75, 0.5, 2.5, 0.25, 5.0, 0.1, 10.0, 20.0, 40.0)
 N_FOLDS = 5
-# Folds are run until they hold out this many rows.
-HELD_OUT_ROWS = 10_000
 # Hopeless shapes are dropped after these parts of the rounds. Shapes far from 1 need many rounds
 # to show their worth, so merely trailing is not enough.
 STAGES = (1 / 8, 1 / 4, 1 / 2, 1)
@@ -40,7 +37,7 @@ def choose_shape(
     if folds.max() < 1:
         raise ValueError('shape="auto" needs two groups with a weight above zero; give a number.')
     n_present = int((folds != NO_FOLD).sum())
-    n_run = min(int(folds.max()) + 1, math.ceil(HELD_OUT_ROWS * N_FOLDS / n_present))
+    n_run = count_folds_to_run(folds, N_FOLDS)
     rows = np.flatnonzero((folds != NO_FOLD) & (folds < n_run))
     weights = np.ones(len(folds)) if chosen.weights is None else chosen.weights
     priors = device.put(fixed_log(weights * (folds != np.arange(n_run)[:, None])))

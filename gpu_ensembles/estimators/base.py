@@ -67,7 +67,11 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
                 f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}."
             )
         get_scorer(getattr(self, "scoring", None))
-        check_engine(self.engine, getattr(self, "estimator", None))
+        check_engine(self.engine, self._member_estimator())
+
+    def _member_estimator(self) -> Any:
+        """The user's own estimator, if the members are copies of one."""
+        return getattr(self, "estimator", None)
 
     def _fit(self, job: Job) -> None:
         raise NotImplementedError
@@ -98,7 +102,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             delattr(draft, name)
         data = draft._read_training_set(X, y, sample_weight, groups)
         seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
-        estimator = getattr(self, "estimator", None)
+        estimator = self._member_estimator()
         engine, device = choose_engine(
             self.engine, self.device, self.n_jobs, data.values, self._work(data), estimator
         )
@@ -140,7 +144,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     def _prediction_device(self, values: Array) -> Device:
         # A user's estimator predicts where it will, so a GPU would have only the counting to do.
-        is_ours = getattr(self, "estimator", None) is None
+        is_ours = self._member_estimator() is None
         work = self._prediction_work(len(values)) if is_ours else 0
         return choose_device(self.device, self.n_jobs, values, work, may_fall_back=True)
 

@@ -29,6 +29,7 @@ from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.trees.trees import Trees
+from gpu_ensembles.noise.cleansed import CleansedClassifier
 from gpu_ensembles.noise.corrected import CorrectedPool
 from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.robust import RobustClassifier
@@ -38,6 +39,7 @@ ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         RobustClassifier,
+        CleansedClassifier,
         AdaBoostClassifier,
         VoteBoostingClassifier,
         SubsampledBaggingClassifier,

@@ -1,0 +1,77 @@
+"""The first stage of cleansing: which labels a forest's out-of-bag votes go against."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gpu_ensembles.ensemble.scoring import ScoredRows
+from gpu_ensembles.noise.noise_model import NoiseModel
+
+# No share of the votes is above this.
+CLEAN_NOTHING = 1.0
+NAMED_THRESHOLDS = {"majority": 0.5, "consensus": float(np.nextafter(1, 0))}
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """For each of some training rows: its label, its voted class, and the share against its label.
+
+    Only rows marked `touchable` are ever cleaned.
+    """
+
+    rows: np.ndarray
+    labels: np.ndarray
+    voted: np.ndarray
+    against: np.ndarray
+    touchable: np.ndarray
+    relabel: bool
+
+    @classmethod
+    def find(cls, given: ScoredRows, shares: np.ndarray, relabel: bool, protect: bool) -> Self:
+        """`shares` has the out-of-bag votes on the `given` rows, and NaN where there are none."""
+        places, labels = np.arange(len(shares)), given.labels
+        has_votes = ~np.isnan(shares).any(axis=1)
+        own = np.where(has_votes, shares[places, labels], 1)
+        # A label that ties for the lead stands.
+        voted = np.where(shares.max(axis=1) > own, shares.argmax(axis=1), labels)
+        touchable = has_votes.copy()
+        if protect and has_votes.any():
+            judged = ScoredRows(None, given.classes, labels, given.weights)
+            touchable[has_votes] = _within_expected_noise(judged.take(places[has_votes]), shares)
+        # Rounding keeps a share that equals a threshold from passing it.
+        against = (1 - own).round(12)
+        rows = places if given.rows is None else given.rows
+        return cls(rows, labels, voted, against, touchable, relabel)
+
+    def above(self, threshold: float) -> np.ndarray:
+        """Which rows the plain method would change."""
+        is_above = self.against > threshold
+        return is_above & (self.voted != self.labels) if self.relabel else is_above
+
+    def touched(self, threshold: float) -> np.ndarray:
+        return self.above(threshold) & self.touchable
+
+    def cleaned(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to train on, and their labels."""
+        touched = self.touched(threshold)
+        if self.relabel:
+            return self.rows, np.where(touched, self.voted, self.labels)
+        return self.rows[~touched], self.labels[~touched]
+
+
+def _within_expected_noise(judged: ScoredRows, all_shares: np.ndarray) -> np.ndarray:
+    """Marks each label's most doubtful rows, as many as it is expected to have wrong.
+
+    Most votes go against a rare or overlapping class even where its labels are right. A fixed cap
+    would not do, since noise can also make up nearly all the rows with a rare label.
+    """
+    labels, shares, sample = judged.labels, all_shares[judged.rows], judged.thinned(0)
+    noise = NoiseModel.fit(all_shares[sample.rows], sample.labels, sample.weights)
+    posterior = noise.posterior(noise.true_class_probabilities(shares), labels)
+    p_wrong = 1 - posterior[np.arange(len(labels)), labels]
+    sizes = np.bincount(labels)
+    quotas = np.minimum(np.bincount(labels, p_wrong).round(), sizes - 1)
+    order, ranks = np.lexsort((-p_wrong, labels)), np.empty(len(labels), np.int64)
+    ranks[order] = np.arange(len(labels)) - (np.cumsum(sizes) - sizes)[labels[order]]
+    return ranks < quotas[labels]
