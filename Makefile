@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CUML ?= 26.10
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-install test-cuml lint bench
 
 # One stamp for each set of extras, so that the demo does not wait for the test tools.
 $(VENV)/.with-%: pyproject.toml
@@ -18,6 +19,16 @@ demo: $(VENV)/.with-$(or $(CUDA),none)
 
 test: $(VENV)/.with-dev
 	$(BIN)/python -m pytest -q -n 2
+
+# Installs a wheel and a git URL into fresh venvs, and runs the demo from each.
+test-install:
+	$(PYTHON) scripts/check_install.py
+
+# Real cuML, about 4 GB, in a venv of its own. Its Numba may differ, hence the separate cache.
+test-cuml:
+	$(PYTHON) -m venv .venv-cuml
+	.venv-cuml/bin/pip install -e ".[cuml13,test]" "cuml-cu13==$(CUML).*"
+	NUMBA_CACHE_DIR=.venv-cuml/numba .venv-cuml/bin/pytest tests/real_cuml
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .

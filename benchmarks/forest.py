@@ -39,10 +39,6 @@ def compare(n_rows, n_trees, rate, predict=False):
             seconds, _ = timed(partial(model.predict, table.X_test))
             report("predict 100,000 rows", name, seconds, None, our_predict)
             our_predict = our_predict or seconds
-            seconds, _ = timed(
-                lambda model=model: [model.predict(row[None]) for row in table.X[:20]]
-            )
-            report("predict one row", name, seconds / 20)
 
 
 def large():
@@ -55,6 +51,23 @@ def subsampled():
 
 def small():
     compare(500, 500, 1, predict=True)
+
+
+def one_row():
+    """Every call has a new row, so the trees' paths are not already in the CPU's cache."""
+    table, work = noisy_table(5_000, 10_000), "predict one row, 500 trees"
+    rows = iter(table.X_test[:, None])
+
+    def latency(model, n_calls):
+        model.predict(next(rows))
+        return timed(lambda: [model.predict(next(rows)) for _ in range(n_calls)])[0] / n_calls
+
+    our_time = latency(ours(500, 1).fit(table.X, table.y), 1000)
+    report(work, "gpu_ensembles", our_time)
+    peer = RandomForestClassifier(500, n_jobs=-1, random_state=0).fit(table.X, table.y)
+    times = {n_jobs: latency(peer.set_params(n_jobs=n_jobs), 10) for n_jobs in (1, -1)}
+    best = min(times, key=times.get)
+    report(work, "scikit-learn", times[best], ours=our_time, note=f"n_jobs={best}; target 20x")
 
 
 def auto_rate():
@@ -105,4 +118,4 @@ def compiling():
 
 
 if __name__ == "__main__":
-    run_rows([large, subsampled, small, auto_rate, memory, compiling], __doc__)
+    run_rows([large, subsampled, small, one_row, auto_rate, memory, compiling], __doc__)

@@ -1,6 +1,8 @@
 """Declaring inner loops: a Numba function and the CUDA kernel that is its twin."""
 
+import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +11,23 @@ from typing import Any
 import numba
 import numpy as np
 
-# Without the GIL, plain threads run these side by side, which stays safe under fork, joblib and
-# Dask. There is no fastmath: it would reorder operations, and the GPU must get the same bits.
-compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
+
+def compiled(function: Callable[..., Any]) -> Any:
+    # Without the GIL, plain threads run these side by side, which stays safe under fork, joblib and
+    # Dask. There is no fastmath: it would reorder operations, and the GPU must get the same bits.
+    jit = functools.partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        return jit(cache=True)(function)
+    # Neither the package's folder nor the user's cache can be written, as in a locked container.
+    except RuntimeError:
+        warnings.warn(
+            "gpu_ensembles has nowhere to cache compiled code, so every process compiles it anew. "
+            "Set NUMBA_CACHE_DIR to a folder that can be written.",
+            stacklevel=1,
+        )
+        return jit()(function)
+
+
 # Helpers allocate nothing, so they skip reference counts, which can cost more than their work.
 inlined = numba.njit(nogil=True, forceinline=True, _nrt=False, error_model="numpy")
 

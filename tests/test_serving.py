@@ -1,0 +1,66 @@
+"""What shipping a model relies on. scripts/check_install.py covers the installed package."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.tree import DecisionTreeClassifier
+
+import gpu_ensembles
+from gpu_ensembles import load, save
+from gpu_ensembles.device.kernels import compiled
+
+PUBLIC = (getattr(gpu_ensembles, name) for name in gpu_ensembles.__all__)
+KINDS = [kind for kind in PUBLIC if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
+# For whichever estimators have these parameters.
+QUICK = {"n_estimators": 6, "n_searches": 1, "max_passes": 5, "n_jobs": 1, "random_state": 0}
+
+RNG = np.random.RandomState(0)
+CODES = RNG.randint(3, size=90)
+LABELS = np.array(["NA", "é", "007"], object)[CODES]
+TABLE = pd.DataFrame(
+    {
+        "size": np.where(RNG.rand(90) < 0.1, np.nan, CODES + RNG.randn(90) / 2),
+        "town": RNG.choice(["a", "b", "c"], 90),
+        "day": pd.date_range("2024-01-01", periods=90),
+    }
+)
+NEW_ROWS = TABLE.assign(size=TABLE["size"] + 0.1, town=TABLE["town"].replace("c", "unseen"))
+
+
+def fit(kind, table=TABLE, **options):
+    known = kind().get_params(deep=False)
+    quick = {name: value for name, value in QUICK.items() if name in known}
+    return kind(**quick, **options).fit(table, LABELS)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_estimator_predicts_the_same_after_loading(kind, tmp_path):
+    model = fit(kind)
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert (type(loaded), vars(loaded).keys()) == (kind, vars(model).keys())
+    assert loaded.get_params() == model.get_params()
+    for method in ("predict", "predict_proba", "vote_fractions"):
+        answers = (getattr(each, method)(NEW_ROWS) for each in (loaded, model))
+        np.testing.assert_array_equal(*answers, strict=True)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "estimator" in kind().get_params()])
+def test_a_users_own_estimator_is_pointed_to_pickle(kind, tmp_path):
+    table = TABLE[["size"]]
+    model = fit(kind, table, estimator=DecisionTreeClassifier(max_depth=2))
+    with pytest.raises(TypeError, match=r"DecisionTreeClassifier cannot .* use pickle"):
+        save(model, tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+    restored = pickle.loads(pickle.dumps(model))
+    assert np.array_equal(restored.predict_proba(table), model.predict_proba(table))
+
+
+def test_code_compiles_where_no_cache_can_be_written():
+    # Numba finds no place to cache a function without a file, as on a read-only system.
+    with pytest.warns(UserWarning, match="NUMBA_CACHE_DIR"):
+        increment = compiled(eval("lambda x: x + 1"))
+    assert increment(1) == 2
