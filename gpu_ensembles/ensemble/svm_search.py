@@ -19,7 +19,7 @@ SEARCH_ROWS = 10_000
 # Searches that climb the grid together, as far as memory allows.
 MOST_SEARCHES = 32
 # Once a fit takes this part of the iterations allowed, C rises only while the score does.
-HIGH_STRAIN = 0.1
+HIGH_STRAIN = 0.25
 # When one class's labels are wrong more often, accuracy barely tells a good SVM from one that
 # leans toward the swollen class. At this weight, two classes' balanced accuracy counts as much.
 SKILL_WEIGHT = 0.5
@@ -30,7 +30,9 @@ class _Race:
 
     def __init__(self, scored: ScoredRows, places: np.ndarray, scoring: Scoring, n_gammas: int):
         self._places, self._identity = places, np.eye(len(scored.classes), dtype=np.uint32)
-        self._contest: Contest[tuple[int, int]] = Contest(scored.take(places), scoring, SKILL_WEIGHT)
+        self._contest: Contest[tuple[int, int]] = Contest(
+            scored.take(places), scoring, SKILL_WEIGHT
+        )
         self._leaders: dict[int, tuple[int, int]] = {}
         self.climbing = list(range(n_gammas)) if len(places) else []
 
@@ -51,13 +53,14 @@ class _Race:
 
 @dataclass(frozen=True)
 class GridSearch:
-    """`costs` and `gammas` ascend."""
+    """`costs` and `gammas` ascend. A winner's C is multiplied by `cost_factor`."""
 
     table: SvmTable
     costs: np.ndarray
     gammas: np.ndarray
     scored: ScoredRows
     scoring: Scoring
+    cost_factor: float = 1
 
     def on_fresh_samples(
         self, sampler: Sampler, rate: float, seed: int, n_searches: int, progress: Progress
@@ -97,7 +100,7 @@ class GridSearch:
             self._run(races, batch, rows)
             cells += [race.winner() or fallback for race in races.values()]
         costs, gammas = np.transpose(cells)
-        return np.column_stack([self.costs[costs], self.gammas[gammas]])
+        return np.column_stack([self.cost_factor * self.costs[costs], self.gammas[gammas]])
 
     def _run(self, races: dict[int, _Race], batch: Batch, rows: np.ndarray) -> None:
         table, device = self.table, self.table.device
@@ -108,7 +111,7 @@ class GridSearch:
                 return
             owners, gammas = np.transpose(entrants)
             settings = np.column_stack([np.full(len(owners), cost), self.gammas[gammas]])
-            svms, strains = table.fit(batch, owners, settings)
+            svms, strains = table.fit(batch, owners, settings, searching=True)
             choices = to_host(svms.choices(device, features))
             for (owner, gamma), chosen, strain in zip(entrants, choices, strains, strict=True):
                 races[owner].enter((rung, gamma), chosen, strain)

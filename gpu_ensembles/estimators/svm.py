@@ -23,6 +23,10 @@ from gpu_ensembles.learners.svm.table import DEFAULT_MAX_ROWS, SvmTable
 GRIDS = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
 # Far beyond any use, and far from overflow in float32.
 LARGEST_SETTING = 1e9
+# A search finds the best C for one SVM alone. The vote averages away variance but not bias, so it
+# wants members held back only as much as one SVM on all the rows: C over the rate. Beyond this
+# factor, fits slow down for little gain.
+HIGHEST_COST_FACTOR = 4
 # Above this, few members' distances fit on a card at once, and a block each would leave it idle.
 MOST_BATCHED_ROWS = 2**14
 # For a row, a tree costs as much as about this many kernel values.
@@ -46,7 +50,8 @@ class SVMEnsembleClassifier(TunedEnsemble):
     n_searches : int, default=10
         The number of searches of "pose".
     C : float or list of float, optional
-        The grid's penalties; by default 2^-5, 2^-3 ... 2^15.
+        The grid's penalties. By default they are 2^-5, 2^-3 ... 2^15, and members take a search's
+        winner divided by the rate (at most four times it), since a vote needs less regularising.
     gamma : float or list of float, optional
         The grid's kernel coefficients, for scaled features; by default 2^-15, 2^-13 ... 2^3.
     sampling_rate : float or "auto", default=0.5
@@ -65,7 +70,8 @@ class SVMEnsembleClassifier(TunedEnsemble):
         optimistic with "pose", and more so with "cose".
     scoring : str or callable, optional
         A scikit-learn scorer for the searches, "auto" and `oob_score_`. The default is accuracy,
-        except that settings which give away a rare class are passed over.
+        except that the searches also count how well each class is told from the rest, and that
+        settings which give away a rare class are passed over.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         "auto" takes a working GPU when the job is large enough to gain, or X is on it.
     engine : {"auto", "native", "cuml", "sklearn"}, default="auto"
@@ -172,7 +178,10 @@ class SVMEnsembleClassifier(TunedEnsemble):
             return SvmLearner.at(table, [(cost, gamma) for cost in costs for gamma in gammas])
 
         scored = ScoredRows.for_choosing(data, job.seed, SEARCH_ROWS)
-        search = GridSearch(table, costs, gammas, scored, self.scoring)
+        factor = max(1, min(1 / rate, self.n_estimators, HIGHEST_COST_FACTOR))
+        search = GridSearch(
+            table, costs, gammas, scored, self.scoring, factor if self.C is None else 1
+        )
         if self.strategy == "cose":
             return SvmLearner(table, search.best_settings)
         sampler = Sampler(job.device, data.labels, data.weights, data.groups, self.replace)

@@ -30,12 +30,12 @@ FUNCTIONS = _words("""
 """)
 LINALG = _words("cholesky det eigh eigvalsh inv lstsq norm pinv qr slogdet solve svd")
 UFUNCS = _words("""
-    abs absolute add bitwise_and bitwise_or bitwise_xor ceil copysign cos divide divmod equal exp
-    exp2 expm1 floor floor_divide fmax fmin frexp greater greater_equal hypot invert isfinite isinf
-    isnan ldexp left_shift less less_equal log log10 log1p log2 logaddexp logical_and logical_not
-    logical_or logical_xor matmul maximum minimum mod multiply negative nextafter not_equal positive
-    power reciprocal remainder right_shift rint sign signbit sin sqrt square subtract tanh
-    true_divide trunc
+    abs absolute add arcsinh bitwise_and bitwise_or bitwise_xor ceil copysign cos divide divmod
+    equal exp exp2 expm1 floor floor_divide fmax fmin frexp greater greater_equal hypot invert
+    isfinite isinf isnan ldexp left_shift less less_equal log log10 log1p log2 logaddexp logical_and
+    logical_not logical_or logical_xor matmul maximum minimum mod multiply negative nextafter
+    not_equal positive power reciprocal remainder right_shift rint sign signbit sin sqrt square
+    subtract tanh true_divide trunc
 """)
 UFUNC_METHODS = {
     "accumulate": _words("add multiply"),

@@ -5,7 +5,7 @@ learners = [SvmLearner.at(table, [(C, table.typical_gamma())], soft=True) for C 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -51,4 +51,5 @@ class SvmLearner:
     def fit(self, samples: Samples, keys: np.ndarray) -> Svms:
         batch = self.table.batch(samples, keys)
         settings = self.choose(samples, batch, keys)
-        return self.table.fit(batch, np.arange(len(batch)), settings, self.soft)[0]
+        svms, _ = self.table.fit(batch, np.arange(len(batch)), settings)
+        return replace(svms, soft=self.soft)

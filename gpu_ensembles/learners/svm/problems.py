@@ -11,9 +11,10 @@ from gpu_ensembles.learners.trees.trees import offsets_of
 # A solver stops when no pair of rows violates the optimality conditions by more; as in libsvm.
 TOLERANCE = 1e-3
 # The cap on iterations. Useful settings take a few for each row; a huge C on noisy labels could
-# take thousands.
+# take thousands. A search is less patient, so that its winners converge even with a higher C.
 SPARE_ITERATIONS = 10_000
 ITERATIONS_PER_ROW = 30
+SEARCH_ITERATIONS_PER_ROW = 5
 
 # The columns of `Problems.layout`; smo.cu has the same. START, SIZE and OUT are each followed by
 # the same for the second class.
@@ -60,7 +61,7 @@ class Problems:
     entry_offsets: np.ndarray
 
     @classmethod
-    def of(cls, batch: Batch, owners: np.ndarray, settings: np.ndarray) -> Self:
+    def of(cls, batch: Batch, owners: np.ndarray, settings: np.ndarray, searching: bool) -> Self:
         """Member k trains on sample `owners[k]` with the (C, gamma) of `settings[k]`."""
         starts = batch.class_starts[owners]
         sizes, n_columns = np.diff(starts), starts.shape[1] - 2
@@ -70,7 +71,8 @@ class Problems:
         pairs = np.column_stack(classes)
         start, size = (array[members[:, None], pairs] for array in (starts, sizes))
         out = (start + shifts[members, None]) * n_columns + pairs[:, ::-1] - [1, 0]
-        most_iterations = SPARE_ITERATIONS + ITERATIONS_PER_ROW * size.sum(axis=1)
+        per_row = SEARCH_ITERATIONS_PER_ROW if searching else ITERATIONS_PER_ROW
+        most_iterations = SPARE_ITERATIONS + per_row * size.sum(axis=1)
         blocks = batch.origins[owners[members]], batch.strides[owners[members]]
         layout = np.column_stack([start, size, out, *blocks, most_iterations])
         costs, gammas = np.ascontiguousarray(settings[members].T)

@@ -1,5 +1,6 @@
 // Sequential minimal optimisation with one block for each binary problem; smo.py describes it.
 // Row t belongs to thread t % blockDim.x, which alone writes its cells of the scratch arrays.
+// Arrays that threads read from each other are not __restrict__, which lets loads cross barriers.
 
 // The columns of a layout, as in problems.py.
 constexpr int START = 0, SIZE = 2, OUT = 4, ORIGIN = 6, STRIDE = 7, MOST_ITERATIONS = 8;
@@ -34,8 +35,8 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
     const double* __restrict__ gammas, const int* __restrict__ all_places,
     const float* __restrict__ weights, const float* __restrict__ all_distances, i64 n_columns,
     double* coefficients, double* __restrict__ intercepts, i64* __restrict__ n_iterations,
-    float tolerance, const i64* __restrict__ scratch_offsets, float* __restrict__ slopes,
-    float* __restrict__ rising, int* __restrict__ places, u8* __restrict__ is_free) {
+    float tolerance, const i64* __restrict__ scratch_offsets, float* slopes, float* rising,
+    int* __restrict__ places, u8* __restrict__ is_free) {
     __shared__ u64 steepest_slots[WARP], partner_slots[WARP];
     const i64 problem = blockIdx.x, scratch = scratch_offsets[problem];
     const i64* layout = layouts + problem * N_FIELDS;
@@ -51,6 +52,7 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
         const int side = t >= n_positive;
         return layout[field + side] + (t - side * n_positive) * step;
     };
+    auto row_from = [=](int t) { return distances + all_places[place_in(START, t, 1)] * stride; };
     auto limit_of = [=](int t) {
         return (t < n_positive ? cost : -cost) * weights[place_in(START, t, 1)];
     };
@@ -66,7 +68,7 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
     i64 iteration = 0;
     for (; iteration < most_iterations; ++iteration) {
         const float slope = slopes[i];
-        const float* row = distances + places[i] * stride;
+        const float* row = row_from(i);
         u64 best = NO_KEY;
 #pragma unroll 4
         for (int t = me; t < size; t += n_threads) {
@@ -98,7 +100,7 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
         }
 
         const float short_step = (float)step;
-        row = distances + places[j] * stride;
+        row = row_from(j);
         best = NO_KEY;
 #pragma unroll 4
         for (int t = me; t < size; t += n_threads) {

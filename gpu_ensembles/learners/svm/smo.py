@@ -37,6 +37,8 @@ LEAST_CURVATURE = f32(1e-12)
 NO_RANK = np.int32(-(2**31))
 # The kernel values that a CPU thread keeps.
 CACHED_CELLS = 2**21
+# Rows that cannot move fill up the last vector, since a scalar remainder would slow small problems.
+PADDING = 16
 SECONDS_PER_CELL = 1e-9
 SHORTEST_TASK_SECONDS = 0.003
 ROWS_PER_GPU_THREAD = 8
@@ -149,8 +151,9 @@ def solve_problems(
     for problem in range(first, end):
         layout = layouts[problem]
         n_positive, size = layout[SIZE], layout[SIZE] + layout[SIZE + 1]
-        places, slopes = np.empty(size, np.uint32), np.empty(size, np.float32)
-        limits, coefficients, free = np.empty(size), np.zeros(size), np.empty(size, np.uint8)
+        width = -(-size // PADDING) * PADDING
+        places, slopes = np.zeros(width, np.uint32), np.zeros(width, np.float32)
+        limits, coefficients, free = np.empty(size), np.zeros(size), np.zeros(width, np.uint8)
         for t in range(size):
             side = int(t >= n_positive)
             entry = layout[START + side] + t - side * n_positive
@@ -160,7 +163,7 @@ def solve_problems(
 
         # Kernel rows take the slots in turn. A row is in `slots[t]` while that slot's owner is t.
         n_slots = min(size, max(2, CACHED_CELLS // size))
-        cache = np.empty((n_slots, size), np.float32)
+        cache = np.empty((n_slots, width), np.float32)
         slots, owners, turn = np.zeros(size, np.int32), np.full(n_slots, -1, np.int32), 0
         i, iteration = n_positive - 1, 0
         while iteration < layout[MOST_ITERATIONS] and not interrupted[0]:

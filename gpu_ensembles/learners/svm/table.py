@@ -32,8 +32,10 @@ MOST_MATRIX_ROWS = 2**15
 
 @dataclass(frozen=True)
 class SvmTable:
-    """`distances` is the flat matrix of the whole table, if it is small. Otherwise each sample
-    gets its own. A sample of more than `max_rows` rows, as a large group can give, is thinned.
+    """`distances` is the flat matrix of the whole table, if it is small, with row k at `places[k]`.
+
+    Otherwise each sample gets its own. A sample of more than `max_rows` rows, as a large group can
+    give, is thinned.
     """
 
     device: Device
@@ -42,6 +44,7 @@ class SvmTable:
     n_classes: int
     solver: Solver
     distances: Array | None
+    places: np.ndarray
     max_rows: int
 
     @classmethod
@@ -66,12 +69,15 @@ class SvmTable:
             solver = (CumlSolver if engine == "cuml" else SklearnSolver)(
                 device, features, n_threads
             )
-        distances = None
+        distances, places = None, np.arange(n_rows, dtype=np.int32)
         is_small = n_rows <= min(MOST_SHARED_ROWS, device.chunk_rows(4 * n_rows))
         if solver.reads_distances and is_small:
             distances = device.xp.empty(n_rows**2, np.float32)
-            fill_distances(device, features, distances)
-        return cls(device, view, features, data.n_classes, solver, distances, max_rows)
+            # In order of class, the cells of a pair of classes lie close together.
+            order = np.argsort(data.labels, kind="stable")
+            places[order] = places.copy()
+            fill_distances(device, features[device.put(order)], distances)
+        return cls(device, view, features, data.n_classes, solver, distances, places, max_rows)
 
     def typical_gamma(self) -> float:
         """One over the features' total variance, which is scikit-learn's "scale"."""
@@ -95,8 +101,8 @@ class SvmTable:
         class_starts = offsets[:-1, None] + [np.searchsorted(part[1], classes) for part in parts]
         sorted_samples = rows, labels, weights, class_starts
         if self.distances is not None or not self.solver.reads_distances:
-            strides = np.full_like(sizes, len(self.features))
-            return Batch(*sorted_samples, self.distances, rows, np.zeros_like(sizes), strides)
+            places, strides = self.places[rows], np.full_like(sizes, len(self.features))
+            return Batch(*sorted_samples, self.distances, places, np.zeros_like(sizes), strides)
 
         if sizes.max() > MOST_MATRIX_ROWS:
             raise ValueError(
@@ -129,14 +135,14 @@ class SvmTable:
         return (entries >> 32).astype(np.int32), labels[order], weights
 
     def fit(
-        self, batch: Batch, owners: np.ndarray, settings: np.ndarray, soft: bool = False
+        self, batch: Batch, owners: np.ndarray, settings: np.ndarray, searching: bool = False
     ) -> tuple[Svms, np.ndarray]:
         """Member k on sample `owners[k]` with the (C, gamma) of `settings[k]`, and its strain.
 
         Strain is the part of the allowed iterations that a member took. It is 1 too where C bounds
         no coefficient: either way a larger C would give nothing new.
         """
-        problems = Problems.of(batch, owners, settings)
+        problems = Problems.of(batch, owners, settings, searching)
         solution = self.solver.solve(problems)
         if not (
             np.isfinite(solution.coefficients).all() and np.isfinite(solution.intercepts).all()
@@ -159,7 +165,6 @@ class SvmTable:
             solution.coefficients[kept],
             np.ascontiguousarray(intercepts[:, *np.triu_indices(self.n_classes, 1)]),
             settings,
-            soft,
         )
         taken, allowed = (
             np.bincount(problems.members, counts, len(owners))
