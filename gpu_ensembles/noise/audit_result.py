@@ -74,8 +74,8 @@ class LabelAudit:
     ) -> Self:
         """`posterior` is P(true | x, given), and is used up."""
         rows, n_classes = np.arange(len(labels)), len(classes)
-        joint = np.stack([np.bincount(labels, column, n_classes) for column in posterior.T])
-        joint = joint + 1e-12 * np.eye(n_classes)
+        counts = np.stack([np.bincount(labels, column, n_classes) for column in posterior.T])
+        joint = counts + 1e-12 * np.eye(n_classes)
         matrix = pd.DataFrame(
             joint / joint.sum(axis=1, keepdims=True),
             pd.Index(classes, name="true"),

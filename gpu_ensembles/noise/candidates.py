@@ -33,6 +33,7 @@ FOREST_RATES = (0.03, 0.1, 0.35, 1.0)
 FORESTS = {
     "forest": TreeOptions("sqrt"),
     "randomised forest": TreeOptions(0.5, splitter="random"),
+    "large-leaved forest": TreeOptions(0.5, min_samples_leaf=10),
 }
 # A pilot gives each row this many votes; fewer as the table grows, down to the second number.
 PILOT_VOTES = (100, 24)

@@ -89,7 +89,7 @@ def recognition(
     needed = np.interp(wrong, DOUBTFUL_SHARES, (0, PROOF))
     needed[np.bincount(labels, weights, n_classes) < RARE_SHARE / n_classes * len(labels)] = PROOF
     predicted = shares.argmax(axis=1)
-    for label in np.flatnonzero(needed):
+    for label in np.flatnonzero(needed).tolist():
         column = shares[:, label]
         trust[label] = min(_proof(column, labels, weights, label) / needed[label], 1) ** 2
         trust[label] *= _plateau(column, predicted, labels == label, matrix[:, label], label)
