@@ -239,6 +239,15 @@ def test_the_final_estimator_gets_the_users_kind_of_table(log, kind):
     assert all(seen["X"].shape[1] == 2 for seen in log)
 
 
+@pytest.mark.parametrize(
+    "classes", [np.float16([1, 2]), pd.period_range("2024-01", periods=2, freq="M")]
+)
+def test_the_type_of_the_labels_changes_nothing(classes):
+    typed, coded = (cleansed(n_folds=2).fit(X, y) for y in (classes[GIVEN], GIVEN))
+    assert typed.threshold_scores_ == coded.threshold_scores_
+    assert list(typed.new_labels_) == list(classes[coded.new_labels_])
+
+
 def test_a_pipeline_selects_columns_and_meets_new_categories_in_a_fold():
     table = pd.DataFrame({"size": X[:, 0], "town": ["rare"] + ["a"] * 299}, np.arange(300)[::-1])
     columns = make_column_transformer((OneHotEncoder(), ["town"]), (StandardScaler(), ["size"]))

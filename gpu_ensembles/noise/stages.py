@@ -72,7 +72,7 @@ class Stages:
         X, classes = self.table[rows].native(None), self.data.classes
         if soft and hasattr(estimator, "predict_proba"):
             return widen(_on_host(estimator.predict_proba(X)), np.unique(labels), len(classes))
-        codes = pd.Index(classes).get_indexer(_on_host(estimator.predict(X)).ravel())
+        codes = np.searchsorted(classes, _on_host(estimator.predict(X)).ravel())
         return (codes[:, None] == np.arange(len(classes))).astype(np.float32)
 
 
