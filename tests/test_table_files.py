@@ -107,7 +107,7 @@ FORMS = {
     "group names": "who,money,,,outcome\n" + text(),
     "empty rows": text().replace("\n", "\n\n,,,,\n  \n", 3),
     "padding": text(delimiter=";", quoting=csv.QUOTE_ALL).replace(";", " ; "),
-    "trailing separator": text(lineterminator=",\n"),
+    "trailing separator": text().replace("\n", ",\n"),
     "repeated header": text().replace("\nNA", "\n" + ",".join(NAMES) + "\nNA", 1),
     "totals": text() + "Total,1000.5,200,,\n",
     "parquet": parquet(EXPECTED),
