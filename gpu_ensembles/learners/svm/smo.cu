@@ -27,7 +27,8 @@ __device__ __forceinline__ u64 block_min(u64 key, u64* slots) {
 }
 
 __device__ __forceinline__ u8 freedom(double coefficient, double limit) {
-    return CAN_RISE * (coefficient < fmax(limit, 0.0)) + CAN_FALL * (coefficient > fmin(limit, 0.0));
+    return CAN_RISE * (coefficient < fmax(limit, 0.0)) +
+           CAN_FALL * (coefficient > fmin(limit, 0.0));
 }
 
 extern "C" __global__ void __launch_bounds__(1024) solve_problems(
