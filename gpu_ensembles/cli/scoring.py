@@ -8,6 +8,8 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import GroupShuffleSplit
 
+from gpu_ensembles.estimators.independent import IndependentEnsemble
+
 HELD_OUT_SHARE = 0.2
 
 
@@ -24,7 +26,8 @@ def fit_and_score(
     model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, seed: int
 ) -> Score | None:
     """Fit `model` on all rows. The score is None if too few rows could be kept unseen."""
-    if "oob_score" in model.get_params(deep=False):
+    sees_all = isinstance(model, IndependentEnsemble) and not model._leaves_rows_out()
+    if "oob_score" in model.get_params(deep=False) and not sees_all:
         model.set_params(oob_score=True).fit(X, y, groups=groups)
         shares = model.oob_decision_function_
         # Votes on each training row have no use in a model file, and can outweigh the model.

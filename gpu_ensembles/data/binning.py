@@ -50,6 +50,15 @@ class Binner:
                 start += size
         return cls(np.array(recipes, np.int64), np.concatenate(tables))
 
+    @classmethod
+    def of_edges(cls, edges: Array) -> Self:
+        """A byte column for each row of ascending edges, for a table without missing values."""
+        n_columns, n_edges = edges.shape
+        recipes = np.zeros((n_columns, IS_LOOKUP + 1), np.int64)
+        recipes[:, SOURCE], recipes[:, TABLE_LENGTH] = np.arange(n_columns), n_edges
+        recipes[:, TABLE_START] = recipes[:, SOURCE] * n_edges
+        return cls(recipes, edges.astype(np.float64).ravel())
+
     @property
     def n_outputs(self) -> int:
         return len(self.recipes)

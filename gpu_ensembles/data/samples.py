@@ -1,10 +1,11 @@
 """The training samples of a batch of members, as samplers hand them to learners."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.kernels import inlined, signed
 
 # An entry packs a row's number (32 bits), its weight and its class into a uint64, so that moving
@@ -33,6 +34,20 @@ class Samples:
         half = np.uint64(32)
         numbers = rows[(self.entries >> half).astype(np.int64)]
         return Samples(numbers << half | self.entries & np.uint64(2**32 - 1), self.offsets)
+
+    def spans(self) -> list[slice]:
+        """Each member's part of `entries`."""
+        return [slice(*pair) for pair in pairwise(self.offsets.tolist())]
+
+    def rows(self) -> Array:
+        """The row of each entry."""
+        return self.entries.view(np.int64) >> 32
+
+    def stacked(self) -> "Samples":
+        """The same samples in a table that has a row for each entry."""
+        words = self.entries.view(np.int64)
+        numbers = module_of(words).arange(len(words), dtype=np.int64)
+        return Samples((numbers << 32 | words & 0xFFFFFFFF).view(np.uint64), self.offsets)
 
 
 @inlined

@@ -31,6 +31,10 @@ class TrainingSet:
     def n_classes(self) -> int:
         return len(self.classes)
 
+    def present_classes(self) -> np.ndarray:
+        """The codes of the classes that have any weight."""
+        return np.flatnonzero(np.bincount(self.labels, self.weights))
+
     def take(self, rows: np.ndarray) -> "TrainingSet":
         per_row = self.labels, self.weights, self.groups, self.sample_weights
         labels, *rest = (None if array is None else array[rows] for array in per_row)

@@ -108,9 +108,18 @@ class Sampler:
         draws = xp.zeros((n_members, self.n_units), np.int32)
         urn = self.n_units, self.n_drawable, int(self.replace), cumulative, len(cumulative), step
         device.run(draw_units, n_members, n_draws, device.put(keys), *urn, draws)
+        return self._gather(draws, scales)
 
+    def leave_out(self, units: range) -> Bags:
+        """For each of these units, the sample of all the others."""
+        xp = self.device.xp
+        draws = xp.arange(self.n_units) != xp.arange(units.start, units.stop)[:, None]
+        return self._gather(draws.astype(np.int32), self._fixed_point_scales(self.n_drawable))
+
+    def _gather(self, draws: Array, scales: Array) -> Bags:
+        device, xp = self.device, self.device.xp
         tiles_each = -(-self.n_rows // TILE)
-        n_tiles = n_members * tiles_each
+        n_tiles = len(draws) * tiles_each
         table = self.n_rows, self.n_units, draws, self._units, len(self._units), scales, len(scales)
         sizes = xp.zeros(n_tiles + 1, np.int64)
         device.run(count_sampled, n_tiles, WARP, *table, sizes[1:])

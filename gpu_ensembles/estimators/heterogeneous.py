@@ -20,9 +20,10 @@ from gpu_ensembles.ensemble.simplex import Simplex, blend, cumulative_tallies
 from gpu_ensembles.estimators.base import EnsembleClassifier, Job, fitted_names
 from gpu_ensembles.estimators.engines import choose_engine
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+from gpu_ensembles.estimators.independent import out_of_bag_results
 from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
 from gpu_ensembles.estimators.parameters import check_choice, check_integer
-from gpu_ensembles.estimators.subsampled import SubsampledEnsemble, out_of_bag_results
+from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
 from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
 from gpu_ensembles.learners.estimator_traits import is_from_cuml
 
@@ -129,7 +130,7 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
         parts = self._parts()
         for name, part in parts.items():
             part._check_parameters()
-            if not part.replace and part.sampling_rate == 1:
+            if not part._leaves_rows_out():
                 raise ValueError(
                     f"The pool needs rows that {name!r} leaves out, but with replace=False and "
                     "sampling_rate=1 every member sees them all."

@@ -1,15 +1,18 @@
 """From a user's `estimator` to a learner."""
 
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from gpu_ensembles.data.columns import as_frame
+from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.engines import cuml_counterpart
 from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.learners import estimator_traits as traits
-from gpu_ensembles.learners.estimator_members import EstimatorLearner
+from gpu_ensembles.learners.estimator_members import EstimatorLearner, EstimatorMembers, Member
 from gpu_ensembles.learners.estimator_views import AsGiven, Numbers
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.subspaces import Subspaces
@@ -22,8 +25,7 @@ def estimator_learner(job: Job, estimator: Any, max_features: str | float | None
         estimator = cuml_counterpart(clone(estimator))
     view: AsGiven | Numbers
     if job.table is not None and traits.reads_tables(estimator):
-        frame = as_frame(job.table, "X")
-        view = AsGiven(n_columns, None if frame is None else tuple(frame.columns))
+        view = _as_given(job)
         features = view.read(job.table)
     else:
         values = job.device.put(data.values)
@@ -33,3 +35,31 @@ def estimator_learner(job: Job, estimator: Any, max_features: str | float | None
     return EstimatorLearner(
         job.device, view, features, data.classes, estimator, subspaces, job.n_threads
     )
+
+
+def _as_given(job: Job) -> AsGiven:
+    frame = as_frame(job.table, "X")
+    return AsGiven(job.data.values.shape[1], None if frame is None else tuple(frame.columns))
+
+
+@dataclass(frozen=True)
+class _ByRank:
+    """A classifier of the user's own labels, answering with their ranks as members do."""
+
+    fitted: Any
+
+    def predict_proba(self, X: Any) -> Any:
+        return self.fitted.predict_proba(X)
+
+    def predict(self, X: Any) -> Any:
+        return np.asarray(self.predict_proba(X)).argmax(axis=1)
+
+
+def fitted_ensemble(job: Job, fitted: Any) -> Ensemble:
+    """A classifier that is fitted already, as an ensemble of one."""
+    codes = {label: code for code, label in enumerate(job.data.classes)}
+    if strangers := [label for label in fitted.classes_ if label not in codes]:
+        raise ValueError(f"{fitted!r} has the class {strangers[0]}, which is not in y.")
+    classes = np.array([codes[label] for label in fitted.classes_])
+    member = Member(_ByRank(fitted), classes, None, job.data.n_rows)
+    return Ensemble(_as_given(job), EstimatorMembers((member,), len(codes), True, False))

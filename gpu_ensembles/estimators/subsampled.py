@@ -3,28 +3,24 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
-from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.ensemble.bagging import Bagger, Bagging
 from gpu_ensembles.ensemble.rate_choice import choose_rate
 from gpu_ensembles.ensemble.sampling import Sampler
-from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring, vote_shares
-from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.ensemble.scoring import ScoredRows
+from gpu_ensembles.estimators.base import Job
+from gpu_ensembles.estimators.independent import IndependentEnsemble
 from gpu_ensembles.estimators.parameters import check_choice, check_positive
 from gpu_ensembles.learners.members import Learner
 
 MAX_RATE = 100
 
 
-class SubsampledEnsemble(EnsembleClassifier):
+class SubsampledEnsemble(IndependentEnsemble):
     """A subclass supplies `_learner`."""
 
     sampling_rate: float | str
     replace: bool
-    oob_score: bool
-    scoring: Scoring
     class_weight: Any
 
     def _learner(self, job: Job) -> Learner:
@@ -38,15 +34,17 @@ class SubsampledEnsemble(EnsembleClassifier):
         """A cap on the rate, for members whose cost grows faster than their samples."""
         return math.inf
 
+    def _leaves_rows_out(self) -> bool:
+        return self.replace or self.sampling_rate != 1
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("replace", self.replace, (True, False))
-        check_choice("oob_score", self.oob_score, (True, False))
         if self.sampling_rate == "auto":
             return
         name = "sampling_rate" if self.replace else "With replace=False, sampling_rate"
         check_positive(name, self.sampling_rate, MAX_RATE if self.replace else 1, '"auto" or ')
-        if self.oob_score and not self.replace and self.sampling_rate == 1:
+        if self.oob_score and not self._leaves_rows_out():
             raise ValueError(
                 "oob_score=True needs rows that are left out, but with replace=False and "
                 "sampling_rate=1 every member sees them all."
@@ -74,21 +72,4 @@ class SubsampledEnsemble(EnsembleClassifier):
         return bagging
 
     def _fit(self, job: Job) -> None:
-        data, bagging = job.data, self._begin_bagging(job)
-        job.progress.begin("Fitting", self.n_estimators - len(bagging))
-        out_of_bag = OutOfBag(bagging.bagger) if self.oob_score else None
-        if out_of_bag is not None:
-            bagging.count_on(out_of_bag)
-        bagging.grow_to(self.n_estimators)
-        self.model_ = Ensemble(bagging.bagger.learner.view, bagging.members())
-        if out_of_bag is not None:
-            results = out_of_bag_results(data, out_of_bag.tally(), self.scoring)
-            self.oob_decision_function_, self.oob_score_ = results
-
-
-def out_of_bag_results(
-    data: TrainingSet, tally: np.ndarray, scoring: Scoring
-) -> tuple[np.ndarray, float]:
-    """The class shares of all rows, and their score, in which class weights have no part."""
-    all_rows = ScoredRows(None, data.classes, data.labels, data.sample_weights)
-    return vote_shares(tally), all_rows.score(tally, scoring)
+        self._complete(job, self._begin_bagging(job), self.n_estimators)

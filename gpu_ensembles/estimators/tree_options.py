@@ -11,7 +11,7 @@ from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_integer, count_features
 from gpu_ensembles.learners.engine_trees import CumlGrower, EngineTreeLearner, SklearnGrower
-from gpu_ensembles.learners.members import Learner
+from gpu_ensembles.learners.members import Learner, View
 from gpu_ensembles.learners.subspaces import Subspaces, SubspaceTreeLearner
 from gpu_ensembles.learners.trees.native import NativeTreeLearner
 from gpu_ensembles.learners.trees.rules import growth_rules
@@ -37,11 +37,12 @@ class TreeOptions:
         return self.on_bins(job, *bin_table(job), trees_per_sample)
 
     def on_bins(self, job: Job, binner: Binner, bins: Array, trees_per_sample: int = 1) -> Learner:
-        return self._trees(job, binner, bins, binner.sources, trees_per_sample)
+        return self.on_view(job, binner, bins, binner.sources, trees_per_sample)
 
-    def _trees(
-        self, job: Job, binner: Binner, bins: Array, sources: np.ndarray, trees_per_sample: int = 1
+    def on_view(
+        self, job: Job, view: View, bins: Array, sources: np.ndarray, trees_per_sample: int = 1
     ) -> NativeTreeLearner | EngineTreeLearner:
+        """Trees on byte columns that come from the table's columns `sources`."""
         # The engine that was asked for counts, so that the fallback hides no error.
         if job.requested_engine == "cuml" and self.splitter == "random":
             raise ValueError(
@@ -60,9 +61,9 @@ class TreeOptions:
             self.splitter == "random",
         )
         if job.engine == "native":
-            return NativeTreeLearner(job.device, binner, bins, n_classes, rules)
+            return NativeTreeLearner(job.device, view, bins, n_classes, rules)
         grower = CumlGrower(trees_per_sample) if job.engine == "cuml" else SklearnGrower()
-        return EngineTreeLearner(job.device, binner, bins, n_classes, rules, grower, job.n_threads)
+        return EngineTreeLearner(job.device, view, bins, n_classes, rules, grower, job.n_threads)
 
 
 def bin_table(job: Job) -> tuple[Binner, Array]:
@@ -76,8 +77,8 @@ def full_tree_learner(job: Job, max_features: str | float | None = None) -> Lear
     options, (binner, bins) = TreeOptions(max_features=None), bin_table(job)
     subspaces = Subspaces(binner.sources, count_features(max_features, job.data.values.shape[1]))
     if subspaces.is_whole:
-        return options._trees(job, binner, bins, binner.sources)
-    trees = options._trees(job, binner, bins, np.arange(subspaces.most_features))
+        return options.on_view(job, binner, bins, binner.sources)
+    trees = options.on_view(job, binner, bins, np.arange(subspaces.most_features))
     return SubspaceTreeLearner(binner, bins, job.data.n_classes, trees, subspaces)
 
 

@@ -50,14 +50,11 @@ class SubspaceTreeLearner:
         columns = device.put(
             np.array([np.resize(self.subspaces.features_for(key), width) for key in keys])
         )
-        words, offsets = samples.entries.view(np.int64), samples.offsets.tolist()
-        stacked = xp.empty((len(words), width), np.uint8)
-        for member in range(len(keys)):
-            span = slice(offsets[member], offsets[member + 1])
-            stacked[span] = self.features[(words[span] >> 32)[:, None], columns[member]]
-        entries = xp.arange(len(words), dtype=np.int64) << 32 | words & 0xFFFFFFFF
-        learner = replace(self.trees, features=stacked)
-        trees = learner.fit(Samples(entries.view(np.uint64), samples.offsets), keys)
+        rows = samples.rows()
+        stacked = xp.empty((len(rows), width), np.uint8)
+        for member, span in enumerate(samples.spans()):
+            stacked[span] = self.features[rows[span, None], columns[member]]
+        trees = replace(self.trees, features=stacked).fit(samples.stacked(), keys)
 
         rules = trees.nodes[:, RULE]
         ends = device.put(trees.node_offsets[1:])

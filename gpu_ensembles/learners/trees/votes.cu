@@ -11,15 +11,7 @@ extern "C" __global__ void tally_votes(
         const i64 tree = cell / n_rows, row = cell - tree * n_rows;
         if (n_units && draws[tree * n_units + units[row]]) continue;
         const int outcome = walk(nodes + node_offsets[tree], bins + row * n_columns).outcome;
-        u32* votes = tally + row * n_classes;
-        if (outcome < n_classes) {
-            atomicAdd(&votes[outcome], VOTE);
-            continue;
-        }
-        const u16* leaf = shares + (share_offsets[tree] + outcome - n_classes) * n_classes;
-        for (int label = 0; label < n_classes; ++label) {
-            if (leaf[label]) atomicAdd(&votes[label], (u32)leaf[label]);
-        }
+        credit_leaf(tally + row * n_classes, n_classes, outcome, shares, share_offsets + tree);
     }
 }
 

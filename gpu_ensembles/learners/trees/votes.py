@@ -40,6 +40,20 @@ def _walk(
         n_walking = n_left
 
 
+@inlined
+def credit_leaf(
+    tally: np.ndarray, row: int, outcome: int, vote: int, shares: np.ndarray, first_share: int
+) -> None:
+    """Add a leaf's class shares to a row's tally; for a pure leaf, `vote`."""
+    n_classes = tally.shape[1]
+    if outcome < n_classes:
+        tally[at(row), at(outcome)] += vote
+    else:
+        mixed = at(first_share + outcome - n_classes)
+        for label in range(n_classes):
+            tally[at(row), label] += shares[mixed, label]
+
+
 @twin(cell_nanoseconds=15)
 def tally_votes(
     first_row: int,
@@ -67,13 +81,8 @@ def tally_votes(
                 n_walking += at(n_units == 0 or draws[tree, at(units[at(first + row)])] == 0)
             _walk(words[node_offsets[tree] :], bins[first:], n_walking, rows, reached, leaves)
             for row in range(n_rows):
-                outcome = signed(leaves[row] >> at(32))
-                if outcome < n_classes:
-                    tally[at(first + row), at(outcome)] += VOTE * (leaves[row] != 0)
-                else:
-                    mixed = at(share_offsets[tree] + outcome - n_classes)
-                    for label in range(n_classes):
-                        tally[at(first + row), label] += shares[mixed, label]
+                outcome, vote = signed(leaves[row] >> at(32)), VOTE * (leaves[row] != 0)
+                credit_leaf(tally, first + row, outcome, vote, shares, share_offsets[tree])
 
 
 @twin(cell_nanoseconds=15)

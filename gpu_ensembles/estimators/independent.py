@@ -1,0 +1,61 @@
+"""What all ensembles of independently grown members share: growing, and scoring out of bag."""
+
+from typing import Any
+
+import numpy as np
+
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
+from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.ensemble.sampling import Sampler
+from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring, vote_shares
+from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.own_estimator import estimator_learner
+from gpu_ensembles.estimators.parameters import check_choice
+from gpu_ensembles.estimators.tree_options import TreeOptions
+from gpu_ensembles.learners.members import Learner
+
+
+class IndependentEnsemble(EnsembleClassifier):
+    """A subclass's `_fit` sets up a `Bagging`, and hands it to `_complete`."""
+
+    oob_score: bool = False
+    scoring: Scoring = None
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("oob_score", self.oob_score, (True, False))
+
+    def _leaves_rows_out(self) -> bool:
+        """Whether there can be out-of-bag votes."""
+        return True
+
+    def _complete(self, job: Job, bagging: Bagging, n_members: int) -> None:
+        job.progress.begin("Fitting", n_members - len(bagging))
+        out_of_bag = OutOfBag(bagging.bagger) if self.oob_score else None
+        if out_of_bag is not None:
+            bagging.count_on(out_of_bag)
+        bagging.grow_to(n_members)
+        self.model_ = Ensemble(bagging.bagger.learner.view, bagging.members())
+        if out_of_bag is not None:
+            results = out_of_bag_results(job.data, out_of_bag.tally(), self.scoring)
+            self.oob_decision_function_, self.oob_score_ = results
+
+
+def trees_or_estimator(job: Job, estimator: Any, max_features: str | float | None) -> Learner:
+    if estimator is None:
+        return TreeOptions(max_features).learner(job)
+    return estimator_learner(job, estimator, max_features)
+
+
+def on_all_rows(job: Job, learner: Learner) -> Bagging:
+    sampler = Sampler(job.device, job.data.labels, job.data.weights, replace=False)
+    return Bagging(Bagger(job.device, sampler, learner, job.seed, job.progress), 1)
+
+
+def out_of_bag_results(
+    data: TrainingSet, tally: np.ndarray, scoring: Scoring
+) -> tuple[np.ndarray, float]:
+    """The class shares of all rows, and their score, in which class weights have no part."""
+    all_rows = ScoredRows(None, data.classes, data.labels, data.sample_weights)
+    return vote_shares(tally), all_rows.score(tally, scoring)
