@@ -5,6 +5,7 @@ import subprocess
 import sys
 import traceback
 
+import gpu_svm
 import gpu_trees
 from harness import REPORTED, ROOT, describe_machine
 
@@ -17,7 +18,7 @@ def tests(scale):
     REPORTED.append("tests: passed on this GPU")
 
 
-ROWS = {row.__name__: row for row in (tests, *gpu_trees.ROWS)}
+ROWS = {row.__name__: row for row in (tests, *gpu_trees.ROWS, *gpu_svm.ROWS)}
 
 
 def main(argv=None):
