@@ -46,7 +46,8 @@ KERNELS = ((2.5, False), (10 / 3, True), (10, False), (2 / 3, False))
 PENALTIES = (0.01, 0.1, 1, 10)
 MOST_CENTRES = 1000
 GROUP_FOLDS = 8
-SVM_SETTINGS = ((0.5, 0.3), (1, 1))
+# (C, gamma times the total variance). The last is nearly linear, and finds narrow margins.
+SVM_SETTINGS = ((0.5, 0.3), (1, 1), (1024, 0.015))
 MOST_SVM_CLASSES = 30
 LOGISTIC_PENALTIES = (1.0, 50.0)
 SMOOTH_MEMBERS = 40
