@@ -45,9 +45,10 @@ def noisy_table(n_rows, n_test=50_000, n_columns=28, noise=0.2):
 
 
 def flip_labels(y, rate, seed=0):
-    """Each label, a code from 0, becomes another at random with this chance."""
-    rng, n_classes = np.random.RandomState(seed), y.max() + 1
-    return (y + (rng.rand(len(y)) < rate) * rng.randint(1, n_classes, len(y))) % n_classes
+    """Each label becomes another at random with this chance."""
+    from gpu_ensembles import datasets
+
+    return datasets.flip_labels(y, rate, random_state=seed)[0]
 
 
 def timed(work, budget=3.0):
