@@ -35,12 +35,12 @@ class Progress:
             self._bar.close()
             self._bar = None
 
-    def begin(self, stage: str, n_members: int) -> None:
+    def begin(self, stage: str, n_members: int, unit: str = "members") -> None:
         self.__exit__()
         if self._shown:
             transient = self._delay > 0
             self._bar = tqdm(
-                desc=stage, total=n_members, unit=" members", delay=self._delay, leave=not transient
+                desc=stage, total=n_members, unit=f" {unit}", delay=self._delay, leave=not transient
             )
 
     def advance(self, n_members: int) -> None:

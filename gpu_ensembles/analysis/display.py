@@ -1,0 +1,52 @@
+"""What the plots share."""
+
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+if TYPE_CHECKING:
+    import matplotlib.axes
+
+Axes: TypeAlias = "matplotlib.axes.Axes"
+
+# Told apart with any kind of colour vision.
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
+MOST_POINTS = 5000
+
+
+class Display:
+    """As in scikit-learn, a display holds the numbers, and `plot` draws them.
+
+    A subclass supplies `_draw`. After `plot`, `ax_` and `figure_` are matplotlib's objects.
+    """
+
+    def _draw(self, ax: Axes) -> None:
+        raise NotImplementedError
+
+    def plot(self, ax: "Axes | None" = None) -> Self:
+        """Draw on `ax`, or by default in a new figure."""
+        if ax is None:
+            ax = _pyplot().subplots(layout="constrained")[1]
+        self.ax_, self.figure_ = ax, ax.figure
+        self._draw(ax)
+        if ax.get_legend_handles_labels()[0]:
+            ax.legend(fontsize="small")
+        return self
+
+
+def _pyplot() -> Any:
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib: pip install matplotlib, or install this package's plot extra."
+        ) from error
+    return pyplot
+
+
+def in_percent(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6) + 0.0:g}%")
+
+
+def thinned(n_rows: int) -> slice:
+    """As many rows as a scatter plot can show."""
+    return slice(None, None, -(-n_rows // MOST_POINTS))

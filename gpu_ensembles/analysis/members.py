@@ -1,0 +1,136 @@
+"""Looking inside a fitted ensemble: its first members alone, and how its members differ."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from gpu_ensembles.analysis.votes import codes_of, true_codes
+from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.ensemble.pool import Pool
+from gpu_ensembles.estimators.base import EnsembleClassifier
+from gpu_ensembles.estimators.parameters import check_integer
+from gpu_ensembles.noise.cleansed import CleansedClassifier
+from gpu_ensembles.noise.corrected import CorrectedPool
+
+N_SIZES = 30
+# Pairs grow with the square of the members.
+MOST_PAIRED = 2000
+
+
+def error_by_size(model: Any, X: Any, y: Any, sizes: Any = None) -> pd.Series:
+    """The error of the first members of one of this library's ensembles, by their number.
+
+    By default there are up to 30 sizes, evenly spread on a log scale, and the last is the whole
+    model. A pool's parts shrink in proportion.
+    """
+    model = _voting(model)
+    n_members = len(model.model_)
+    if sizes is None:
+        # Two classes can tie in an even vote, which makes a curve zigzag.
+        sizes = np.unique(
+            np.minimum(np.geomspace(1, n_members, N_SIZES).astype(int) | 1, n_members)
+        )
+        sizes = np.union1d(sizes, [n_members])
+    sizes = [check_integer("A size", size, 1, n_members) for size in np.ravel(sizes).tolist()]
+    labels = true_codes(model.classes_, y, len(X))
+    errors = [np.mean(_predict(model, _first(model.model_, size), X) != labels) for size in sizes]
+    return pd.Series(errors, pd.Index(sizes, name="members"), name="error")
+
+
+def member_predictions(model: Any, X: Any, max_members: int = 100) -> np.ndarray:
+    """[member, row]: the labels that single members predict, for an even selection of them."""
+    model = _voting(model)
+    members = [(part, k) for part in _parts(model.model_) for k in range(len(part))]
+    n_chosen = min(check_integer("max_members", max_members, 1), len(members))
+    chosen = (members[k * len(members) // n_chosen] for k in range(n_chosen))
+    return model.classes_[np.stack([_predict(model, _run(p, k, k + 1), X) for p, k in chosen])]
+
+
+def pairwise_diversity(predictions: Any, y: Any) -> pd.DataFrame:
+    """How each two members differ, from their `predictions` as [member, row].
+
+    The columns are their mean `error`; the parts of the rows on which they differ (`disagreement`)
+    and on which both are wrong (`double_fault`); Cohen's `kappa` of their labels; and Yule's `q` of
+    their hits and misses. The last two are 1 for identical members, and NaN where undefined.
+    """
+    predictions = np.asarray(predictions)
+    if predictions.ndim != 2 or not 2 <= len(predictions) <= MOST_PAIRED:
+        raise ValueError(
+            f"predictions must have a row of labels for each of 2 to {MOST_PAIRED:,} members, "
+            f"but has shape {predictions.shape}."
+        )
+    codes, classes = pd.factorize(predictions.ravel())
+    codes, n_rows = codes.reshape(predictions.shape), predictions.shape[1]
+    first, second = np.triu_indices(len(codes), 1)
+
+    def overlap(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In how many rows it holds for the first of a pair, for the second, and for both."""
+        ones = mask.astype(np.float64)
+        counts = ones.sum(axis=1)
+        return counts[first], counts[second], (ones @ ones.T)[first, second]
+
+    agreed, by_chance = np.zeros((2, len(first)))
+    for code in range(len(classes)):
+        one, other, both = overlap(codes == code)
+        agreed += both / n_rows
+        by_chance += one * other / n_rows**2
+    one, other, both = overlap(codes != true_codes(classes, y, n_rows))
+    alike, unlike = both * (n_rows - one - other + both), (one - both) * (other - both)
+    with np.errstate(invalid="ignore"):
+        columns = {
+            "error": (one + other) / (2 * n_rows),
+            "disagreement": 1 - agreed,
+            "double_fault": both / n_rows,
+            "kappa": (agreed - by_chance) / (1 - by_chance),
+            "q": (alike - unlike) / (alike + unlike),
+        }
+    return pd.DataFrame(columns, pd.MultiIndex.from_arrays([first, second], names=["one", "other"]))
+
+
+def _voting(model: Any) -> EnsembleClassifier:
+    """The ensemble whose members make this model's predictions."""
+    check_is_fitted(model)
+    if isinstance(model, CleansedClassifier):
+        return _voting(model.estimator_)
+    if not isinstance(model, EnsembleClassifier):
+        raise TypeError(f"This takes an ensemble of this library, not a {type(model).__name__}.")
+    return model
+
+
+def _predict(model: EnsembleClassifier, fitted: Any, X: Any) -> np.ndarray:
+    """The class codes that the model would predict if it held only these members."""
+    stand_in = copy.copy(model)
+    stand_in.model_ = fitted
+    return codes_of(model.classes_, stand_in.predict(X), len(X))
+
+
+def _parts(fitted: Any) -> tuple[Ensemble, ...]:
+    fitted = fitted.pool if isinstance(fitted, CorrectedPool) else fitted
+    return fitted.parts if isinstance(fitted, Pool) else (fitted,)
+
+
+def _run(ensemble: Ensemble, first: int, end: int) -> Ensemble:
+    votes = None if ensemble.votes is None else ensemble.votes[first:end]
+    return replace(ensemble, members=ensemble.members.part(first, end), votes=votes)
+
+
+def _first(fitted: Any, size: int) -> Any:
+    if isinstance(fitted, CorrectedPool):
+        return replace(fitted, pool=_first(fitted.pool, size))
+    if not isinstance(fitted, Pool):
+        return _run(fitted, 0, size)
+    # The parts take turns, each at a pace that is in proportion to its size.
+    lengths = [len(part) for part in fitted.parts]
+    turns = np.argsort(np.concatenate([(np.arange(n) + 0.5) / n for n in lengths]), kind="stable")
+    counts = np.bincount(np.repeat(range(len(lengths)), lengths)[turns[:size]])
+    present = np.flatnonzero(counts)
+    parts = tuple(_run(fitted.parts[k], 0, int(counts[k])) for k in present)
+    if fitted.weights is None:
+        return Pool(parts)
+    return Pool(
+        parts, fitted.weights[present] * fitted.weights.sum() / fitted.weights[present].sum()
+    )
