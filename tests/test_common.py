@@ -7,10 +7,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpu_ensembles import (
     AdaBoostClassifier,
+    BayesianVotingClassifier,
+    ClassSwitchingClassifier,
     CleansedClassifier,
+    CommitteeClassifier,
     HeterogeneousEnsembleClassifier,
     MLPEnsembleClassifier,
+    OutputCodeClassifier,
     RobustClassifier,
+    RotationForestClassifier,
     SubsampledForestClassifier,
     SVMEnsembleClassifier,
     VoteBoostingClassifier,
@@ -22,6 +27,11 @@ ESTIMATORS = [
     SubsampledForestClassifier(10),
     VoteBoostingClassifier(10),
     AdaBoostClassifier(10),
+    ClassSwitchingClassifier(n_estimators=15),
+    RotationForestClassifier(5),
+    CommitteeClassifier(n_estimators=3),
+    OutputCodeClassifier(n_estimators=15),
+    BayesianVotingClassifier(n_estimators=5),
     SVMEnsembleClassifier(10, n_searches=2, C=[1, 30], gamma=[0.03, 0.3]),
     MLPEnsembleClassifier(6, n_searches=2, hidden_units=[0, 3], alpha=0.4, max_passes=20),
     HeterogeneousEnsembleClassifier(

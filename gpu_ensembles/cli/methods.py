@@ -14,6 +14,11 @@ METHODS = {
     "svm": "SVMEnsembleClassifier",
     "mlp": "MLPEnsembleClassifier",
     "pool": "HeterogeneousEnsembleClassifier",
+    "class-switching": "ClassSwitchingClassifier",
+    "rotation-forest": "RotationForestClassifier",
+    "committee": "CommitteeClassifier",
+    "output-codes": "OutputCodeClassifier",
+    "bayesian-voting": "BayesianVotingClassifier",
 }
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.arrays import Array, module_of, to_host
 from gpu_ensembles.device.kernels import inlined, signed
 
 # An entry packs a row's number (32 bits), its weight and its class into a uint64, so that moving
@@ -14,6 +14,7 @@ CLASS_BITS = 12
 MAX_WEIGHT = 2 ** (32 - CLASS_BITS) - 1
 # Histograms are int32.
 MAX_SAMPLE_WEIGHT = 2**31 - 1
+MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,26 @@ class Samples:
     def rows(self) -> Array:
         """The row of each entry."""
         return self.entries.view(np.int64) >> 32
+
+    def owners(self) -> Array:
+        """The member of each entry."""
+        xp = module_of(self.entries)
+        return xp.searchsorted(xp.asarray(self.offsets), xp.arange(len(self.entries)), "right") - 1
+
+    def lots(self, keys: np.ndarray) -> Array:
+        """A uint64 for each entry, from its row and its member's key. The high bits are random."""
+        own_keys = module_of(self.entries).asarray(keys)[self.owners()]
+        lots = ((self.entries >> np.uint64(32)) + own_keys) * MIXER
+        return (lots ^ lots >> np.uint64(32)) * MIXER
+
+    def sums_before(self, values: Array) -> np.ndarray:
+        """At each of `offsets`, the sum of the earlier entries' whole `values`."""
+        xp = module_of(values)
+        sums = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(values)])
+        return to_host(sums[xp.asarray(self.offsets)])
+
+    def where(self, is_kept: Array) -> "Samples":
+        return Samples(self.entries[is_kept], self.sums_before(is_kept))
 
     def stacked(self) -> "Samples":
         """The same samples in a table that has a row for each entry."""

@@ -14,6 +14,7 @@ from gpu_ensembles.estimators.own_estimator import estimator_learner
 from gpu_ensembles.estimators.parameters import check_choice
 from gpu_ensembles.estimators.tree_options import TreeOptions
 from gpu_ensembles.learners.members import Learner
+from gpu_ensembles.learners.thinning import ThinningLearner
 
 
 class IndependentEnsemble(EnsembleClassifier):
@@ -42,9 +43,16 @@ class IndependentEnsemble(EnsembleClassifier):
             self.oob_decision_function_, self.oob_score_ = results
 
 
-def trees_or_estimator(job: Job, estimator: Any, max_features: str | float | None) -> Learner:
+def heeding_weights(job: Job, trees: Learner, replace: bool) -> Learner:
+    """Unpruned trees in which weights count, as they do already when drawing with replacement."""
+    return trees if replace or job.data.weights is None else ThinningLearner(trees)
+
+
+def trees_or_estimator(
+    job: Job, estimator: Any, max_features: str | float | None, replace: bool = False
+) -> Learner:
     if estimator is None:
-        return TreeOptions(max_features).learner(job)
+        return heeding_weights(job, TreeOptions(max_features).learner(job), replace)
     return estimator_learner(job, estimator, max_features)
 
 

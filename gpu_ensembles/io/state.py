@@ -18,16 +18,23 @@ from gpu_ensembles.ensemble.pool import Pool
 from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
 from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
 from gpu_ensembles.estimators.base import fitted_names
+from gpu_ensembles.estimators.bayesian_voting import BayesianVotingClassifier
+from gpu_ensembles.estimators.class_switching import ClassSwitchingClassifier
+from gpu_ensembles.estimators.committee import CommitteeClassifier
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
 from gpu_ensembles.estimators.heterogeneous import HeterogeneousEnsembleClassifier
 from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
+from gpu_ensembles.estimators.output_codes import OutputCodeClassifier
+from gpu_ensembles.estimators.rotation_forest import RotationForestClassifier
 from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
 from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
+from gpu_ensembles.learners.codes import Coded
 from gpu_ensembles.learners.estimator_views import Numbers
 from gpu_ensembles.learners.kernel_ridge import KernelRidges
 from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.machines import Svms
+from gpu_ensembles.learners.trees.rotated import RotatedTrees
 from gpu_ensembles.learners.trees.trees import Trees
 from gpu_ensembles.noise.cleansed import CleansedClassifier
 from gpu_ensembles.noise.corrected import CorrectedPool
@@ -47,6 +54,11 @@ ESTIMATORS: dict[str, Any] = {
         SVMEnsembleClassifier,
         MLPEnsembleClassifier,
         HeterogeneousEnsembleClassifier,
+        ClassSwitchingClassifier,
+        RotationForestClassifier,
+        CommitteeClassifier,
+        OutputCodeClassifier,
+        BayesianVotingClassifier,
     )
 }
 RECORDS: dict[str, Any] = {
@@ -56,11 +68,13 @@ RECORDS: dict[str, Any] = {
         CorrectedPool,
         KernelRidges,
         NoiseModel,
+        Coded,
         Column,
         Ensemble,
         Networks,
         Numbers,
         Pool,
+        RotatedTrees,
         Scaled,
         Svms,
         TableEncoder,

@@ -17,7 +17,6 @@ from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
 from gpu_ensembles.learners.trees.rules import GAIN_SCALE
 from gpu_ensembles.learners.trees.trees import Trees, shares_of
 
-MIXER = np.uint64(0x9E3779B97F4A7C15)
 # Penalties for a leaf, in misclassified rows, rise by this factor from a quarter of a row.
 PENALTY_STEP = 2**0.5
 
@@ -39,10 +38,7 @@ class PrunedTreeLearner:
     def fit(self, samples: Samples, keys: np.ndarray) -> Trees:
         device, xp = self.device, self.device.xp
         offsets, held = device.put(samples.offsets), self._hold_out(samples, keys)
-        growing_so_far = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(~held)])
-        grown = self.grower.fit(
-            Samples(samples.entries[~held], to_host(growing_so_far[offsets])), keys
-        )
+        grown = self.grower.fit(samples.where(~held), keys)
         assert isinstance(grown, Trees)
 
         weights = xp.zeros((len(grown.nodes), 2, self.n_classes), np.int32)
@@ -58,12 +54,9 @@ class PrunedTreeLearner:
         )
 
     def _hold_out(self, samples: Samples, keys: np.ndarray) -> Array:
-        xp, offsets = self.device.xp, self.device.put(samples.offsets)
-        owners = xp.searchsorted(offsets, xp.arange(len(samples.entries)), side="right") - 1
-        lots = ((samples.entries >> np.uint64(32)) + self.device.put(keys)[owners]) * MIXER
-        held = (lots ^ lots >> np.uint64(32)) * MIXER < np.uint64(2**64 // 3)
+        held = samples.lots(keys) < np.uint64(2**64 // 3)
         # Every tree keeps a row to grow on.
-        held[offsets[:-1]] = False
+        held[self.device.put(samples.offsets[:-1])] = False
         return held
 
 

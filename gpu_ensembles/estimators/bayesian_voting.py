@@ -1,0 +1,187 @@
+"""Bayesian voting."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.frozen import FrozenEstimator
+
+from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
+from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.ensemble.pool import WEIGHTED_TOTAL, Pool
+from gpu_ensembles.ensemble.sampling import Sampler
+from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.committee import on_folds
+from gpu_ensembles.estimators.engines import check_engine, choose_engine
+from gpu_ensembles.estimators.independent import on_all_rows
+from gpu_ensembles.estimators.own_estimator import estimator_learner, fitted_ensemble
+from gpu_ensembles.estimators.parameters import check_integer, check_positive
+from gpu_ensembles.estimators.tree_options import TreeOptions
+from gpu_ensembles.learners.estimator_traits import is_from_cuml
+from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.learners.trees.evidence import MAX_DEPTH, Evidence, as_counts, log_prior
+from gpu_ensembles.learners.trees.trees import Trees
+
+N_FOLDS = 5
+MAX_SMOOTHING = 1e6
+
+# A hypothesis, its log likelihood and its log prior.
+Weighed = tuple[Ensemble, float, float]
+
+
+class BayesianVotingClassifier(EnsembleClassifier):
+    """The class probabilities of several hypotheses h, weighted by P(data | h) P(h).
+
+    Beyond a few hundred rows one hypothesis usually takes nearly all the weight, so this tends to
+    choose a model, where the other ensembles combine many.
+
+    Parameters
+    ----------
+    hypotheses : list of classifiers, optional
+        Each needs `predict_proba`. One in a `FrozenEstimator` is taken as it is. Any other is
+        fitted, and its likelihood comes from 5-fold cross-validation. By default the hypotheses
+        are shallow trees from bootstrap samples, each with its marginal likelihood.
+    n_estimators : int, default=300
+        How many trees are sampled.
+    priors : array of shape (n_hypotheses,), optional
+        P(h) of the listed `hypotheses`, of which only the ratios matter; by default equal.
+    max_depth : int, default=6
+        The most splits between a tree's root and a leaf, up to 14.
+    max_features : {"sqrt", "log2"}, int, float or None, default=0.5
+        How many columns a tree's node searches: a count, a part of them, or None for all.
+    smoothing : float, default=1.0
+        The Dirichlet prior of a tree's leaves, as so many rows of each class.
+    class_weight : dict or "balanced", optional
+        Weights by label, which multiply `sample_weight`.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        "auto" takes a working GPU when the job is large enough to gain, or X is on it.
+    engine : {"auto", "native", "cuml", "sklearn"}, default="auto"
+        Whose code fits the members. Without a GPU, "cuml" falls back to "sklearn".
+    n_jobs : int, optional
+        CPU threads; all cores by default.
+    random_state : int or RandomState, optional
+        With the native engine, one seed gives one model on any device.
+    verbose : bool, optional
+        Whether to show progress. By default long fits do, in a terminal or notebook.
+
+    Attributes
+    ----------
+    log_likelihoods_, log_priors_ : ndarray of shape (n_hypotheses,)
+        ln P(data | h), and ln P(h) up to a constant. A tree that was sampled twice is there once.
+    posteriors_ : ndarray of shape (n_hypotheses,)
+        The weights, which add up to 1. The model keeps only the hypotheses that can move a vote.
+    classes_, device_, engine_
+        The sorted labels, where the fit ran, and whose code ran it.
+    """
+
+    model_: Pool  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        hypotheses: Sequence[Any] | None = None,
+        n_estimators: int = 300,
+        *,
+        priors: Any = None,
+        max_depth: int = 6,
+        max_features: str | float | None = 0.5,
+        smoothing: float = 1.0,
+        class_weight: dict[Any, float] | str | None = None,
+        device: str = "auto",
+        engine: str = "auto",
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.hypotheses = hypotheses
+        self.n_estimators = n_estimators
+        self.priors = priors
+        self.max_depth = max_depth
+        self.max_features = max_features
+        self.smoothing = smoothing
+        self.class_weight = class_weight
+        self.device = device
+        self.engine = engine
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        listed = self.hypotheses
+        if listed is not None and (not isinstance(listed, list | tuple) or not listed):
+            raise ValueError(f"hypotheses must be None or a list of classifiers, not {listed!r}.")
+        for hypothesis in listed or ():
+            if not hasattr(hypothesis, "predict_proba"):
+                raise ValueError(f"A hypothesis needs predict_proba, which {hypothesis!r} lacks.")
+            check_engine(self.engine, hypothesis)
+        super()._check_parameters()
+        self._log_priors()
+        check_integer("max_depth", self.max_depth, 1, MAX_DEPTH)
+        TreeOptions(self.max_features).check()
+        check_positive("smoothing", self.smoothing, MAX_SMOOTHING)
+
+    def _log_priors(self) -> np.ndarray:
+        n_listed = len(self.hypotheses or ())
+        if self.priors is None:
+            return np.zeros(n_listed)
+        priors = np.asarray(self.priors)
+        is_list = priors.shape == (n_listed,) and priors.dtype.kind in "iuf"
+        if not (is_list and priors.any() and priors.min() >= 0 and np.isfinite(priors).all()):
+            raise ValueError(
+                f"priors must be a number for each of the {n_listed} listed hypotheses, none "
+                f"negative and not all zero, not {self.priors!r}."
+            )
+        with np.errstate(divide="ignore"):
+            return np.log(priors, dtype=np.float64)
+
+    def _member_estimator(self) -> Any:
+        """The hypothesis that decides the device: one of cuML's, if there is one."""
+        return max(self.hypotheses or (), key=is_from_cuml, default=None)
+
+    def _fit(self, job: Job) -> None:
+        weighed = self._sampled(job) if self.hypotheses is None else self._listed(job)
+        parts, *logs = zip(*weighed, strict=True)
+        self.log_likelihoods_, self.log_priors_ = map(np.array, logs)
+        self.posteriors_ = softmax(self.log_likelihoods_ + self.log_priors_)
+        kept = np.flatnonzero(self.posteriors_ * WEIGHTED_TOTAL >= 0.5)
+        self.model_ = Pool(tuple(parts[number] for number in kept), self.posteriors_[kept])
+
+    def _sampled(self, job: Job) -> Iterator[Weighed]:
+        data, learner = job.data, TreeOptions(self.max_features, self.max_depth).learner(job)
+        sampler = Sampler(job.device, data.labels, data.weights, data.groups)
+        bagging = Bagging(Bagger(job.device, sampler, learner, job.seed, job.progress), 1)
+        job.progress.begin("Sampling trees", self.n_estimators)
+        bagging.grow_to(self.n_estimators)
+        evidence = Evidence(job.device, data, learner.features, float(self.smoothing))
+        seen = set()
+        for tree, log_likelihood in evidence(cast(Trees, bagging.members())):
+            if (splits := tree.nodes.tobytes()) not in seen:
+                seen.add(splits)
+                prior = log_prior(tree, self.n_features_in_)
+                yield Ensemble(learner.view, tree), log_likelihood, prior
+
+    def _listed(self, job: Job) -> Iterator[Weighed]:
+        data, listed, counts = job.data, self.hypotheses or (), as_counts(job.data)
+        for hypothesis, prior in zip(listed, self._log_priors(), strict=True):
+            if isinstance(hypothesis, FrozenEstimator):
+                model = fitted_ensemble(job, hypothesis)
+                tally = to_host(model.tally(job.device, model.read(job.table, data.values)))
+            else:
+                engine, _ = choose_engine(self.engine, job.device.name, 1, None, 0, hypothesis)
+                model, tally = _cross_validate(replace(job, engine=engine), hypothesis)
+            # One wrong label must not rule a hypothesis out, so no share counts as zero.
+            shares = tally[np.arange(data.n_rows), data.labels].clip(1) / VOTE
+            yield model, float(counts @ np.log(shares)), prior
+
+
+def _cross_validate(job: Job, estimator: Any) -> tuple[Ensemble, np.ndarray]:
+    """A fit on all rows, and held-out votes: on its own rows, memorising them would win."""
+    learner = estimator_learner(job, estimator)
+    (committee, n_folds), final = on_folds(job, learner, N_FOLDS), on_all_rows(job, learner)
+    job.progress.begin(f"Fitting {type(estimator).__name__}", n_folds + 1)
+    committee.count_on(held_out := OutOfBag(committee.bagger))
+    committee.grow_to(n_folds)
+    final.grow_to(1)
+    return Ensemble(learner.view, final.members()), held_out.tally()

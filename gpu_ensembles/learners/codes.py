@@ -1,0 +1,126 @@
+"""Output codes: each member tells two random groups of classes apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gpu_ensembles.data.samples import CLASS_BITS, Samples
+from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.device.products import one_blas_thread
+from gpu_ensembles.learners.members import VOTE, Learner, Members, join
+
+# The group of a class without weight, which gets no votes.
+NO_GROUP = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """`codes[member, class]` is the int8 group, 0 or 1, that the `binary` member knows it by.
+
+    A member gives a whole vote to every class of the group that it predicts.
+    """
+
+    binary: Members
+    codes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def n_classes(self) -> int:
+        return self.codes.shape[1]
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        codes = np.concatenate([part.codes for part in parts])
+        return cls(join([part.binary for part in parts]), codes)
+
+    def part(self, first: int, end: int) -> Self:
+        return replace(self, binary=self.binary.part(first, end), codes=self.codes[first:end])
+
+    def on(self, device: Device) -> Self:
+        return replace(self, binary=self.binary.on(device))
+
+    def with_hard_votes(self) -> Self:
+        return self
+
+    def add_votes(
+        self,
+        device: Device,
+        features: Array,
+        tally: Array,
+        draws: Array | None = None,
+        units: Array | None = None,
+    ) -> None:
+        if draws is not None:
+            raise NotImplementedError("Output codes have no out-of-bag votes.")
+        # Each batch passes over the tally, so on many rows it is the rows that are divided.
+        n_rows = device.chunk_rows(8 * len(self) + 16 * self.n_classes)
+        in_first, in_second = ((self.codes == group).astype(np.float32) for group in (0, 1))
+        base, change = device.put(in_first.sum(axis=0)), device.put(in_second - in_first)
+        for first in range(0, len(features), n_rows):
+            rows = slice(first, first + n_rows)
+            groups = self.binary.choices(device, features[rows]).astype(np.float32)
+            # Counts of members are exact in float32, in whatever order they are added.
+            with one_blas_thread():
+                counts = groups.T @ change + base
+            tally[rows] += counts.astype(np.uint32) * np.uint32(VOTE)
+
+    def choices(self, device: Device, features: Array) -> Array:
+        raise NotImplementedError("A member of an output code votes for a group, not for a class.")
+
+    def check(self, n_features: int, n_classes: int) -> None:
+        codes = self.codes
+        self.binary.check(n_features, 2)
+        if codes.dtype != np.int8 or codes.shape != (len(self.binary), n_classes):
+            raise ValueError("the output codes have the wrong shape or type")
+        has_both = (codes == 0).any(axis=1) & (codes == 1).any(axis=1)
+        if not (has_both.all() and np.isin(codes, (NO_GROUP, 0, 1)).all()):
+            raise ValueError("an output code does not split the classes in two")
+
+    def class_shares(self, tally: Array) -> Array:
+        """Undo the votes that a class gets for sharing a group with the right one.
+
+        If two classes share a group with chance q, a class of probability p expects a part
+        q + (1 - q) p of the members. The result is the distribution nearest to that solution.
+        """
+        xp, present = module_of(tally), self.codes[0] != NO_GROUP
+        n, half = int(present.sum()), int(present.sum()) // 2
+        apart = 2 * half * (n - half) / (n * (n - 1))
+        scores = tally / (VOTE * len(self) * apart)
+        scores[:, xp.asarray(np.flatnonzero(~present))] = -np.inf
+        # The nearest distribution lowers all the scores by one amount, and cuts them off at zero.
+        sums = xp.cumsum(xp.sort(scores, axis=1)[:, ::-1], axis=1)
+        scores -= ((sums - 1) / xp.arange(1, self.n_classes + 1)).max(axis=1, keepdims=True)
+        return scores.clip(0, 1)
+
+
+@dataclass
+class CodeLearner:
+    """`inner` knows two classes. Each member splits the `present` ones into halves."""
+
+    device: Device
+    inner: Learner
+    n_classes: int
+    present: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.view, self.features = self.inner.view, self.inner.features
+
+    def working_bytes(self, n_rows: float) -> float:
+        return self.inner.working_bytes(n_rows) + 8 * (n_rows + self.n_classes)
+
+    def fit(self, samples: Samples, keys: np.ndarray) -> Coded:
+        codes = np.full((len(keys), self.n_classes), NO_GROUP, np.int8)
+        for code, key in zip(codes, keys, strict=True):
+            order = np.argsort(random_keys(int(key), "code", self.present))
+            code[self.present[order]] = np.arange(len(order)) % 2
+        words, groups = samples.entries.view(np.int64).copy(), self.device.put(codes)
+        for member, span in enumerate(samples.spans()):
+            labels = words[span] & (2**CLASS_BITS - 1)
+            words[span] += groups[member][labels] - labels
+        return Coded(self.inner.fit(Samples(words.view(np.uint64), samples.offsets), keys), codes)

@@ -1,0 +1,175 @@
+"""Trees that each split on their own linear combinations of a few features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.kernels import at, inlined, signed, twin
+from gpu_ensembles.learners.choices import bag_arguments
+from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
+from gpu_ensembles.learners.trees.trees import Trees
+from gpu_ensembles.learners.trees.votes import WALKERS, credit_leaf
+
+# Rows that stay in the cache while each of their components is computed.
+ROW_TILE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class RotatedTrees:
+    """Column c of tree t is the sum over k of `axes[t, c, k] * features[sources[t, c, k]]`.
+
+    A row goes left where that is at most the node's entry in `thresholds`. So predicting computes
+    only the components along a row's path, and bins nothing. All arrays may be on a GPU.
+    """
+
+    trees: Trees
+    thresholds: Array
+    sources: Array
+    axes: Array
+
+    def __len__(self) -> int:
+        return len(self.trees)
+
+    @property
+    def n_classes(self) -> int:
+        return self.trees.n_classes
+
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        return self.thresholds, self.sources, self.axes
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        xp, arrays = module_of(parts[0].axes), zip(*(p._arrays() for p in parts), strict=True)
+        return cls(Trees.concatenate([part.trees for part in parts]), *map(xp.concatenate, arrays))
+
+    def part(self, first: int, end: int) -> Self:
+        nodes = self.trees.node_offsets[first : end + 1].tolist()
+        rotations = self.sources[first:end], self.axes[first:end]
+        thresholds = self.thresholds[nodes[0] : nodes[-1]]
+        return type(self)(self.trees.part(first, end), thresholds, *rotations)
+
+    def on(self, device: Device) -> Self:
+        return type(self)(self.trees.on(device), *map(device.put, self._arrays()))
+
+    def with_hard_votes(self) -> Self:
+        return replace(self, trees=self.trees.with_hard_votes())
+
+    def add_votes(
+        self,
+        device: Device,
+        features: Array,
+        tally: Array,
+        draws: Array | None = None,
+        units: Array | None = None,
+    ) -> None:
+        trees = self.trees
+        forest = trees.nodes, trees.node_offsets, trees.shares, trees.share_offsets
+        arrays = map(device.put, (*forest, *self._arrays()))
+        sizes = *self.axes.shape[1:], self.n_classes
+        arguments = features, *arrays, *sizes, *bag_arguments(device, draws, units), tally
+        device.run(tally_rotated, len(features), len(self), *arguments)
+
+    def choices(self, device: Device, features: Array) -> Array:
+        choices = device.xp.empty((len(self), len(features)), np.int16)
+        for member in range(len(self)):
+            tally = device.xp.zeros((len(features), self.n_classes), np.uint32)
+            self.part(member, member + 1).add_votes(device, features, tally)
+            choices[member] = tally.argmax(axis=1).astype(np.int16)
+        return choices
+
+    def check(self, n_features: int, n_classes: int) -> None:
+        self.trees.check(n_features, n_classes)
+        rotations = len(self), n_features, max(1, self.axes.shape[-1])
+        for array, dtype, shape in (
+            (self.thresholds, np.float32, (len(self.trees.nodes),)),
+            (self.sources, np.int32, rotations),
+            (self.axes, np.float32, rotations),
+        ):
+            if array.dtype != dtype or array.shape != shape or not array.flags.c_contiguous:
+                raise ValueError("the rotations have the wrong shape or type")
+            if not np.isfinite(array).all():
+                raise ValueError("a rotation holds a number that is not finite")
+        if self.sources.min() < 0 or self.sources.max() >= n_features:
+            raise ValueError("a rotation points outside the table")
+
+
+@inlined
+def _component(
+    features: np.ndarray, row: int, sources: np.ndarray, axes: np.ndarray, column: int
+) -> np.float32:
+    """Growing and predicting share this order of operations, so a row takes one path in both."""
+    value = np.float32(0)
+    for term in range(sources.shape[1]):
+        value += axes[at(column), term] * features[at(row), at(sources[at(column), term])]
+    return value
+
+
+@twin(cell_nanoseconds=2)
+def rotate_rows(
+    first_row: int,
+    end_row: int,
+    n_columns: int,
+    features: np.ndarray,
+    rows: np.ndarray,
+    sources: np.ndarray,
+    axes: np.ndarray,
+    group_size: int,
+    components: np.ndarray,
+) -> None:
+    for tile in range(first_row, end_row, ROW_TILE):
+        for column in range(n_columns):
+            for place in range(at(tile), at(min(tile + ROW_TILE, end_row))):
+                components[column, place] = _component(features, rows[place], sources, axes, column)
+
+
+@twin(cell_nanoseconds=50)
+def tally_rotated(
+    first_row: int,
+    end_row: int,
+    n_trees: int,
+    features: np.ndarray,
+    nodes: np.ndarray,
+    node_offsets: np.ndarray,
+    shares: np.ndarray,
+    share_offsets: np.ndarray,
+    thresholds: np.ndarray,
+    sources: np.ndarray,
+    axes: np.ndarray,
+    n_columns: int,
+    group_size: int,
+    n_classes: int,
+    draws: np.ndarray,
+    n_units: int,
+    units: np.ndarray,
+    tally: np.ndarray,
+) -> None:
+    walking, reached = np.empty(WALKERS, np.int64), np.empty(WALKERS, np.int64)
+    for tree in range(n_trees):
+        root, own_sources, own_axes = node_offsets[tree], sources[tree], axes[tree]
+        for first in range(first_row, end_row, WALKERS):
+            n_rows, n_walking = min(WALKERS, end_row - first), 0
+            for row in range(n_rows):
+                votes = n_units == 0 or draws[tree, at(units[at(first + row)])] == 0
+                walking[at(n_walking)], reached[row] = row, root if votes else -1
+                n_walking += votes and nodes[root, RULE] != LEAF
+            # As in `votes.py`, the rows step together, and no branch depends on the data.
+            while n_walking:
+                n_left = 0
+                for walker in range(n_walking):
+                    row = walking[walker]
+                    node = at(reached[at(row)])
+                    column = nodes[node, RULE] >> 8
+                    value = _component(features, first + row, own_sources, own_axes, column)
+                    child = root + nodes[node, LINK] + signed(value > thresholds[node])
+                    walking[at(n_left)], reached[at(row)] = row, child
+                    n_left += nodes[at(child), RULE] != LEAF
+                n_walking = n_left
+            for row in range(n_rows):
+                if reached[row] >= 0:
+                    outcome = nodes[at(reached[row]), LINK]
+                    credit_leaf(tally, first + row, outcome, VOTE, shares, share_offsets[tree])
