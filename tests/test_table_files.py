@@ -190,6 +190,18 @@ def test_numbers_never_become_categories_silently(read):
     assert "mixes" in read(with_column(["1 kg", "2 lb", "3 oz"] * 9)).notes[0]
 
 
+def test_an_exponent_is_no_unit(read):
+    assert read(with_column(["1e3", "250", "2e3"])).X["x"].to_pylist() == [1000, 250, 2000]
+    assert read(with_column(["1.5e2", "null", "2.5"])).X["x"].to_pylist() == [150, None, 2.5]
+
+
+def test_a_word_after_a_few_numbers_is_not_the_columns_unit(read):
+    with pytest.raises(TableError, match="row 22 has '6 months'"):
+        read(with_column([*range(20, 40), "6 months"]))
+    assert read(with_column(["5 kg", "7 kg", *"0" * 20])).X["x"][1].as_py() == 7
+    assert read(with_column(["$5", *range(9)])).X["x"][0].as_py() == 5
+
+
 def test_a_number_can_stand_for_missing(read):
     content = parquet({"x": [-999.0, 2.5], "label": ["a", "b"]})
     assert read(content, missing=["-999"]).X["x"].to_pylist() == [None, 2.5]

@@ -14,7 +14,7 @@ MISSING_NUMBERS = frozenset(
 _THOUSANDS = {".": "[, '\u2019]", ",": "[. '\u2019]"}
 _WITH_UNIT = (
     r"^(?P<sign>[-+]?)(?P<before>(?:[A-Z]{0,2}\p{Sc})?) ?"
-    r"(?P<number>[-+]?[.,]?\d(?:[\d.,' \x{2019}]*\d)?)"
+    r"(?P<number>[-+]?[.,]?\d(?:[\d.,' \x{2019}]*\d)?(?:[eE][-+]?\d+)?)"
     r"(?P<after>(?: ?[%\p{Sc}]| [\pL°][\pL/23]{0,9}|[\p{Ll}°][\pL/23]{1,3})?)$"
 )
 

@@ -132,6 +132,14 @@ class ValueReader:
         raise TableError(f"In column {name!r}, row {row} has {quoted(cell)}, {question}.")
 
 
+def _usual_unit(units: pa.Array) -> str:
+    """The commonest, but a word only if it is the rule: "6 months" among ages is not 6."""
+    counts = {item["values"]: item["counts"] for item in pc.value_counts(units).to_pylist()}
+    n_bare = counts.pop("", 0)
+    unit = max(counts, key=counts.__getitem__, default="")
+    return "" if unit[-1:].isalpha() and counts[unit] < n_bare else unit
+
+
 def _survey_distinct(
     text: pa.ChunkedArray, rows: np.ndarray, kind: Kind, unit: str | None, fixed: str | None
 ) -> Reading | Misfit:
@@ -142,8 +150,7 @@ def _survey_distinct(
     if kind == "number":
         values, units = read_numbers(cells)
         if unit is None:
-            named = pc.value_counts(units.filter(pc.not_equal(units, ""))).to_pylist()
-            unit = max(named, key=lambda item: item["counts"])["values"] if named else ""
+            unit = _usual_unit(units.filter(filled))
         # A unit may be left off, except that 0.5 and 0.5% are a hundredfold apart.
         right_unit = flags(pc.is_in(units, pa.array([unit] if unit == "%" else [unit, ""])))
     else:
