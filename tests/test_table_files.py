@@ -268,6 +268,25 @@ def test_row_numbers_survive_the_change_from_the_fast_reader(read, monkeypatch):
     assert table.rows.tolist() == table.X["row"].to_pylist() == expected
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("stray", ['"', '"big'])
+def test_two_stray_quotes_do_not_swallow_the_rows_between(read, stray, encoding):
+    lines = [f"{i % 7},{stray if i in (150, 170) else 'small'},{'ab'[i % 2]}" for i in range(300)]
+    content = "\n".join(["x,size,label", *lines]).encode(encoding)
+    with pytest.raises(TableError, match="Row 152 opens a quote that takes in the next 20 lines"):
+        read(content)
+    assert len(read(content, skip_rows=frozenset([152])).y) == 279
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [['"Hi Al,\nyes, do\nBo"'] * 9, ['"Hi Al,\nyes, do\nBo"'] * 3 + ['"a\nb"', *"pq" * 5]],
+    ids=["all alike", "some unlike rows"],
+)
+def test_text_on_several_lines_is_not_taken_for_rows(read, cells):
+    assert len(read(with_column(cells)).y) == len(cells)
+
+
 def test_an_accent_far_into_a_latin_1_file(read):
     content = "x,label\n" + f"{'w' * 300},a\n" * 1000 + "z,café\n"
     assert read(content.encode("latin-1")).y[-1] == "café"

@@ -18,12 +18,14 @@ import pyarrow.parquet
 from python_calamine import CalamineError
 
 from gpu_ensembles.io.tables.header import HEAD_ROWS, column_names, find_layout
-from gpu_ensembles.io.tables.options import ReadOptions, TableError, listed, quoted
+from gpu_ensembles.io.tables.options import ReadOptions, TableError, counted, listed, quoted
 from gpu_ensembles.io.tables.text import flags, folded
 from gpu_ensembles.io.tables.text_file import TextFile
 from gpu_ensembles.io.tables.workbook import Sheet
 
 CHUNK_CELLS = 2**21
+# This many may lie by chance just as those of rows do, as in an address on two lines.
+CHANCE_SEPARATORS = 3
 _TOTALS = ("total", "totals", "grand total", "sum")
 # Arrow cannot pick rows from a column of views.
 _VIEWS = {"string_view": pa.string(), "binary_view": pa.binary()}
@@ -128,6 +130,7 @@ class TableFile:
                 block = block.without(np.isin(block.rows, list(self.options.skip_rows)))
                 if not len(block.rows):
                     continue
+                self._refuse_swallowed_rows(block)
                 if sum(len(chunk.rows) for chunk in held) >= self._chunk_rows:
                     yield Chunk.join(held)
                     held = []
@@ -191,6 +194,19 @@ class TableFile:
             f"{quoted((self.separator or '').join(row))}. Mend it, or use --skip-rows {number}."
         )
 
+    def _refuse_swallowed_rows(self, block: Chunk) -> None:
+        """Two stray quotes in a column, such as ditto marks, make one cell of the rows between."""
+        if self.separator is None:
+            return
+        for j, column in enumerate(block.cells.columns):
+            place = _first_swallowing(column, self.separator, j, len(self.names) - 1 - j)
+            if place is not None:
+                row, n_lines = block.rows[place], column[place].as_py().count("\n")
+                raise TableError(
+                    f"Row {row} opens a quote that takes in the next {counted(n_lines, 'line')} "
+                    f"of the table. Mend it, or use --skip-rows {row} to leave them all out."
+                )
+
     def _checked_at_end(self, chunk: Chunk) -> Chunk:
         last = [column[-1].as_py() for column in chunk.cells.columns]
         # A quote left open in the last column takes in the rest of the file without an error.
@@ -203,6 +219,24 @@ class TableFile:
             return chunk
         self.notes.append(f"Skipped row {chunk.rows[-1]}, which holds totals.")
         return chunk.without(chunk.rows == chunk.rows[-1])
+
+
+def _first_swallowing(
+    column: pa.ChunkedArray, separator: str, n_before: int, n_after: int
+) -> int | None:
+    """The first cell of several lines, if such cells are the exception and all hold whole rows."""
+    # Searching the bytes is many times faster than searching the cells.
+    if not any(b"\n" in bytes(part.buffers()[2] or b"") for part in column.chunks):
+        return None
+    places, n_separators = np.flatnonzero(flags(pc.match_substring(column, "\n"))).tolist(), 0
+    if len(places) > len(column) / 2:
+        return None
+    for place in places:
+        counts = [line.count(separator) for line in column[place].as_py().split("\n")]
+        if counts != [n_after, *[n_before + n_after] * (len(counts) - 2), n_before]:
+            return None
+        n_separators += sum(counts)
+    return places[0] if n_separators > CHANCE_SEPARATORS else None
 
 
 def _rows_equal(cells: pa.Table, row: list[str]) -> np.ndarray:
