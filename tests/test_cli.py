@@ -57,6 +57,19 @@ def test_the_default_method_says_what_it_pooled(run):
     assert "Out-of-bag accuracy" in said
 
 
+def test_cleansing_says_what_it_dropped_and_whether_that_helped(run, table):
+    command = FIT.replace("forest", "cleansed")
+    table[["size", "label"]].to_csv("train.csv", index=False)
+    assert "Dropped 0 rows with a doubtful label: cleaning did not help" in run(command)
+    table.loc[::6, "label"] = table["label"][::6].map({"NA": "-1", "-1": "NA"})
+    table[["size", "label"]].to_csv("train.csv", index=False)
+    said, model = run(command), load("model")
+    assert f"Dropped {len(model.touched_rows_)} rows" in said
+    assert f"cleaning helped, by {100 * model.gain_:+.2f} points" in said
+    Path("train.csv").write_text("size,label\n1,a\n2,b\n")
+    assert run(f"{command} --json")["cleaning"] == {"touched_rows": 0, "helped": None, "gain": None}
+
+
 def test_one_seed_gives_one_model(run):
     models = []
     for seed in (1, 1, 2):

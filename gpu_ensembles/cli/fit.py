@@ -61,6 +61,7 @@ def run(args: Namespace) -> Outcome:
             if value == "auto" and name not in ("device", "engine") and hasattr(model, f"{name}_")
         },
         "composition": _composition(model),
+        "cleaning": _cleaning(model),
         "score": score and asdict(score) | {"grouped": groups is not None},
     }
     model.file_schema_ = schema
@@ -87,6 +88,25 @@ def _composition(model: Any) -> dict[str, float]:
     return {name: size / parts.total() for name, size in parts.most_common() if size}
 
 
+def _cleaning(model: Any) -> dict[str, Any] | None:
+    if not hasattr(model, "touched_rows_"):
+        return None
+    return {
+        "touched_rows": len(model.touched_rows_),
+        "helped": model.helped_,
+        "gain": None if model.helped_ is None else float(model.gain_),
+    }
+
+
+def _describe_cleaning(touched_rows: int, helped: bool | None, gain: float | None) -> str:
+    dropped = f"Dropped {counted(touched_rows, 'row')} with a doubtful label"
+    if gain is None:
+        return f"{dropped}; there are too few rows to measure whether cleaning helps."
+    if not helped:
+        return f"{dropped}: cleaning did not help."
+    return f"{dropped}: cleaning helped, by {100 * gain:+.2f} points of cross-validated accuracy."
+
+
 def _describe(summary: dict[str, Any]) -> list[str]:
     lines = [
         f"Fitted {summary['method']} to {summary['target']!r} on {counted(summary['rows'], 'row')}"
@@ -101,6 +121,8 @@ def _describe(summary: dict[str, Any]) -> list[str]:
         named = "; ".join(f"{share:.0%} {name}" for name, share in parts[:MOST_PARTS])
         rest = f"; and {len(parts) - MOST_PARTS} more" * (len(parts) > MOST_PARTS)
         lines.append(f"Pooled {named}{rest}.")
+    if cleaning := summary["cleaning"]:
+        lines.append(_describe_cleaning(**cleaning))
     if score := summary["score"]:
         lines.append(
             f"{score['kind'].capitalize()} accuracy{', by group' * score['grouped']}: "
