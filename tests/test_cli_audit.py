@@ -73,6 +73,16 @@ def test_the_users_columns_keep_their_names_and_their_text(run, table, flipped):
     assert set(out["row"]) == {"'=1+1"}
 
 
+def test_an_unchecked_class_does_not_pass_for_clean(run):
+    sizes = np.random.default_rng(0).normal(size=300)
+    labels = np.where(np.arange(300) % 20, "usual", "rare")
+    pd.DataFrame({"size": sizes, "label": labels}).to_csv("train.csv", index=False)
+    assert "No checked row is flagged" in run(f"{AUDIT} --report report.html")
+    header, _, rest = Path("report.html").read_text("utf-8").partition("</header>")
+    assert "15 could not be checked" in header
+    assert "No checked row is flagged" in rest
+
+
 def test_ids_are_spoken_of_as_the_reader_treated_them(run):
     summary = run(f"{AUDIT} --json")
     assert (summary["left_out"], summary["id_columns"]) == ({"id": "ID"}, [])

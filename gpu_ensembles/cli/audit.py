@@ -62,7 +62,8 @@ def run(args: Namespace) -> Outcome:
     summary |= {"out": args.out, "written_rows": len(review), "columns": review.names}
     written = f"Wrote {counted(len(review), 'row')} to {args.out}, most suspect first."
     if not len(review):
-        written = f"No row is flagged, so {args.out} has only a header. --all ranks every row."
+        none = "No checked row" if audit.unchecked_classes else "No row"
+        written = f"{none} is flagged, so {args.out} has only a header. --all ranks every row."
     lines = [repr(audit), written]
     notes = table.notes
     if n_unlabelled := summary["unlabelled_rows"]:

@@ -41,6 +41,7 @@ def write_report(
         script=Markup(script),
         n_rows=len(audit.table),
         n_flagged=len(flagged),
+        n_unchecked=by_class["rows"][by_class.index.isin(audit.unchecked_classes)].sum(),
         n_classes=len(by_class),
         noise_rate=audit.noise_rate,
         warnings=_remarks(audit.warnings),
