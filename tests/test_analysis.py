@@ -89,6 +89,11 @@ def test_error_by_size_is_that_of_smaller_ensembles():
         ge.HeterogeneousEnsembleClassifier([forest(), ge.SVMEnsembleClassifier(C=1, gamma=0.1)], 8),
         ge.CleansedClassifier(threshold=0.8, n_folds=None, n_estimators=6, sampling_rate=0.5),
         ge.RobustClassifier(),
+        ge.BayesianVotingClassifier(n_estimators=5),
+        ge.ClassSwitchingClassifier(n_estimators=5),
+        ge.CommitteeClassifier(n_estimators=5),
+        ge.OutputCodeClassifier(n_estimators=5),
+        ge.RotationForestClassifier(n_estimators=5),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -98,7 +103,11 @@ def test_any_of_our_models_can_be_taken_apart(model):
     errors = analysis.error_by_size(model, *TEST)
     assert errors.index[0] == 1
     assert errors.iloc[-1] == pytest.approx(1 - model.score(*TEST))
-    assert analysis.member_predictions(model, X, 3).shape == (3, len(X))
+    if isinstance(model, ge.OutputCodeClassifier):
+        with pytest.raises(TypeError, match="group of classes"):
+            analysis.member_predictions(model, X)
+    else:
+        assert analysis.member_predictions(model, X, 3).shape == (3, len(X))
     np.testing.assert_array_equal(model.predict(X), before)
 
 

@@ -12,6 +12,7 @@ from gpu_ensembles.analysis.votes import codes_of, true_codes
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.pool import Pool
 from gpu_ensembles.estimators.base import EnsembleClassifier
+from gpu_ensembles.estimators.output_codes import OutputCodeClassifier
 from gpu_ensembles.estimators.parameters import check_integer
 from gpu_ensembles.noise.cleansed import CleansedClassifier
 from gpu_ensembles.noise.corrected import CorrectedPool
@@ -44,6 +45,8 @@ def error_by_size(model: Any, X: Any, y: Any, sizes: Any = None) -> pd.Series:
 def member_predictions(model: Any, X: Any, max_members: int = 100) -> np.ndarray:
     """[member, row]: the labels that single members predict, for an even selection of them."""
     model = _voting(model)
+    if isinstance(model, OutputCodeClassifier):
+        raise TypeError("A member of an output code predicts a group of classes, not a label.")
     members = [(part, k) for part in _parts(model.model_) for k in range(len(part))]
     n_chosen = min(check_integer("max_members", max_members, 1), len(members))
     chosen = (members[k * len(members) // n_chosen] for k in range(n_chosen))
