@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CUML ?= 26.10
 
-.PHONY: demo test test-install test-cuml lint bench
+.PHONY: demo test test-docs test-install test-cuml lint bench
 
 # One stamp for each set of extras, so that the demo does not wait for the test tools.
 $(VENV)/.with-%: pyproject.toml
@@ -19,6 +19,10 @@ demo: $(VENV)/.with-$(or $(CUDA),none)
 
 test: $(VENV)/.with-dev
 	$(BIN)/python -m pytest -q -n 2
+
+# Runs the notebooks at a small size, and the examples in the README and docs/.
+test-docs: $(VENV)/.with-dev
+	$(BIN)/python -m pytest -q -n 2 tests/docs
 
 # Installs a wheel and a git URL into fresh venvs, and runs the demo from each.
 test-install:
