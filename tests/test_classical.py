@@ -174,12 +174,13 @@ def test_a_trees_evidence_is_the_product_of_its_predictions_one_row_at_a_time():
     model.fit(X[:25], Y[:25])
     log_joint = model.log_likelihoods_ + model.log_priors_
     assert model.posteriors_ == pytest.approx(softmax(log_joint))
-    kept = np.isin(model.posteriors_, model.model_.weights)
+    trees, bins = model.model_.members, model.model_.view.transform(Cpu(), X[:25])
+    assert len(trees) == len(log_joint)
     expected = np.zeros((25, 4))
-    for part, number in zip(model.model_.parts, np.flatnonzero(kept), strict=True):
-        nodes, counts = part.members.nodes, np.full((len(part.members.nodes), 4), 0.5)
-        leaves, log_likelihood = [], 0
-        for row, label in zip(part.view.transform(Cpu(), X[:25]), Y, strict=False):
+    for number in range(len(trees)):
+        nodes = trees.part(number, number + 1).nodes
+        counts, leaves, log_likelihood = np.full((len(nodes), 4), 0.5), [], 0
+        for row, label in zip(bins, Y[:25], strict=True):
             node = 0
             while (rule := nodes[node, 0]) != LEAF:
                 node = nodes[node, 1] + (row[rule >> 8] > rule & 0xFF)

@@ -9,8 +9,9 @@ from scipy.special import softmax
 from sklearn.frozen import FrozenEstimator
 
 from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.ensemble.averaged import Averaged
 from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
-from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.ensemble.model import Ensemble, fixed_votes
 from gpu_ensembles.ensemble.pool import WEIGHTED_TOTAL, Pool
 from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.estimators.base import EnsembleClassifier, Job
@@ -21,7 +22,7 @@ from gpu_ensembles.estimators.own_estimator import estimator_learner, fitted_ens
 from gpu_ensembles.estimators.parameters import check_integer, check_positive
 from gpu_ensembles.estimators.tree_options import TreeOptions
 from gpu_ensembles.learners.estimator_traits import is_from_cuml
-from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.learners.members import VOTE, join
 from gpu_ensembles.learners.trees.evidence import MAX_DEPTH, Evidence, as_counts, log_prior
 from gpu_ensembles.learners.trees.trees import Trees
 
@@ -77,7 +78,7 @@ class BayesianVotingClassifier(EnsembleClassifier):
         The sorted labels, where the fit ran, and whose code ran it.
     """
 
-    model_: Pool  # type: ignore[assignment]
+    model_: Averaged | Pool  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -146,7 +147,13 @@ class BayesianVotingClassifier(EnsembleClassifier):
         self.log_likelihoods_, self.log_priors_ = map(np.array, logs)
         self.posteriors_ = softmax(self.log_likelihoods_ + self.log_priors_)
         kept = np.flatnonzero(self.posteriors_ * WEIGHTED_TOTAL >= 0.5)
-        self.model_ = Pool(tuple(parts[number] for number in kept), self.posteriors_[kept])
+        parts, weights = tuple(parts[number] for number in kept), self.posteriors_[kept]
+        if self.hypotheses is None:
+            # The trees share their view, which a pool would store and apply once for each.
+            trees = join([part.members for part in parts])
+            self.model_ = Averaged(parts[0].view, trees, fixed_votes(weights))
+        else:
+            self.model_ = Pool(parts, weights)
 
     def _sampled(self, job: Job) -> Iterator[Weighed]:
         data, learner = job.data, TreeOptions(self.max_features, self.max_depth).learner(job)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.encoding import Column, TableEncoder
+from gpu_ensembles.ensemble.averaged import Averaged
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.pool import Pool
 from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
@@ -64,6 +65,7 @@ ESTIMATORS: dict[str, Any] = {
 RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
+        Averaged,
         Binner,
         CorrectedPool,
         KernelRidges,
