@@ -95,7 +95,7 @@ def vote_boosting(scale):
 
 def audit(scale):
     table, ours = large_table(scale), partial(our_suspicion, device="cuda")
-    ours(noisy_table(60, 1))
+    ours(noisy_table(max(60, round(40_000 * scale)), 1))
     report_detection("gpu_ensembles (target: 5 s)", table, ours)
 
 

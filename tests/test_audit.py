@@ -96,9 +96,14 @@ def test_the_far_end_of_a_graded_scale_is_not_taken_for_noise():
     assert audit_labels(X, y).table["flagged"][y == 3].mean() < 0.15
 
 
-def test_random_labels_get_a_warning():
+def test_labels_that_the_features_cannot_judge_are_not_flagged(case):
     rng = np.random.RandomState(0)
-    assert "say very little" in repr(audit_labels(rng.rand(500, 3), rng.randint(2, size=500)))
+    for audit in (
+        audit_labels(rng.rand(2000, 3), rng.randint(2, size=2000)),
+        audit_labels(*case[:2], groups=case[1]),
+    ):
+        assert not audit.table["flagged"].any()
+        assert f"{len(audit.table):,} could not be checked" in repr(audit)
 
 
 @pytest.mark.parametrize("copies", [True, False])

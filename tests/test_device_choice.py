@@ -1,3 +1,4 @@
+import multiprocessing
 import sys
 
 import pytest
@@ -10,7 +11,8 @@ from gpu_ensembles.device.choice import (
     count_threads,
     why_no_gpu,
 )
-from tests.devices import emulator
+from gpu_ensembles.device.gpu import _load_module
+from tests.devices import HAS_GPU, emulator
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def test_a_gpu_that_cannot_compile_is_not_used(monkeypatch):
 
     with emulator() as cupy:
         monkeypatch.setattr(cupy, "RawModule", refuse)
-        monkeypatch.setattr("gpu_ensembles.device.gpu.COMPILE_OPTIONS", ("--uncached",))
+        _load_module.cache_clear()
         why_no_gpu.cache_clear()
         assert choose_device("auto", 1, None, 1e12).name == "cpu"
         assert "libnvrtc.so not found" in why_no_gpu(0)
@@ -57,6 +59,15 @@ def test_a_model_fitted_on_a_gpu_predicts_without_one(noisy_table, request):
         expected = forest.predict(X).tolist()
     request.getfixturevalue("no_cupy")
     assert forest.predict(X).tolist() == expected
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not HAS_GPU, reason="only real CUDA breaks under fork")
+def test_a_forked_child_predicts_on_the_cpu(noisy_table):
+    X, y = noisy_table[:2]
+    forest = SubsampledForestClassifier(5, device="cuda").fit(X, y)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(forest.predict, (X,)).get(60).tolist() == forest.predict(X).tolist()
 
 
 def test_n_jobs_counts_as_in_scikit_learn():

@@ -18,7 +18,6 @@ GROWING_KERNELS = {
     "count_large",
     "decide_large",
     "partition_large",
-    "queue_large_children",
     "write_nodes",
     "weigh_mixed_leaves",
 }
@@ -42,6 +41,7 @@ def assert_devices_agree(X, y, fit_options=None, **options):
 def shrink_paths(patch, tiny, brief, large):
     patch.setattr(grow_gpu, "TINY_ROWS", tiny)
     patch.setattr(grow_gpu, "BRIEF_ROWS", brief)
+    patch.setattr(grow_gpu, "BRIEF_BATCH", 0)
     patch.setattr(grow_gpu, "LARGE_ROWS", (large, large))
 
 

@@ -83,6 +83,12 @@ def test_auto_does_not_give_away_a_rare_class(monkeypatch, scored_rows):
     assert rare_recall() > 0.5
 
 
+def test_auto_keeps_a_class_that_lies_in_one_group(noisy_table):
+    X, y, groups = noisy_table[0].copy(), noisy_table[1].copy(), np.arange(1500) // 30
+    X[:30], y[:30] = X[:30] + 8, 2
+    assert (forest(200).fit(X, y, groups=groups).predict(noisy_table[2][:50] + 8) == 2).mean() > 0.9
+
+
 def test_scoring_steers_the_choice(noisy_table):
     X, y = noisy_table[:2]
     labels = np.array(["no", "yes"])[y]

@@ -89,6 +89,16 @@ def test_past_the_jury_no_row_is_judged_by_a_model_that_saw_it(monkeypatch, grou
     assert model.predict_proba(X) == pytest.approx(predictions, abs=0.05)
 
 
+def test_with_a_group_for_each_class_the_labels_are_taken_as_given():
+    X, y = make_twonorm(400, random_state=0)
+    assert (
+        RobustClassifier(random_state=0)
+        .fit(X[:200], y[:200], groups=y[:200])
+        .score(X[200:], y[200:])
+        > 0.9
+    )
+
+
 def test_rows_of_weight_zero_teach_nothing(noisy_table):
     X, y, weights = noisy_table[0][:300], noisy_table[1][:300], np.arange(300) % 3
     first, second = (

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gpu_ensembles.data.bin_edges import N_BINS, Variant, category_variants, number_variants
-from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.arrays import Array, flat_layout
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.kernels import at, signed, twin
 
@@ -70,14 +70,7 @@ class Binner:
 
     def transform(self, device: Device, values: Array) -> Array:
         """Row-major bytes, so that all the candidates of a tree node cost one memory access."""
-        values = device.put(values)
-        if not (values.flags.c_contiguous or values.flags.f_contiguous):
-            values = module_of(values).ascontiguousarray(values)
-        n_rows, n_sources = values.shape
-        if values.flags.c_contiguous:
-            layout = values.ravel(), n_sources, 1
-        else:
-            layout = values.T.ravel(), 1, n_rows
+        n_rows, layout = len(values), flat_layout(device.put(values))
         bins = device.xp.empty((n_rows, len(self.recipes)), np.uint8)
         recipes, tables = device.put(self.recipes), device.put(self.tables)
         device.run(bin_values, *bins.shape, *layout, recipes, tables, bins)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from gpu_ensembles.device.arrays import Array
 
@@ -34,6 +35,15 @@ class TrainingSet:
     def present_classes(self) -> np.ndarray:
         """The codes of the classes that have any weight."""
         return np.flatnonzero(np.bincount(self.labels, self.weights))
+
+    def units_by_class(self) -> np.ndarray:
+        """How many groups, or without groups how many rows, have a weight in each class."""
+        rows = slice(None) if self.weights is None else self.weights > 0
+        labels = self.labels[rows]
+        if self.groups is not None:
+            pairs = pd.unique(self.groups[rows].astype(np.int64) * self.n_classes + labels)
+            labels = pairs % self.n_classes
+        return np.bincount(labels, minlength=self.n_classes)
 
     def take(self, rows: np.ndarray) -> "TrainingSet":
         per_row = self.labels, self.weights, self.groups, self.sample_weights

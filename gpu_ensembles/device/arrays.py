@@ -22,3 +22,10 @@ def module_of(array: Array) -> ModuleType:
 
 def to_host(array: Array) -> np.ndarray:
     return array.get(order="A") if is_on_gpu(array) else np.asarray(array)
+
+
+def flat_layout(matrix: Array) -> tuple[Array, int, int]:
+    """A matrix's cells, in place if they are contiguous, and the steps between rows and columns."""
+    if matrix.flags.f_contiguous and not matrix.flags.c_contiguous:
+        return matrix.T.ravel(), 1, len(matrix)
+    return module_of(matrix).ascontiguousarray(matrix).ravel(), matrix.shape[1], 1

@@ -1,6 +1,7 @@
 """Choosing the device for a job, and saying why."""
 
 import functools
+import os
 import re
 from pathlib import Path
 from typing import TypeAlias
@@ -49,6 +50,11 @@ def why_no_gpu(index: int) -> str | None:
     # CuPy's compile errors share no base class but this.
     except Exception as error:
         return f"a test kernel does not compile or run ({error}); {INSTALL_HINT}"
+
+
+# CUDA does not survive a fork, so a child must find out for itself.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=why_no_gpu.cache_clear)
 
 
 @functools.cache

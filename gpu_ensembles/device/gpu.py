@@ -19,7 +19,8 @@ BLOCK = 256
 MAX_BLOCKS = 2**20
 # A fused multiply-add rounds once where the CPU rounds twice.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
-C_TYPES = {"float32": "float", "float64": "double"}
+C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
+_OTHER_INTEGERS = frozenset({int, bool, np.int32, np.uint32, np.uint64})
 
 
 def kernel_source(path: Path) -> str:
@@ -30,8 +31,13 @@ def kernel_source(path: Path) -> str:
 
 
 @functools.cache
-def _load_module(cupy: Any, path: Path, options: tuple[str, ...]) -> Any:
-    return cupy.RawModule(code=kernel_source(path), options=options)
+def _load_module(cupy: Any, path: Path, real: str) -> Any:
+    return cupy.RawModule(code=kernel_source(path), options=(*COMPILE_OPTIONS, f"-DREAL={real}"))
+
+
+def as_arguments(values: Sequence[Any]) -> tuple[Any, ...]:
+    """Every integer goes to a kernel as an `i64`. Arguments that recur are best converted once."""
+    return tuple([np.int64(v) if type(v) in _OTHER_INTEGERS else v for v in values])
 
 
 class Gpu:
@@ -44,6 +50,7 @@ class Gpu:
         self.index = index
         self.name = f"cuda:{index}"
         self._context = cupy.cuda.Device(index)
+        self._kernels: dict[tuple[str, str], Any] = {}
 
     def __enter__(self) -> Self:
         self._context.__enter__()
@@ -56,7 +63,9 @@ class Gpu:
         return self.xp.asarray(array)
 
     def free_bytes(self) -> int:
-        return self._context.mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
+        pool = self.xp.get_default_memory_pool()
+        free = self._context.mem_info[0] + pool.free_bytes()
+        return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
     def batch_size(self, bytes_each: float) -> int:
         """How many members to handle at once. The cap keeps positions in a batch within 32 bits."""
@@ -86,10 +95,11 @@ class Gpu:
         arguments: Sequence[Any],
         shared_bytes: int = 0,
     ) -> None:
-        """Every integer goes as an `i64`; `real` is the type of the first floating-point array."""
+        """In the kernel, `real` is the type of the first floating-point argument."""
         if n_blocks == 0:
             return
-        values = tuple(np.int64(a) if isinstance(a, int | np.integer) else a for a in arguments)
-        real = next((C_TYPES[v.dtype.name] for v in values if v.dtype.kind == "f"), "float")
-        module = _load_module(self.xp, source, (*COMPILE_OPTIONS, f"-DREAL={real}"))
-        module.get_function(name)((n_blocks,), (block_size,), values, shared_mem=shared_bytes)
+        values = as_arguments(arguments)
+        real = next((C_TYPES[v.dtype] for v in values if v.dtype.kind == "f"), "float")
+        if (name, real) not in self._kernels:
+            self._kernels[name, real] = _load_module(self.xp, source, real).get_function(name)
+        self._kernels[name, real]((n_blocks,), (block_size,), values, shared_mem=shared_bytes)

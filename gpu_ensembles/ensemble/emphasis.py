@@ -48,7 +48,8 @@ class Exponentiator:
         """Integer weights in the proportions of `2**log_weights`, each chain on its own scale."""
         xp, (n_chains, n_rows) = self._device.xp, log_weights.shape
         weights = xp.empty(log_weights.shape, np.int64)
-        peaks = log_weights.max(axis=1)
+        # Along an axis, CuPy would reduce a single chain with a single block.
+        peaks = log_weights.max(axis=1) if n_chains > 1 else log_weights.max().reshape(1)
         self._device.run(exponentiate, n_rows, n_chains, log_weights, peaks, self._powers, weights)
         return weights
 
@@ -80,6 +81,8 @@ class BetaEmphasis:
 
     def keep(self, chains: np.ndarray) -> None:
         """Drop all other chains."""
+        if len(chains) == len(self.tally):
+            return
         kept = self._device.put(chains)
         for name in ("_exponents", "_priors", "tally", "_leads", "log_weights"):
             setattr(self, name, getattr(self, name)[kept])

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
 from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
 from gpu_ensembles.ensemble.selection import Contest
@@ -13,6 +16,8 @@ PILOT_VOTES = 56
 FEWEST_VOTES = 8
 # The search goes down the grid until this many rates in a row are clearly worse than the best.
 PATIENCE = 2
+# A class of at least so many rows, in at most so many groups, sets a floor under the rate.
+FEWEST_ROWS, FEW_GROUPS = 10, 3
 
 
 def rate_grid(n_units: int, replace: bool) -> list[float]:
@@ -22,13 +27,32 @@ def rate_grid(n_units: int, replace: bool) -> list[float]:
     return [1.0 if replace else 0.8, *lower]
 
 
+def lowest_rate(data: TrainingSet) -> float:
+    """The rate that puts a class which lies in few groups into most samples.
+
+    Out-of-bag votes cannot speak for such a class: without its group, a member never sees it.
+    """
+    if data.groups is None:
+        return 0
+    rows = slice(None) if data.weights is None else data.weights > 0
+    labels, n_classes = data.labels[rows], data.n_classes
+    n_groups = data.units_by_class()
+    at_risk = (np.bincount(labels, minlength=n_classes) >= FEWEST_ROWS) & (n_groups <= FEW_GROUPS)
+    return 1 / n_groups[at_risk].min() if at_risk.any() else 0
+
+
 def choose_rate(
-    bagger: Bagger, scored: ScoredRows, scoring: Scoring, n_members: int, highest: float = math.inf
+    bagger: Bagger,
+    scored: ScoredRows,
+    scoring: Scoring,
+    n_members: int,
+    highest: float = math.inf,
+    lowest: float = 0,
 ) -> tuple[Bagging, dict[float, float]]:
     """The winning pilot, and the score of every rate that was tried."""
     sampler = bagger.sampler
     grid = rate_grid(sampler.n_drawable, sampler.replace)
-    rates = list(dict.fromkeys(min(rate, highest) for rate in grid))
+    rates = list(dict.fromkeys(min(rate, highest) for rate in grid if rate >= min(lowest, grid[0])))
     # Members that share a sample vote much alike, so a pilot counts samples.
     most_votes = PILOT_VOTES * bagger.members_per_sample
     votes = min(most_votes, max(FEWEST_VOTES, n_members * sampler.out_of_bag_share(rates[0])))

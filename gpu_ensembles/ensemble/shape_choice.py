@@ -25,13 +25,19 @@ N_FOLDS = 5
 # to show their worth, so merely trailing is not enough.
 STAGES = (1 / 8, 1 / 4, 1 / 2, 1)
 FIRST_JUDGEMENT = 20
+# Every chain has a tally of rows by classes.
+TALLY_CELLS = 2**28
 
 
 def choose_shape(
     bagger: Bagger, data: TrainingSet, scoring: Scoring, n_rounds: int
 ) -> tuple[float, dict[float, float]]:
     """The best shape, and each one's score at the last stage that it reached."""
-    device, chosen = bagger.device, ScoredRows.for_choosing(data, bagger.seed)
+    most = TALLY_CELLS // (N_FOLDS * len(SHAPES) * data.n_classes)
+    device, chosen = (
+        bagger.device,
+        ScoredRows.for_choosing(data, bagger.seed).thinned(bagger.seed + 1, most),
+    )
     groups = data.groups if data.groups is None or chosen.rows is None else data.groups[chosen.rows]
     folds = assign_folds(chosen.labels, chosen.weights, groups, N_FOLDS, bagger.seed)
     if folds.max() < 1:

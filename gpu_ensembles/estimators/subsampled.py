@@ -5,7 +5,7 @@ from typing import Any
 
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.ensemble.bagging import Bagger, Bagging
-from gpu_ensembles.ensemble.rate_choice import choose_rate
+from gpu_ensembles.ensemble.rate_choice import choose_rate, lowest_rate
 from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows
 from gpu_ensembles.estimators.base import Job
@@ -61,8 +61,9 @@ class SubsampledEnsemble(IndependentEnsemble):
         highest = self._highest_rate(data)
         if self.sampling_rate == "auto":
             scored = ScoredRows.for_choosing(data, job.seed)
+            lowest = lowest_rate(data) if self.scoring is None else 0
             bagging, self.sampling_rate_scores_ = choose_rate(
-                bagger, scored, self.scoring, self.n_estimators, highest
+                bagger, scored, self.scoring, self.n_estimators, highest, lowest
             )
             if len(bagging) > self.n_estimators:
                 bagging = Bagging(bagger, bagging.rate)

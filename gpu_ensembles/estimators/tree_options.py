@@ -6,7 +6,8 @@ from typing import cast
 import numpy as np
 
 from gpu_ensembles.data.binning import Binner
-from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.arrays import Array, is_on_gpu
+from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_integer, count_features
@@ -16,6 +17,8 @@ from gpu_ensembles.learners.subspaces import Subspaces, SubspaceTreeLearner
 from gpu_ensembles.learners.trees.native import NativeTreeLearner
 from gpu_ensembles.learners.trees.rules import growth_rules
 from gpu_ensembles.learners.trees.trees import Trees
+
+GPU_EDGE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,12 @@ class TreeOptions:
 
 def bin_table(job: Job) -> tuple[Binner, Array]:
     values = job.device.put(job.data.values)
-    binner = Binner.fit(job.device, values, job.data.n_categories)
+    # Each column's edges cost a GPU about a millisecond of waiting, whatever its length.
+    if job.data.n_rows < GPU_EDGE_ROWS and not is_on_gpu(job.data.values):
+        with Cpu(job.n_threads) as cpu:
+            binner = Binner.fit(cpu, job.data.values, job.data.n_categories)
+    else:
+        binner = Binner.fit(job.device, values, job.data.n_categories)
     return binner, binner.transform(job.device, values)
 
 

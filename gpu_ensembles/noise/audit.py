@@ -9,6 +9,7 @@ from gpu_ensembles.data.columns import as_array, as_frame
 from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.choice import choose_device
 from gpu_ensembles.ensemble.scoring import ScoredRows
 from gpu_ensembles.noise.audit_result import Findings, LabelAudit
 from gpu_ensembles.noise.findings import find_conflicts, find_ids, find_leaks
@@ -71,11 +72,14 @@ def audit_labels(
             X = as_array(X, "X")[:, kept] if frame is None else frame[:, list(kept)].to_native()
             values = values[:, kept]
         leaks = find_leaks(tuple(encoder.columns[j] for j in kept), values, labels)
+        # Hashing is quicker than moving the table, so it runs wherever the table is.
+        with choose_device("auto", n_jobs, values, work=0) as nearest:
+            conflicts = find_conflicts(nearest, values, labels)
         findings = Findings(
             id_columns=[names[j] for j in ids],
             ids_left_out=len(kept) < len(names) and pred_probs is None,
             leaking_columns=[names[kept[j]] for j in leaks],
-            conflicts=find_conflicts(values, labels),
+            conflicts=conflicts,
         )
         del values
 

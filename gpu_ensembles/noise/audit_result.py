@@ -167,6 +167,8 @@ class LabelAudit:
             f"About {self.noise_rate * n_rows:,.0f} of {n_rows:,} labels look wrong "
             f"({self.noise_rate:.1%}); flagged: {n_flagged:,}."
         ]
+        if n_unchecked := self.table["given"].isin(self.unchecked_classes).sum():
+            lines[0] += f" {n_unchecked:,} could not be checked."
         if n_flagged:
             worst = self.by_class().nlargest(3, "wrong")["wrong"]
             lines.append(

@@ -69,7 +69,7 @@ class Candidate(Protocol):
 class Forest:
     def __init__(self, name: str, bagger: Bagger, rate: float, jury: np.ndarray) -> None:
         self.name, self._jury = f"{name}, rate {rate}", OutOfBag(bagger, jury)
-        self._bagging = Bagging(bagger, rate, self._jury)
+        self.rate, self._bagging = rate, Bagging(bagger, rate, self._jury)
 
     def __len__(self) -> int:
         return len(self._bagging)

@@ -186,7 +186,7 @@ class CleansedClassifier(EnsembleClassifier):
 
     def _fit(self, job: Job) -> None:
         data = job.data
-        groups = groups_of_copies(data) if data.groups is None else data.groups
+        groups = groups_of_copies(job.device, data) if data.groups is None else data.groups
         stages = self._stages(job, groups)
         rows = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
         suspects, self.sampling_rate_ = stages.detect(rows)

@@ -6,11 +6,13 @@ from gpu_ensembles.data.bin_edges import N_BINS
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.encoding import Column
 from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.noise.repeats import is_conflicting, number_distinct_rows
 
 # Columns are judged on evenly spaced rows, about this many cells in all.
-SAMPLE_CELLS = 2**22
+SAMPLE_CELLS = 2**20
+FEWEST_SAMPLED = 2000
 FEWEST_ROWS = 30
 # Text is an ID when this part of its values are distinct. Whole numbers must all be, and either
 # run in order or fill this part of their range.
@@ -20,7 +22,7 @@ LEAKED_ERRORS = 0.02
 
 
 def _step(values: Array) -> int:
-    return 1 + values.size // SAMPLE_CELLS
+    return 1 + min(values.size // SAMPLE_CELLS, len(values) // FEWEST_SAMPLED // 2)
 
 
 def find_ids(columns: tuple[Column, ...], values: Array) -> list[int]:
@@ -62,11 +64,11 @@ def find_leaks(columns: tuple[Column, ...], values: Array, labels: np.ndarray) -
     return sorted(leaks)
 
 
-def find_conflicts(values: Array, labels: np.ndarray) -> np.ndarray:
+def find_conflicts(device: Device, values: Array, labels: np.ndarray) -> np.ndarray:
     """For each row that has the same features as one with another label, a number for that set.
 
     Other rows get -1.
     """
-    numbers = number_distinct_rows(values)
+    numbers = number_distinct_rows(device, values)
     conflicting = is_conflicting(numbers, labels)
     return np.where(conflicting, np.cumsum(conflicting) - 1, -1)[numbers]

@@ -21,6 +21,9 @@ DOUBTFUL_SHARES = (0.65, 0.85)
 PROOF = 3
 # The part of each class on which noise into such a label is checked.
 FAR_SHARE = 0.15
+# Shares have skill if it is this many standard errors, or their correlation with the labels may be
+# this high. On a small table that cannot be ruled out.
+SKILL_ERRORS, LEAST_CORRELATION = 4, 0.1
 
 
 def count_noise(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -85,6 +88,8 @@ def recognition(
     table whose noise plainly goes everywhere.
     """
     n_classes = shares.shape[1]
+    if not _has_skill(shares, labels, weights):
+        return np.zeros(n_classes)
     sizes, trust = np.bincount(labels, minlength=n_classes), np.ones(n_classes)
     needed = np.interp(wrong, DOUBTFUL_SHARES, (0, PROOF))
     needed[np.bincount(labels, weights, n_classes) < RARE_SHARE / n_classes * len(labels)] = PROOF
@@ -100,6 +105,20 @@ def recognition(
             typical = np.abs(np.log(inflows / usual)) < np.log(2)
             trust[typical & (sizes > usual * len(labels) / 2)] = 1
     return trust
+
+
+def _has_skill(shares: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> bool:
+    """False if the shares are shown to say next to nothing, and the labels cannot be judged."""
+    n_rows, n_classes = shares.shape
+    centred = shares - weights @ shares / n_rows
+    priors = np.bincount(labels, weights, n_classes) / n_rows
+    agreement = weights * centred[np.arange(n_rows), labels]
+    spreads = (weights @ np.square(centred).sum(axis=1) / n_rows) * (1 - priors @ priors)
+    errors = agreement.sum() / (np.linalg.norm(agreement) + 1e-300)
+    most_correlation = (agreement.mean() + agreement.std() / np.sqrt(n_rows)) / np.sqrt(
+        spreads + 1e-300
+    )
+    return bool(errors > SKILL_ERRORS or most_correlation > LEAST_CORRELATION)
 
 
 def _proof(share: np.ndarray, labels: np.ndarray, weights: np.ndarray, label: int) -> float:

@@ -10,7 +10,7 @@ from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.ensemble.pool import Pool
-from gpu_ensembles.ensemble.scoring import ScoredRows
+from gpu_ensembles.ensemble.scoring import ScoredRows, vote_shares
 from gpu_ensembles.estimators.base import EnsembleClassifier, Job
 from gpu_ensembles.estimators.parameters import check_choice, check_positive
 from gpu_ensembles.noise.candidates import Candidate, Forest, pilot_forests, smooth_candidates
@@ -20,7 +20,8 @@ from gpu_ensembles.noise.repeats import groups_of_copies
 from gpu_ensembles.noise.stacking import centred_shares, stack
 
 JURY_ROWS = 12_000
-JURY_CELLS = 2**21
+# Pooling and calibration take at most so many cells of rows by classes, or what time allows.
+JUDGED_CELLS, CELLS_PER_SECOND, FEWEST_JUDGED = 2**21, 100_000, 1000
 # The smooth learners need this many rows or groups in the jury.
 FEWEST_UNITS = 10
 # Forests share this many trees by their weights; half as many on a large table.
@@ -94,16 +95,45 @@ class RobustClassifier(EnsembleClassifier):
     def _fit(self, job: Job) -> None:
         deadlines = time.monotonic() + np.multiply(TIME_SHARES, self.time_limit or np.inf)
         if job.data.groups is None:
-            job = replace(job, data=replace(job.data, groups=groups_of_copies(job.data)))
+            job = replace(
+                job, data=replace(job.data, groups=groups_of_copies(job.device, job.data))
+            )
+        n_cells = min(JUDGED_CELLS, CELLS_PER_SECOND * (self.time_limit or np.inf))
+        most_rows = max(FEWEST_JUDGED, int(n_cells / job.data.n_classes))
         with one_blas_thread():
-            jury, has_whole_groups = _choose_jury(job.data, job.seed)
+            jury, has_whole_groups = _choose_jury(job.data, job.seed, min(JURY_ROWS, most_rows))
             candidates: list[Candidate] = [*pilot_forests(job, jury, deadlines[0])]
             if has_whole_groups and len(jury) >= FEWEST_UNITS and time.monotonic() < deadlines[1]:
                 candidates += smooth_candidates(job, jury, deadlines[1])
-            self._correct(job, jury, _elect(job, jury, candidates, deadlines[2]))
+            # Out-of-bag votes need two classes that remain when a row or group is left out.
+            if (job.data.units_by_class() >= 2).sum() < 2:
+                self._take_as_given(job, candidates)
+            else:
+                self._correct(job, jury, _elect(job, jury, candidates, deadlines[2]), most_rows)
+        self.noise_matrix_ = self.model_.noise.matrix
+        if self.oob_score:
+            hits = self.oob_decision_function_.argmax(axis=1) == job.data.labels
+            self.oob_score_ = float(np.average(hits, weights=job.data.weights))
 
-    def _correct(self, job: Job, jury: np.ndarray, elected: list[tuple[Candidate, float]]) -> None:
-        data, scored = job.data, ScoredRows.for_choosing(job.data, job.seed)
+    def _take_as_given(self, job: Job, candidates: list[Candidate]) -> None:
+        """With nothing to judge by, the forest that trusts the labels most."""
+        n_classes = job.data.n_classes
+        forest = max(
+            (each for each in candidates if isinstance(each, Forest)), key=lambda each: each.rate
+        )
+        noise = NoiseModel(1.0, np.zeros(n_classes), np.eye(n_classes), np.zeros(n_classes))
+        self.model_ = CorrectedPool(
+            Pool((forest.ensemble(),), np.ones(1)), np.zeros(n_classes), noise
+        )
+        self.composition_ = {forest.name: 1.0}
+        if self.oob_score:
+            self.oob_decision_function_ = vote_shares(forest.tally(None) + 1)
+
+    def _correct(
+        self, job: Job, jury: np.ndarray, elected: list[tuple[Candidate, float]], most_rows: int
+    ) -> None:
+        data = job.data
+        scored = ScoredRows.for_choosing(data, job.seed).thinned(job.seed + 1, most_rows)
         rows = None if self.oob_score else scored.rows
         labels, weights = (
             (data.labels, data.weights) if rows is None else (scored.labels, scored.weights)
@@ -112,7 +142,8 @@ class RobustClassifier(EnsembleClassifier):
         shift = np.bincount(labels, weights, data.n_classes) / weights.sum()
         shares = np.tile(shift.astype(np.float32), (len(labels), 1))
         for candidate, weight in elected:
-            tally = candidate.jury_tally() if len(jury) == data.n_rows else candidate.tally(rows)
+            is_jury = rows is None and len(jury) == data.n_rows
+            tally = candidate.jury_tally() if is_jury else candidate.tally(rows)
             centred, mean = centred_shares(tally, weights)
             shares += np.float32(weight) * centred
             shift -= weight * mean
@@ -121,18 +152,14 @@ class RobustClassifier(EnsembleClassifier):
 
         parts, votes = zip(*((each.ensemble(), weight) for each, weight in elected), strict=True)
         self.model_ = CorrectedPool(Pool(parts, np.array(votes)), shift, noise)
-        self.noise_matrix_ = noise.matrix
         self.composition_ = {each.name: weight / sum(votes) for each, weight in elected}
         if self.oob_score:
             self.oob_decision_function_ = noise.true_class_probabilities(shares)
-            hits = self.oob_decision_function_.argmax(axis=1) == labels
-            self.oob_score_ = float(np.average(hits, weights=weights))
 
 
-def _choose_jury(data: TrainingSet, seed: int) -> tuple[np.ndarray, bool]:
+def _choose_jury(data: TrainingSet, seed: int, most: int) -> tuple[np.ndarray, bool]:
     """Random rows with a weight, and whether they are whole groups, and enough of those."""
     rows = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
-    most = min(JURY_ROWS, JURY_CELLS // data.n_classes)
     units = rows if data.groups is None else data.groups[rows]
     if len(rows) <= most:
         return rows.astype(np.int32), len(np.unique(units)) >= FEWEST_UNITS

@@ -51,7 +51,12 @@ def emulated_cupy(seed=0, free_bytes=2**30, n_devices=1, launch_seconds=120.0):
 
 
 def _modules():
-    pool = SimpleNamespace(free_bytes=lambda: 0, free_all_blocks=lambda: None)
+    pool = SimpleNamespace(
+        free_bytes=lambda: 0,
+        used_bytes=lambda: 0,
+        get_limit=lambda: 0,
+        free_all_blocks=lambda: None,
+    )
     contents = {
         "cupy": {
             **_array_functions(),

@@ -4,6 +4,7 @@ The work queues stay on the device; the host reads five counters a level. `growt
 the records, and each `.cu` file its own kernels.
 """
 
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from gpu_ensembles.data.bin_edges import N_BINS
 from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import Array, to_host
-from gpu_ensembles.device.gpu import BLOCK, WARP, Gpu
+from gpu_ensembles.device.gpu import BLOCK, WARP, Gpu, as_arguments
 from gpu_ensembles.learners.trees.rules import GrowthRules
 from gpu_ensembles.learners.trees.trees import Trees, shares_of
 
@@ -24,13 +25,14 @@ PADDED_BINS = N_BINS + N_BINS // WARP
 CLASS_TILE = 4
 MAX_WARPS = 8
 SUBTREE_BLOCK = 128
-TASK_FIELDS = 5
+TASK_FIELDS = 6
 
 # One warp finishes the whole subtree of a node of up to TINY_ROWS, and splits one of up to
 # BRIEF_ROWS. A node counts as large, and is spread over several blocks, from a size within
 # LARGE_ROWS that gives the card about BLOCKS_WANTED blocks.
 TINY_ROWS = WARP
 BRIEF_ROWS = 256
+BRIEF_BATCH = 2**21
 LARGE_ROWS = (1024, 8192)
 BLOCKS_WANTED = 4096
 HISTOGRAM_BYTES = 2**28
@@ -38,14 +40,12 @@ GAIN_CELLS = 4096
 
 
 class Level(NamedTuple):
-    """The nodes of one depth by size, the chunks of the large ones, and the five lists' lengths."""
+    """The nodes of one depth by size, and the chunks of the large ones."""
 
-    tiny: Array
     brief: Array
     middling: Array
     large: Array
     chunks: Array
-    lengths: Array
 
 
 class _Batch:
@@ -60,11 +60,13 @@ class _Batch:
         self.splits, self.leaves = xp.empty((2, n_entries, 4), np.int32)
         self.starts_leaf, self.starts_mixed = xp.zeros((2, n_entries), np.uint8)
         self.gains = xp.zeros((max(1, GAIN_CELLS // n_columns), n_columns), np.uint64)
-        self.growth = (
-            *(bins, n_columns, gpu.put(keys), self.offsets),
-            *(gpu.put(rules.column_orders), *rules.column_orders.shape, *limits),
-            *(self.splits, self.leaves, self.starts_leaf, self.starts_mixed),
-            *(self.gains, len(self.gains)),
+        self.growth = as_arguments(
+            (
+                *(*self.buffers, bins, n_columns, gpu.put(keys), self.offsets),
+                *(gpu.put(rules.column_orders), *rules.column_orders.shape, *limits),
+                *(self.splits, self.leaves, self.starts_leaf, self.starts_mixed),
+                *(self.gains, len(self.gains)),
+            )
         )
 
         n_passes = -(-limits.max_features // MAX_WARPS)
@@ -81,55 +83,56 @@ class _Batch:
         self.counted = xp.zeros(self.max_large * node_cells, np.int32)
         self.verdicts = xp.empty((self.max_large, 2), np.int64)
 
-    def _new_level(self, n_nodes: int) -> Level:
+        # One warp to a node gives the most throughput, but a small batch waits on latency.
+        self.brief_rows = BRIEF_ROWS if n_entries >= BRIEF_BATCH else 0
+        self.max_nodes = n_entries // (TINY_ROWS + 1)
+
+    def _new_level(self) -> Level:
         xp = self.gpu.xp
-        tiny, brief, middling = xp.empty((3, n_nodes, TASK_FIELDS), np.int32)
+        brief, middling = xp.empty((2, self.max_nodes, TASK_FIELDS), np.int32)
         large = xp.empty((self.max_large, TASK_FIELDS), np.int32)
         chunks = xp.empty((len(self.buffers[0]) // self.large_rows + self.max_large, 2), np.int32)
-        return Level(tiny, brief, middling, large, chunks, xp.zeros(5, np.int32))
-
-    def _queues(self, level: Level) -> tuple[Any, ...]:
-        return *level, TINY_ROWS, BRIEF_ROWS, self.large_rows
+        return Level(brief, middling, large, chunks)
 
     def grow(self) -> None:
+        """Tiny nodes wait until their list is nearly full, which spares most levels a launch."""
         gpu, n_trees = self.gpu, len(self.samples)
-        roots = self._new_level(n_trees)
-        gpu.launch_over(
-            LEVEL, "queue_roots", n_trees, (*self._queues(roots), self.offsets, n_trees)
-        )
-        level: Level | None = roots
-        depth = 0
-        while level is not None:
-            level = self._split_level(level, depth)
-            depth += 1
+        most_tiny = len(self.buffers[0]) // 8
+        tiny = gpu.xp.empty((most_tiny + 2 * self.max_nodes + n_trees, TASK_FIELDS), np.int32)
+        lengths, levels = gpu.xp.zeros(5, np.int32), (self._new_level(), self._new_level())
+        level_lengths, bounds = lengths[1:], (TINY_ROWS, self.brief_rows, self.large_rows)
+        queues = [as_arguments((tiny, *level, lengths, *bounds)) for level in levels]
+        gpu.launch_over(LEVEL, "queue_roots", n_trees, (*queues[0], self.offsets, n_trees))
+        for depth in itertools.count():
+            n_tiny, *sizes = lengths.get().tolist()
+            if n_tiny > most_tiny or not any(sizes):
+                n_blocks, arguments = (
+                    -(-n_tiny * WARP // SUBTREE_BLOCK),
+                    (*self.growth, tiny, n_tiny),
+                )
+                gpu.launch(SUBTREES, "grow_subtrees", n_blocks, SUBTREE_BLOCK, arguments)
+                lengths.fill(0)
+            else:
+                level_lengths.fill(0)
+            if not any(sizes):
+                return
+            self._split_level(levels[depth % 2], sizes, queues[1 - depth % 2])
 
-    def _split_level(self, level: Level, depth: int) -> Level | None:
-        gpu = self.gpu
-        n_tiny, n_brief, n_middling, n_large, n_chunks = to_host(level.lengths).tolist()
-        growth = depth, self.buffers[depth % 2], self.buffers[1 - depth % 2], *self.growth
-        n_blocks = -(-n_tiny * WARP // SUBTREE_BLOCK)
-        gpu.launch(
-            SUBTREES, "grow_subtrees", n_blocks, SUBTREE_BLOCK, (*growth, level.tiny, n_tiny)
-        )
-        if n_brief + n_middling + n_large == 0:
-            return None
-        following = self._new_level(2 * (n_brief + n_middling + n_large))
-        queues = self._queues(following)
+    def _split_level(self, level: Level, sizes: list[int], queues: tuple[Any, ...]) -> None:
+        n_brief, n_middling, n_large, n_chunks = sizes
 
         def search(name: str, n_blocks: int, *arguments: Any, n_warps: int = self.n_warps) -> None:
-            values = *growth, *arguments
-            gpu.launch(LEVEL, name, n_blocks, n_warps * WARP, values, n_warps * self.warp_bytes)
+            values = *self.growth, *arguments
+            self.gpu.launch(
+                LEVEL, name, n_blocks, n_warps * WARP, values, n_warps * self.warp_bytes
+            )
 
         search("split_middling", n_middling, *queues, level.middling)
         search("split_middling", n_brief, *queues, level.brief, n_warps=1)
-        if n_large:
-            chunks = level.large, level.chunks, self.large_rows
-            search("count_large", n_chunks, *chunks, self.counted)
-            search("decide_large", n_large, level.large, self.counted, self.verdicts)
-            gpu.launch(LEVEL, "partition_large", n_chunks, BLOCK, (*growth, *chunks, self.verdicts))
-            children = *growth, *queues, level.large, n_large, self.verdicts
-            gpu.launch_over(LEVEL, "queue_large_children", n_large, children)
-        return following
+        search("count_large", n_chunks, level.large, level.chunks, self.large_rows, self.counted)
+        search("decide_large", n_large, level.large, self.counted, self.verdicts)
+        arguments = *self.growth, *queues, level.large, level.chunks, self.verdicts
+        self.gpu.launch(LEVEL, "partition_large", n_chunks, BLOCK, arguments)
 
     def assemble(self) -> Trees:
         gpu, xp, n_trees = self.gpu, self.gpu.xp, len(self.samples)

@@ -34,7 +34,7 @@ struct Verdict {
 #define QUEUES \
     Queues { tiny, brief, middling, large, new_chunks, lengths, (int)tiny_rows, (int)brief_rows, (int)large_rows }
 
-// The next level's work. `lengths` has one counter for each of the five lists.
+// The next level's work, and the tiny nodes of all levels so far. `lengths` counts each list.
 struct Queues {
     Task *tiny, *brief, *middling, *large;
     Chunk* chunks;
@@ -86,7 +86,7 @@ __device__ int* node_histograms(const Growth& g, int* counted, i64 task, int tur
 
 // A node that may not split still needs its class totals, which one column gives.
 __device__ int first_group_size(const Growth& g, const Task& task) {
-    return g.may_split(task, g.depth) ? g.max_features : 1;
+    return g.may_split(task) ? g.max_features : 1;
 }
 
 // One warp counts one column for the tile of classes from `first_class`. Returns the first class
@@ -219,7 +219,7 @@ __device__ __forceinline__ int decide(const Growth& g, const Task& task, int* co
         if (threadIdx.x == 0) is_pure = totals.is_pure();
         __syncthreads();
         for (int other = 0; other < n_warps; ++other) best = warp_bests[other] < best ? warp_bests[other] : best;
-        if (is_pure || !g.may_split(task, g.depth) || (best == NO_CUT && end_turn == g.n_candidates)) {
+        if (is_pure || !g.may_split(task) || (best == NO_CUT && end_turn == g.n_candidates)) {
             if (threadIdx.x == 0) g.record_leaf(task, is_pure ? totals.label : MIXED);
             return NO_RULE;
         }
@@ -235,7 +235,9 @@ __device__ __forceinline__ int decide(const Growth& g, const Task& task, int* co
 
 // The block moves [start, end) of a node to the other buffer: left rows to the node's front and
 // right rows to its back. Their order depends on timing, which integer histograms never notice.
-__device__ void partition(const Growth& g, const Task& task, int start, int end, int rule, u64* moved) {
+// The warp that claims the node's last places queues its children.
+__device__ __forceinline__ void partition(const Growth& g, const Queues& queues, const Task& task,
+                                          int start, int end, int rule, u64* moved) {
     const int warp_offset = threadIdx.x / WARP * UNROLL * WARP;
     for (int first = start + warp_offset; first < end; first += UNROLL * blockDim.x) {
         u64 held[UNROLL];
@@ -255,7 +257,14 @@ __device__ void partition(const Growth& g, const Task& task, int start, int end,
             n_left += __popc(left[k]);
         }
         const int n_right = min(end - first, UNROLL * WARP) - n_left;
-        u64 before = lane_index() == 0 ? atomicAdd(moved, (u64)n_right << 32 | n_left) : 0;
+        u64 before = 0;
+        if (lane_index() == 0) {
+            const u64 claim = (u64)n_right << 32 | n_left;
+            before = atomicAdd(moved, claim);
+            const u64 after = before + claim;
+            const bool is_last = (int)((u32)after + (after >> 32)) == task.end - task.start;
+            if (is_last) queues.push_children(g, task, rule, after);
+        }
         before = __shfl_sync(ALL_LANES, before, 0);
         int left_place = task.start + (int)(u32)before;
         int right_place = task.end - (int)(before >> 32) - n_right;
@@ -272,30 +281,27 @@ __device__ void partition(const Growth& g, const Task& task, int start, int end,
 
 extern "C" __global__ void queue_roots(QUEUE_PARAMETERS, const i64* offsets, i64 n_trees) {
     FOR_EACH_CELL(tree, n_trees) {
-        QUEUES.push({(int)tree, (int)offsets[tree], (int)offsets[tree + 1], 0, NO_PARENT});
+        QUEUES.push({(int)tree, (int)offsets[tree], (int)offsets[tree + 1], 0, 0, NO_PARENT});
     }
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
     split_middling(GROWTH_PARAMETERS, QUEUE_PARAMETERS, const Task* __restrict__ tasks) {
     __shared__ u64 moved;
-    const Growth g = GROWTH;
     const Task task = tasks[blockIdx.x];
+    const Growth g = GROWTH(task.depth);
     // The barrier in `decide` makes this visible.
     if (threadIdx.x == 0) moved = 0;
     const int rule = decide(g, task, nullptr);
-    if (rule == NO_RULE) return;
-    partition(g, task, task.start, task.end, rule, &moved);
-    __syncthreads();
-    if (threadIdx.x == 0) QUEUES.push_children(g, task, rule, moved);
+    if (rule != NO_RULE) partition(g, QUEUES, task, task.start, task.end, rule, &moved);
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
     count_large(GROWTH_PARAMETERS, const Task* __restrict__ tasks, const Chunk* __restrict__ chunks,
                 i64 chunk_rows, int* counted) {
-    const Growth g = GROWTH;
     const Chunk chunk = chunks[blockIdx.x];
     const Task task = tasks[chunk.task];
+    const Growth g = GROWTH(task.depth);
     const int end = chunk.start + min((int)chunk_rows, task.end - chunk.start);
     const u64 key = g.node_key(task);
     int* histograms = warp_histograms(g);
@@ -319,25 +325,18 @@ extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
 
 extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
     decide_large(GROWTH_PARAMETERS, const Task* __restrict__ tasks, int* counted, Verdict* verdicts) {
-    const int rule = decide(GROWTH, tasks[blockIdx.x], counted);
+    const Task task = tasks[blockIdx.x];
+    const int rule = decide(GROWTH(task.depth), task, counted);
     if (threadIdx.x == 0) verdicts[blockIdx.x] = {rule, 0};
 }
 
-extern "C" __global__ void partition_large(GROWTH_PARAMETERS, const Task* __restrict__ tasks,
-                                           const Chunk* __restrict__ chunks, i64 chunk_rows,
-                                           Verdict* verdicts) {
+extern "C" __global__ void partition_large(GROWTH_PARAMETERS, QUEUE_PARAMETERS,
+                                           const Task* __restrict__ tasks,
+                                           const Chunk* __restrict__ chunks, Verdict* verdicts) {
     const Chunk chunk = chunks[blockIdx.x];
     const Task task = tasks[chunk.task];
-    const int end = chunk.start + min((int)chunk_rows, task.end - chunk.start);
+    const int end = chunk.start + min((int)large_rows, task.end - chunk.start);
     Verdict& verdict = verdicts[chunk.task];
-    if (verdict.rule != NO_RULE) partition(GROWTH, task, chunk.start, end, verdict.rule, &verdict.moved);
-}
-
-extern "C" __global__ void queue_large_children(GROWTH_PARAMETERS, QUEUE_PARAMETERS,
-                                                const Task* __restrict__ tasks, i64 n_tasks,
-                                                const Verdict* __restrict__ verdicts) {
-    FOR_EACH_CELL(index, n_tasks) {
-        const Verdict verdict = verdicts[index];
-        if (verdict.rule != NO_RULE) QUEUES.push_children(GROWTH, tasks[index], verdict.rule, verdict.moved);
-    }
+    if (verdict.rule == NO_RULE) return;
+    partition(GROWTH(task.depth), QUEUES, task, chunk.start, end, verdict.rule, &verdict.moved);
 }

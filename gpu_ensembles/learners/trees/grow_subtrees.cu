@@ -62,7 +62,6 @@ constexpr int SUBTREE_BLOCK = 128;
 extern "C" __global__ void __launch_bounds__(SUBTREE_BLOCK)
     grow_subtrees(GROWTH_PARAMETERS, const Task* __restrict__ tasks, i64 n_tasks) {
     __shared__ u64 all_mailboxes[SUBTREE_BLOCK];
-    const Growth g = GROWTH;
     const i64 index = ((i64)blockIdx.x * SUBTREE_BLOCK + threadIdx.x) / WARP;
     if (index >= n_tasks) return;
     u64* mailboxes = all_mailboxes + threadIdx.x / WARP * WARP;
@@ -70,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(SUBTREE_BLOCK)
 
     // Lane i stands for position `origin + i`: it holds the entry there and the node that covers it.
     Task covering = tasks[index];
-    int covering_depth = g.depth;
+    const Growth g = GROWTH(covering.depth);
     const int origin = covering.start, n_entries = covering.end - origin;
     u64 entry = lane < n_entries ? g.entries[origin + lane] : 0;
 
@@ -84,9 +83,9 @@ extern "C" __global__ void __launch_bounds__(SUBTREE_BLOCK)
 
     for (int first = 0; first < n_entries;) {
         const Task task = {covering.tree, origin + first, __shfl_sync(ALL_LANES, covering.end, first),
+                           __shfl_sync(ALL_LANES, covering.depth, first),
                            __shfl_sync(ALL_LANES, covering.left_turns, first),
                            __shfl_sync(ALL_LANES, covering.parent, first)};
-        const int node_depth = __shfl_sync(ALL_LANES, covering_depth, first);
         const int n_rows = task.end - task.start;
         const bool inside = lane >= first && lane < first + n_rows;
         const int next_label = __shfl_down_sync(ALL_LANES, class_of(entry), 1);
@@ -96,7 +95,7 @@ extern "C" __global__ void __launch_bounds__(SUBTREE_BLOCK)
 
         u64 best = NO_CUT, key = 0;
         Totals totals;
-        if (!is_pure && g.may_split(task, node_depth)) {
+        if (!is_pure && g.may_split(task)) {
             key = g.node_key(task);
             for (int turn = 0; turn < g.n_candidates && best == NO_CUT; turn += g.max_features) {
                 const int end_turn = min(turn + g.max_features, g.n_candidates);
@@ -116,10 +115,7 @@ extern "C" __global__ void __launch_bounds__(SUBTREE_BLOCK)
         const int middle = task.start + __popc(left);
         const int place = goes_left ? first + rank_among(left) : lane + __popc(left) - rank_among(left);
         entry = exchange(mailboxes, entry, inside ? place : lane);
-        if (inside) {
-            covering = child_of(task, middle, origin + lane >= middle);
-            covering_depth = node_depth + 1;
-        }
+        if (inside) covering = child_of(task, middle, origin + lane >= middle);
         // Lane 0 is always in a whole team, so its totals are the node's.
         if (lane == 0) {
             g.record_split(task, rule, middle);

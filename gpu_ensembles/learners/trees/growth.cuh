@@ -12,7 +12,7 @@ constexpr u64 NO_CUT = ~0ull;
 
 // A node that is still to be decided. `parent` is twice its parent's position, plus 1 on the right.
 struct Task {
-    int tree, start, end, left_turns, parent;
+    int tree, start, end, depth, left_turns, parent;
 };
 
 struct alignas(16) SplitRecord {
@@ -45,24 +45,26 @@ __device__ __forceinline__ float impurity(int weight, i64 squares) {
     return __fdiv_rn(__ll2float_rn((i64)weight * weight - squares), __int2float_rn(weight));
 }
 
-// All the nodes of a launch are at `depth`. Their rows are in `entries`.
+// A split moves a node's rows to the other buffer, so those at an even depth are in `even_entries`.
 #define GROWTH_PARAMETERS                                                                         \
-    i64 depth, u64 *entries, u64 *next_entries, const u8 *bins, i64 n_columns, const u64 *keys,   \
+    u64 *even_entries, u64 *odd_entries, const u8 *bins, i64 n_columns, const u64 *keys,          \
         const i64 *offsets, const int *column_orders, i64 n_orders, i64 n_candidates,             \
         i64 n_classes, i64 max_features, i64 max_depth, i64 min_samples_leaf,                     \
         i64 random_thresholds, SplitRecord *splits, LeafRecord *leaves, u8 *starts_leaf,          \
         u8 *starts_mixed, u64 *gains, i64 n_gain_copies
 
-#define GROWTH                                                                                    \
+#define GROWTH(depth)                                                                             \
     Growth {                                                                                      \
-        (int)depth, entries, next_entries, bins, n_columns, keys, offsets, column_orders,         \
+        (depth) & 1, (depth) & 1 ? odd_entries : even_entries,                                    \
+            (depth) & 1 ? even_entries : odd_entries, bins, n_columns, keys, offsets,             \
+            column_orders,                                                                        \
             (int)n_orders, (int)n_candidates, (int)n_classes, (int)max_features, (int)max_depth,  \
             (int)min_samples_leaf, random_thresholds != 0, splits, leaves, starts_leaf,           \
             starts_mixed, gains, (int)n_gain_copies                                               \
     }
 
 struct Growth {
-    int depth;
+    int buffer;
     u64 *entries, *next_entries;
     const u8* bins;
     i64 n_columns;
@@ -81,8 +83,8 @@ struct Growth {
         return __ldg(&bins[row_of(entry) * n_columns + column]);
     }
 
-    __device__ bool may_split(const Task& task, int node_depth) const {
-        return node_depth < max_depth && (task.end - task.start) / 2 >= min_samples_leaf;
+    __device__ bool may_split(const Task& task) const {
+        return task.depth < max_depth && (task.end - task.start) / 2 >= min_samples_leaf;
     }
 
     __device__ u64 node_key(const Task& task) const {
@@ -133,13 +135,13 @@ struct Growth {
     }
 
     __device__ void record_leaf(const Task& task, int label) const {
-        leaves[task.start] = {label, task.parent, task.end, depth & 1};
+        leaves[task.start] = {label, task.parent, task.end, buffer};
         starts_leaf[task.start] = 1;
         if (label == MIXED) starts_mixed[task.start] = 1;
     }
 };
 
 __device__ __forceinline__ Task child_of(const Task& task, int middle, bool right) {
-    if (right) return {task.tree, middle, task.end, task.left_turns, 2 * middle + 1};
-    return {task.tree, task.start, middle, task.left_turns + 1, 2 * middle};
+    if (right) return {task.tree, middle, task.end, task.depth + 1, task.left_turns, 2 * middle + 1};
+    return {task.tree, task.start, middle, task.depth + 1, task.left_turns + 1, 2 * middle};
 }

@@ -15,7 +15,7 @@ from gpu_ensembles.learners.trees.rules import GrowthRules
 from gpu_ensembles.learners.trees.trees import Trees
 
 # For each row of a sample: its entry, and on a GPU a second buffer, records, sums and nodes.
-CPU_ROW_BYTES, GPU_ROW_BYTES = 16, 80
+CPU_ROW_BYTES, GPU_ROW_BYTES = 16, 88
 
 
 @dataclass
@@ -29,7 +29,7 @@ class NativeTreeLearner:
     def working_bytes(self, n_rows: float) -> float:
         row_bytes = GPU_ROW_BYTES if isinstance(self.device, Gpu) else CPU_ROW_BYTES
         # At worst every second row ends in a mixed leaf, which has a weight for each class.
-        return n_rows * (row_bytes + 2 * self.n_classes)
+        return n_rows * (row_bytes + 3 * self.n_classes)
 
     def fit(self, samples: Samples, keys: np.ndarray) -> Trees:
         if isinstance(self.device, Gpu):

@@ -126,6 +126,11 @@ def offsets_of(sizes: np.ndarray) -> np.ndarray:
 
 def shares_of(class_weights: Array) -> Array:
     """Each row of weights as fixed-point shares of one vote."""
-    weights = class_weights.astype(np.int64)
-    totals = weights.sum(axis=1, keepdims=True)
-    return ((weights * VOTE + totals // 2) // totals).astype(np.uint16)
+    shares = module_of(class_weights).empty(class_weights.shape, np.uint16)
+    # In pieces, since the int64 temporaries are several times the size of the weights.
+    step = 1 + 2**22 // class_weights.shape[1]
+    for first in range(0, len(shares), step):
+        weights = class_weights[first : first + step].astype(np.int64)
+        totals = weights.sum(axis=1, keepdims=True)
+        shares[first : first + step] = (weights * VOTE + totals // 2) // totals
+    return shares
