@@ -19,8 +19,8 @@ def ours(scale, **options):
 
 
 def time_fit(model, table):
-    """The seconds of a fit, after a small one that compiles its kernels."""
-    ours(0.004).fit(table.X[:40], table.y[:40]).predict(table.X[:40])
+    """The seconds of a fit, after one of a few members that compiles its kernels."""
+    ours(0.004).fit(table.X, table.y).predict(table.X[:40])
     return timed(partial(model.fit, table.X, table.y))[0]
 
 

@@ -10,6 +10,7 @@ from unittest.mock import patch
 import joblib
 from audit import our_suspicion, report_detection
 from harness import noisy_table, report, timed
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 
 from gpu_ensembles import SubsampledForestClassifier, VoteBoostingClassifier
@@ -34,10 +35,8 @@ def ours(n_trees, rate=1, device="cuda", **options):
 
 
 def time_fit(model, table):
-    """The seconds of a fit, after a small one that compiles its kernels."""
-    type(model)(**model.get_params(deep=False) | {"n_estimators": 2}).fit(
-        table.X[:5000], table.y[:5000]
-    )
+    """The seconds of a fit, after one of a few members that compiles its kernels."""
+    clone(model).set_params(n_estimators=2).fit(table.X, table.y)
     return timed(partial(model.fit, table.X, table.y))[0]
 
 
@@ -55,23 +54,34 @@ def forest(scale):
     seconds, _ = timed(partial(RandomForestClassifier(n_timed, n_jobs=-1).fit, table.X, table.y))
     note = f"{n_timed} trees, scaled; target: 100x"
     report(work, "scikit-learn", seconds * n_trees / n_timed, None, our_fit, note)
-    if importlib.util.find_spec("xgboost"):
-        from xgboost import XGBRFClassifier
 
-        # Its default depth of 6 is far less accurate, so it is given the depth to compete.
-        for depth in (16, 24):
-            peer = XGBRFClassifier(
-                n_estimators=n_trees,
-                max_depth=depth,
-                subsample=0.632,
-                colsample_bynode=5 / 28,
-                min_child_weight=0,
-                device="cuda",
-            )
-            seconds, _ = timed(partial(peer.fit, table.X, table.y))
-            report(
-                work, f"XGBoost, depth {depth}", seconds, table.error(peer), our_fit, "target: 2x"
-            )
+
+def xgboost(scale):
+    """XGBoost grows a forest's trees in turn, so a few are timed, scored and scaled."""
+    if not importlib.util.find_spec("xgboost"):
+        print("skipped: XGBoost is not installed")
+        return
+    from xgboost import XGBRFClassifier
+
+    table, n_trees, n_timed = large_table(scale), scaled(100, scale), scaled(5, scale)
+    work, our_fit = f"fit {n_trees} trees, rate 1", time_fit(ours(n_trees), table)
+    error = table.error(ours(n_timed).fit(table.X, table.y))
+    report(work, "gpu_ensembles", our_fit, error, note=f"error of {n_timed} trees")
+    options = {
+        "subsample": 0.632,
+        "colsample_bynode": 5 / 28,
+        "min_child_weight": 0,
+        "device": "cuda",
+    }
+    stump = XGBRFClassifier(n_estimators=1, max_depth=1, **options)
+    stump.fit(table.X, table.y)
+    fixed, _ = timed(partial(stump.fit, table.X, table.y), budget=1)
+    for depth in (12, 16, 20):
+        peer = XGBRFClassifier(n_estimators=n_timed, max_depth=depth, **options)
+        seconds, _ = timed(partial(peer.fit, table.X, table.y), budget=1)
+        seconds = fixed + (seconds - fixed) * n_trees / n_timed
+        error = table.error(peer.set_params(device="cpu"))
+        report(work, f"XGBoost, depth {depth}", seconds, error, our_fit, "scaled; target: 2x")
 
 
 def auto_rate(scale):
@@ -95,7 +105,7 @@ def vote_boosting(scale):
 
 def audit(scale):
     table, ours = large_table(scale), partial(our_suspicion, device="cuda")
-    ours(noisy_table(max(60, round(40_000 * scale)), 1))
+    ours(noisy_table(max(60, round(200_000 * scale)), 1))
     report_detection("gpu_ensembles (target: 5 s)", table, ours)
 
 
@@ -152,4 +162,4 @@ def profile(scale):
         report(name, "profile", spent)
 
 
-ROWS = (forest, auto_rate, vote_boosting, audit, cuml, crossover, profile)
+ROWS = (forest, xgboost, auto_rate, vote_boosting, audit, cuml, crossover, profile)

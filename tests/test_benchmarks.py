@@ -10,7 +10,7 @@ def test_gpu_check_runs_every_benchmark(monkeypatch, capsys):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     gpu_check = importlib.import_module("gpu_check")
     monkeypatch.setattr("harness.MOST_RUNS", 1)
-    rows = [name for name in gpu_check.ROWS if name not in ("tests", "cuml")]
+    rows = [name for name in gpu_check.ROWS if name not in ("tests", "cuml", "xgboost")]
     with emulator():
         assert gpu_check.main(["--scale", "0.0002", "--only", *rows]) == 0
     assert "grow_subtrees" in capsys.readouterr().out

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_classification
 
 from gpu_ensembles import SubsampledForestClassifier
+from gpu_ensembles.device import arrays
 from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.learners.trees import grow_gpu
 from tests.devices import HAS_GPU, assert_same_arrays, cuda, emulator
@@ -141,6 +142,12 @@ def test_a_cupy_table_stays_on_the_device():
         X = cupy.asarray(X)
         SubsampledForestClassifier(2, sampling_rate=0.01).fit(X, y).predict_proba(X)
         assert cupy.transfers.to_host < X.nbytes / 20
+
+
+def test_a_large_array_comes_back_whole(cupy, monkeypatch):
+    monkeypatch.setattr(arrays, "LARGE_COPY_BYTES", 1000)
+    values = np.arange(1, 60_001, dtype=np.int32).reshape(-1, 2)
+    assert_same_arrays(arrays.to_host(cupy.asarray(values)), values)
 
 
 def test_a_second_gpu_is_used_when_named(noisy_table):

@@ -1,6 +1,8 @@
 """Arrays that may live on the host or on a GPU."""
 
+import mmap
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -8,6 +10,9 @@ import numpy as np
 
 # A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
 Array: TypeAlias = Any
+
+LARGE_COPY_BYTES = 2**25
+TOUCHING_THREADS = 8
 
 
 def is_on_gpu(array: object) -> bool:
@@ -21,7 +26,16 @@ def module_of(array: Array) -> ModuleType:
 
 
 def to_host(array: Array) -> np.ndarray:
-    return array.get(order="A") if is_on_gpu(array) else np.asarray(array)
+    if not is_on_gpu(array):
+        return np.asarray(array)
+    if array.nbytes < LARGE_COPY_BYTES or not array.flags.c_contiguous:
+        return array.get(order="A")
+    # Faulting fresh pages in takes several times as long as the copy, but threads can share it.
+    host = np.empty(array.shape, array.dtype)
+    pages = host.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE]
+    with ThreadPoolExecutor(TOUCHING_THREADS) as pool:
+        pool.map(lambda part: np.copyto(part, 0), np.array_split(pages, TOUCHING_THREADS))
+    return array.get(out=host)
 
 
 def flat_layout(matrix: Array) -> tuple[Array, int, int]:

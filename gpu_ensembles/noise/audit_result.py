@@ -129,11 +129,12 @@ class LabelAudit:
         )
 
     def by_class(self) -> pd.DataFrame:
-        """For each given label: its rows, how many are flagged, and the part that is wrong."""
+        """For each given label: its rows, flags, part that is wrong, and whether it was checked."""
         grouped = self.table.groupby("given")
-        return grouped.agg(
+        counts = grouped.agg(
             rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "mean")
         )
+        return counts.assign(checked=~counts.index.isin(self.unchecked_classes))
 
     def to_html(
         self,

@@ -88,10 +88,15 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def flags(self):
         return SimpleNamespace(**{name: getattr(self._values.flags, name) for name in names.FLAGS})
 
-    def get(self, stream=None, order="C"):
+    def get(self, stream=None, order="C", out=None):
         machine().transfers.to_host += self.nbytes
         machine().transfers.downloads += 1
-        return self._values.copy(order)
+        if out is None:
+            return self._values.copy(order)
+        if (out.dtype, out.shape) != (self.dtype, self.shape) or not out.flags.forc:
+            raise TypeError("get() fills a contiguous NumPy array of the same dtype and shape")
+        out[...] = self._values
+        return out
 
     def set(self, arr):
         if not isinstance(arr, np.ndarray) or (arr.dtype, arr.shape) != (self.dtype, self.shape):

@@ -172,6 +172,7 @@ inline float __double2float_rn(double a) { return float(a); }
 #define __expf(a) expf(a)
 #define __logf(a) logf(a)
 
+inline float __fdividef(float a, float b) { return a / b; }
 inline unsigned __float_as_uint(float a) { return emu::bits_as<unsigned>(a); }
 inline int __float_as_int(float a) { return emu::bits_as<int>(a); }
 inline float __uint_as_float(unsigned a) { return emu::bits_as<float>(a); }

@@ -7,6 +7,8 @@ constexpr int START = 0, SIZE = 2, OUT = 4, ORIGIN = 6, STRIDE = 7, MOST_ITERATI
 constexpr int N_FIELDS = 9;
 constexpr int CAN_RISE = 1, CAN_FALL = 2;
 constexpr float LEAST_CURVATURE = 1e-12f;
+// The same as ROWS_PER_GPU_THREAD in smo.py.
+constexpr int ROWS_AT_ONCE = 5;
 constexpr u64 NO_KEY = ~0ull;
 
 // The least key has the largest value and, among equal values, the largest index.
@@ -53,9 +55,28 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
         const int side = t >= n_positive;
         return layout[field + side] + (t - side * n_positive) * step;
     };
-    auto row_from = [=](int t) { return distances + all_places[place_in(START, t, 1)] * stride; };
+    auto row_from = [=](int t) { return distances + places[t] * stride; };
     auto limit_of = [=](int t) {
         return (t < n_positive ? cost : -cost) * weights[place_in(START, t, 1)];
+    };
+    // An iteration's time is the latency of reading two rows of distances. So a thread starts all
+    // its loads before it uses any; the compiler will not move them past the stores by itself.
+    auto visit_rows = [=](const float* row, auto visit) {
+        for (int first = me; first < size; first += ROWS_AT_ONCE * n_threads) {
+            float squares[ROWS_AT_ONCE], own_slopes[ROWS_AT_ONCE];
+            int freedoms[ROWS_AT_ONCE];
+#pragma unroll
+            for (int k = 0; k < ROWS_AT_ONCE; ++k) {
+                const int t = first + k * n_threads < size ? first + k * n_threads : first;
+                squares[k] = __ldg(&row[places[t]]), own_slopes[k] = slopes[t];
+                freedoms[k] = is_free[t];
+            }
+#pragma unroll
+            for (int k = 0; k < ROWS_AT_ONCE; ++k) {
+                const int t = first + k * n_threads;
+                if (t < size) visit(t, shifted_kernel(factor * squares[k]), own_slopes[k], freedoms[k]);
+            }
+        }
     };
 
     for (int t = me; t < size; t += n_threads) {
@@ -71,13 +92,13 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
         const float slope = slopes[i];
         const float* row = row_from(i);
         u64 best = NO_KEY;
-#pragma unroll 4
-        for (int t = me; t < size; t += n_threads) {
-            const float kernel = shifted_kernel(factor * row[places[t]]), gap = slope - slopes[t];
-            const u64 key = key_of(gap * gap / fmaxf(-kernel, LEAST_CURVATURE), t);
+        visit_rows(row, [&](int t, float kernel, float own_slope, int own_freedom) {
+            const float gap = slope - own_slope;
             rising[t] = kernel;
-            if ((is_free[t] & CAN_FALL) && gap > tolerance) best = min(best, key);
-        }
+            if ((own_freedom & CAN_FALL) && gap > tolerance) {
+                best = min(best, key_of(__fdividef(gap * gap, fmaxf(-kernel, LEAST_CURVATURE)), t));
+            }
+        });
         best = block_min(best, partner_slots);
         if (best == NO_KEY) break;
 
@@ -103,13 +124,11 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
         const float short_step = (float)step;
         row = row_from(j);
         best = NO_KEY;
-#pragma unroll 4
-        for (int t = me; t < size; t += n_threads) {
-            const float falling = shifted_kernel(factor * row[places[t]]);
-            const float moved = slopes[t] - short_step * (rising[t] - falling);
+        visit_rows(row, [&](int t, float falling, float own_slope, int own_freedom) {
+            const float moved = own_slope - short_step * (rising[t] - falling);
             slopes[t] = moved;
-            if (is_free[t] & CAN_RISE) best = min(best, key_of(moved, t));
-        }
+            if (own_freedom & CAN_RISE) best = min(best, key_of(moved, t));
+        });
         i = index_of(block_min(best, steepest_slots));
     }
 

@@ -41,7 +41,8 @@ CACHED_CELLS = 2**21
 PADDING = 16
 SECONDS_PER_CELL = 1e-9
 SHORTEST_TASK_SECONDS = 0.003
-ROWS_PER_GPU_THREAD = 8
+# The largest block then covers a member of the default size in one pass.
+ROWS_PER_GPU_THREAD = 5
 LARGEST_BLOCK = 1024
 
 

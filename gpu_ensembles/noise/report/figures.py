@@ -23,13 +23,11 @@ def worst_classes(by_class: pd.DataFrame, most: int) -> pd.DataFrame:
     return by_class.iloc[np.sort(np.argsort(-expected, kind="stable")[:most])]
 
 
-def class_bars(by_class: pd.DataFrame, unchecked: list) -> pd.DataFrame:
+def class_bars(by_class: pd.DataFrame) -> pd.DataFrame:
     """Noisiest first. `length` is in percent of the space."""
     shown = worst_classes(by_class, MOST_BARS).sort_values("wrong", ascending=False, kind="stable")
     scale = max(shown["wrong"].max(), LEAST_SCALE)
-    return shown.assign(
-        length=(100 * shown["wrong"] / scale).round(1), unchecked=shown.index.isin(unchecked)
-    )
+    return shown.assign(length=(100 * shown["wrong"] / scale).round(1), unchecked=~shown["checked"])
 
 
 @dataclass(frozen=True)
