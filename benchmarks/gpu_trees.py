@@ -57,31 +57,26 @@ def forest(scale):
 
 
 def xgboost(scale):
-    """XGBoost grows a forest's trees in turn, so a few are timed, scored and scaled."""
+    """At depth 12 XGBoost is still less accurate than full trees, and each level more is slower."""
     if not importlib.util.find_spec("xgboost"):
         print("skipped: XGBoost is not installed")
         return
     from xgboost import XGBRFClassifier
 
-    table, n_trees, n_timed = large_table(scale), scaled(100, scale), scaled(5, scale)
-    work, our_fit = f"fit {n_trees} trees, rate 1", time_fit(ours(n_trees), table)
-    error = table.error(ours(n_timed).fit(table.X, table.y))
-    report(work, "gpu_ensembles", our_fit, error, note=f"error of {n_timed} trees")
-    options = {
-        "subsample": 0.632,
-        "colsample_bynode": 5 / 28,
-        "min_child_weight": 0,
-        "device": "cuda",
-    }
-    stump = XGBRFClassifier(n_estimators=1, max_depth=1, **options)
-    stump.fit(table.X, table.y)
-    fixed, _ = timed(partial(stump.fit, table.X, table.y), budget=1)
-    for depth in (12, 16, 20):
-        peer = XGBRFClassifier(n_estimators=n_timed, max_depth=depth, **options)
-        seconds, _ = timed(partial(peer.fit, table.X, table.y), budget=1)
-        seconds = fixed + (seconds - fixed) * n_trees / n_timed
-        error = table.error(peer.set_params(device="cpu"))
-        report(work, f"XGBoost, depth {depth}", seconds, error, our_fit, "scaled; target: 2x")
+    table, model = large_table(scale), ours(scaled(100, scale))
+    work, our_fit = f"fit {model.n_estimators} trees, rate 1", time_fit(model, table)
+    report(work, "gpu_ensembles", our_fit, table.error(model))
+    for depth in (6, 12):
+        peer = XGBRFClassifier(
+            n_estimators=model.n_estimators,
+            max_depth=depth,
+            subsample=0.632,
+            colsample_bynode=5 / 28,
+            min_child_weight=0,
+            device="cuda",
+        )
+        seconds, error = time_fit(peer, table), table.error(peer.set_params(device="cpu"))
+        report(work, f"XGBoost, depth {depth}", seconds, error, our_fit, "target: 2x")
 
 
 def auto_rate(scale):

@@ -1,19 +1,14 @@
 """Turns a table into a float matrix, in the same way at fit and at predict."""
 
-import datetime as dt
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
-from numbers import Real
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
-import pandas as pd
 
 from gpu_ensembles.data.columns import (
-    FLOAT32_EXACT,
     FLOAT64_EXACT,
     NESTED,
     Cells,
@@ -22,16 +17,21 @@ from gpu_ensembles.data.columns import (
     read_table,
 )
 from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_COLUMNS
+from gpu_ensembles.data.values import (
+    Kind,
+    as_numbers,
+    as_seconds,
+    category_name,
+    category_rank,
+    choose_offset,
+    distinct_values,
+    kind_of,
+    shift,
+    types_in,
+)
 from gpu_ensembles.device.arrays import Array, module_of, to_host
 
-Kind: TypeAlias = Literal["number", "datetime", "duration", "category", "ordered"]
 _CODED = ("category", "ordered")
-# Durations come before numbers because NumPy's timedelta is an integer type.
-_TYPES: dict[Kind, tuple[type, ...]] = {
-    "datetime": (dt.date, np.datetime64, pd.Period),
-    "duration": (dt.timedelta, dt.time, np.timedelta64),
-    "number": (Real, Decimal, np.bool_),
-}
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,16 @@ class Column:
             with suppress(ValueError):
                 number = float({"true": "1", "false": "0"}.get(text.lower(), text))
                 if abs(number) < FLOAT64_EXACT:
-                    codes[_key(number)] = code
+                    codes[category_name(number)] = code
         return codes | self._codes
 
     def encode(self, cells: Cells) -> np.ndarray:
         if self.kind in _CODED:
-            indices, values = _distinct(cells.values)
+            indices, values = distinct_values(cells.values)
             codes = [
-                self._codes.get(v) if isinstance(v, str) else self._parsed_codes.get(_key(v))
+                self._codes.get(v)
+                if isinstance(v, str)
+                else self._parsed_codes.get(category_name(v))
                 for v in values
             ]
             return cells.spread(np.array(codes, dtype=np.float32)[indices], np.nan)
@@ -88,8 +90,8 @@ class Column:
         if not len(cells.values):
             return cells.spread(np.empty(0, dtype=np.float32), np.nan)
         if self.kind == "number":
-            return cells.spread(_shift(_numbers(cells.values, self.name), self.offset), np.nan)
-        seconds, fractions = _seconds(cells.values, self.kind, self.name)
+            return cells.spread(shift(as_numbers(cells.values, self.name), self.offset), np.nan)
+        seconds, fractions = as_seconds(cells.values, self.kind, self.name)
         return cells.spread(seconds - float(self.offset) + fractions, np.nan)
 
 
@@ -193,7 +195,7 @@ def fit_encoder(X: Any, estimator_name: str) -> tuple[TableEncoder, Array]:
 
 def _read(column: Any, name: str) -> Cells:
     cells = read_column(column, f"Column {name!r}")
-    for type_ in _types_in(cells.values):
+    for type_ in types_in(cells.values):
         if issubclass(type_, complex | np.complexfloating):
             raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
         if issubclass(type_, Collection) and not issubclass(type_, str | bytes):
@@ -203,151 +205,21 @@ def _read(column: Any, name: str) -> Cells:
 
 def _fit_column(name: str, cells: Cells, estimator_name: str) -> Column:
     values = cells.values if cells.declared == "ordered" else cells.in_use().values
-    kinds = set(map(_kind_of, _types_in(values)))
+    kinds = set(map(kind_of, types_in(values)))
     kind = cells.declared or (kinds.pop() if len(kinds) == 1 and len(values) else "category")
     if kind == "number":
-        return Column(name, kind, _choose_offset(_numbers(values, name)))
+        return Column(name, kind, choose_offset(as_numbers(values, name)))
     if kind not in _CODED:
         # From the median, floats resolve the bulk of the column finely despite far sentinels.
-        return Column(name, kind, int(np.median(_seconds(values, kind, name)[0])))
-    values = _distinct(values)[1]
+        return Column(name, kind, int(np.median(as_seconds(values, kind, name)[0])))
+    values = distinct_values(values)[1]
     if len(values) > MAX_CATEGORIES:
         raise ValueError(
             f"Column {name!r} has {len(values):,} categories; the limit of {estimator_name} is "
             f"{MAX_CATEGORIES:,}. Drop the column if it is an identifier or free text."
         )
-    in_order = values if kind == "ordered" else sorted(values, key=_rank)
-    return Column(name, kind, categories=tuple(dict.fromkeys(map(_key, in_order))))
-
-
-def _types_in(values: np.ndarray) -> set[type]:
-    return set(map(type, values)) if values.dtype == object else {values.dtype.type}
-
-
-def _kind_of(type_: type) -> Kind:
-    return next((kind for kind, types in _TYPES.items() if issubclass(type_, types)), "category")
-
-
-def _distinct(values: np.ndarray) -> tuple[Any, np.ndarray]:
-    # Objects were made distinct when they were read.
-    return (slice(None), values) if values.dtype == object else pd.factorize(values)
-
-
-def _key(value: Any) -> str:
-    """A category's name, the same whichever type holds it: 3, 3.0 and "3" are one category."""
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    kind = "category" if isinstance(value, str) else _kind_of(type(value))
-    if kind == "number":
-        whole = abs(value) != np.inf and value == value and value == int(value)
-        return str(int(value) if whole else float(value) if isinstance(value, Decimal) else value)
-    if kind == "datetime":
-        return str(pd.Timestamp(_instant(value))).removesuffix(" 00:00:00")
-    return str(pd.Timedelta(_instant(value)) if kind == "duration" else value)
-
-
-def _rank(value: Any) -> tuple[int, Any]:
-    if isinstance(value, str):
-        return 3, value
-    if isinstance(value, pd.Interval):
-        return 2, (_rank(value.left), _rank(value.right))
-    kind = _kind_of(type(value))
-    if kind == "number":
-        return 0, value.item() if isinstance(value, np.generic) else value
-    return (1, _instant(value)) if kind == "duration" else (3, _key(value))
-
-
-def _refuse_other_kinds(values: np.ndarray, kind: Kind, name: str, *allowed: type) -> None:
-    if others := {
-        t for t in _types_in(values) if _kind_of(t) != kind and not issubclass(t, allowed)
-    }:
-        value = next(value for value in values if type(value) in others)
-        found = f"text ({str(value)!r})" if isinstance(value, str) else repr(value)
-        raise ValueError(f"Column {name!r} held {kind}s at fit, but now holds {found}.")
-
-
-def _numbers(values: np.ndarray, name: str) -> np.ndarray:
-    """A numeric array, or Python integers where float64 would round them."""
-    _refuse_other_kinds(values, "number", name)
-    if values.dtype != object:
-        return values
-    try:
-        floats = values.astype(np.float64)
-    except OverflowError:
-        raise ValueError(f"Column {name!r} holds a number too large for float64.") from None
-    if np.isinf(floats).any() or (floats != np.rint(floats)).any():
-        return floats
-    if abs(floats).max() < FLOAT64_EXACT:
-        return floats.astype(np.int64)
-    return np.array([int(value) for value in values], dtype=object)
-
-
-def _choose_offset(numbers: np.ndarray) -> int:
-    """Zero, unless an offset keeps more integers apart in float64."""
-    if numbers.dtype.kind not in "iuO":
-        return 0
-    distinct = np.sort(pd.unique(numbers))
-    merged = distinct[1:][np.diff(_shift(distinct, 0)) == 0]
-    if not len(merged):
-        return 0
-    offset = int(merged[len(merged) // 2])
-    return offset if (np.diff(_shift(distinct, offset)) == 0).sum() <= len(merged) else 0
-
-
-def _shift(numbers: np.ndarray, offset: int) -> np.ndarray:
-    """`numbers - offset`, rounded only after the subtraction."""
-    kind = numbers.dtype.kind
-    if offset == 0:
-        small = kind in "iu" and max(-int(numbers.min()), int(numbers.max())) <= FLOAT32_EXACT
-        return numbers.astype(
-            np.float32 if small or np.can_cast(numbers.dtype, "f4") else np.float64
-        )
-    floats, base = numbers.astype(np.float64), float(offset)
-    if kind == "O":
-        shifted = (numbers - offset).astype(np.float64)
-    elif kind in "iu" and numbers.itemsize == 8:
-        # The differences of the 32-bit halves are exact and cannot overflow.
-        high = (numbers >> 32) - float(offset >> 32)
-        shifted = high * 2.0**32 + ((numbers & 0xFFFFFFFF) - float(offset & 0xFFFFFFFF))
-    else:
-        shifted = floats - base - (offset - int(base))
-    # Sentinels such as 0 and -1 now lie far from zero, where floats are coarse. Stretching the
-    # range of small integers keeps them apart and in order, and leaves the large ones as they are.
-    stretch = np.clip(floats, -(2.0**32), 2.0**32) - np.copysign(2.0**32, base)
-    return shifted + stretch * 4 * np.spacing(abs(base))
-
-
-def _instant(value: Any) -> Any:
-    """A date, time or duration as a NumPy scalar; in UTC where it has a zone."""
-    if isinstance(value, dt.time):
-        value = dt.datetime.combine(dt.date.min, value, tzinfo=None) - dt.datetime.min
-    if isinstance(value, _TYPES["duration"]):
-        return pd.Timedelta(value).to_timedelta64()
-    return pd.Timestamp(value.start_time if isinstance(value, pd.Period) else value).to_datetime64()
-
-
-def _seconds(values: np.ndarray, kind: Kind, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Whole seconds and their fractions: no single NumPy unit has the range and the precision."""
-    _refuse_other_kinds(values, kind, name, str)
-    if values.dtype.kind not in "mM":
-        try:
-            if not any(issubclass(type_, str) for type_ in _types_in(values)):
-                values = np.array([_instant(value) for value in values])
-            elif kind == "duration":
-                values = pd.to_timedelta(values.astype(object)).to_numpy()
-            else:
-                values = (
-                    pd.to_datetime(values, utc=True, format="ISO8601").tz_convert(None).to_numpy()
-                )
-        except (ValueError, OverflowError) as error:
-            reason = str(error).splitlines()[0].removesuffix(" You might want to try:")
-            raise ValueError(f"Column {name!r} cannot be read as {kind}s: {reason}") from None
-    unit = np.datetime_data(values.dtype)[0]
-    per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12}.get(unit, 1)
-    ticks = values.astype(f"{values.dtype.kind}8[{unit if per_second > 1 else 's'}]").view(np.int64)
-    seconds, rest = np.divmod(ticks, per_second)
-    # Empty text parses to NaT.
-    return seconds, np.where(np.isnat(values), np.nan, rest / per_second)
+    in_order = values if kind == "ordered" else sorted(values, key=category_rank)
+    return Column(name, kind, categories=tuple(dict.fromkeys(map(category_name, in_order))))
 
 
 def _find_infinity(matrix: Array) -> tuple[int, int] | None:

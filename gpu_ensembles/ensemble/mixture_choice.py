@@ -7,7 +7,7 @@ import numpy as np
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble.scoring import SCORED_ROWS, ScoredRows, Scoring
-from gpu_ensembles.ensemble.selection import Contest
+from gpu_ensembles.ensemble.selection import SKILL_WEIGHT, Contest, class_skills
 from gpu_ensembles.ensemble.simplex import Simplex, count_points
 
 USUAL_STEPS = 30
@@ -55,6 +55,8 @@ def choose_mixture(
     accuracies, scores, agreement = _score_all(simplex, tallies, scored, scoring, n_threads)
     # Whoever names a score gets the best by that score alone.
     spread = _spread(agreement, scored.weights) if scoring is None else 0
+    # A right answer adds to the skill as well as to the accuracy.
+    spread *= 1 + SKILL_WEIGHT * len(scored.classes) / (len(scored.classes) - 1)
     point = _centre_of_best(simplex.compositions, scores, spread)
     if scoring is None:
         point = _keeping_rare_classes(point, simplex, tallies, scored)
@@ -82,7 +84,11 @@ def _score_all(
             n_right += right
             total = (weights * voted).sum()
             accuracies[point] = (weights * right).sum() / total if total else np.nan
-            scores[point] = accuracies[point] if scoring is None else scored.score(votes, scoring)
+            if scoring is not None or not total:
+                scores[point] = scored.score(votes, scoring)
+            else:
+                skill = class_skills(votes, scored.labels, weights * voted)[0].mean()
+                scores[point] = accuracies[point] + SKILL_WEIGHT * skill
         return n_right
 
     tasks = [range(n_points)[k : k + POINTS_PER_TASK] for k in range(0, n_points, POINTS_PER_TASK)]

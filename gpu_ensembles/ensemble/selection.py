@@ -14,6 +14,9 @@ RARE_SHARE = 0.3
 # A setting gives a rare class away when it loses this part of the best one's skill on it.
 TOLERATED_LOSS = 0.25
 SIGNIFICANT_ERRORS = 3
+# When one class's labels are wrong more often, accuracy barely tells a good model from one that
+# leans toward the swollen class. At this weight, two classes' balanced accuracy counts as much.
+SKILL_WEIGHT = 0.5
 
 
 class Contest(Generic[Setting]):
@@ -32,7 +35,7 @@ class Contest(Generic[Setting]):
     def enter(self, setting: Setting, tally: np.ndarray) -> None:
         scored = self._scored
         self.scores[setting] = scored.score(tally, self._scoring)
-        self._skills[setting] = _class_skills(*scored.voted(tally))
+        self._skills[setting] = class_skills(*scored.voted(tally))
         self.scores[setting] += self._skill_weight * float(self._skills[setting][0].mean())
         self._hits[setting] = tally.argmax(axis=1) == scored.labels
 
@@ -58,7 +61,7 @@ class Contest(Generic[Setting]):
         return bool(losses.sum() > SIGNIFICANT_ERRORS * np.sqrt(np.square(losses).sum()))
 
 
-def _class_skills(tally: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def class_skills(tally: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each class: the skill on it, that skill's standard error under guessing, and its rarity.
 
     Skill is recall less the rate of false alarms. Recall alone would reward a setting for

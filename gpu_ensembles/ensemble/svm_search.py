@@ -10,7 +10,7 @@ from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
-from gpu_ensembles.ensemble.selection import Contest
+from gpu_ensembles.ensemble.selection import SKILL_WEIGHT, Contest
 from gpu_ensembles.learners.svm.problems import Batch
 from gpu_ensembles.learners.svm.table import SvmTable
 
@@ -20,9 +20,6 @@ SEARCH_ROWS = 10_000
 MOST_SEARCHES = 32
 # Once a fit takes this part of the iterations allowed, C rises only while the score does.
 HIGH_STRAIN = 0.25
-# When one class's labels are wrong more often, accuracy barely tells a good SVM from one that
-# leans toward the swollen class. At this weight, two classes' balanced accuracy counts as much.
-SKILL_WEIGHT = 0.5
 
 
 class _Race:

@@ -80,7 +80,7 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
     simplex_errors_ : ndarray of shape (n_points,)
         The out-of-bag error of each, against the labels as given.
     simplex_scores_ : ndarray of shape (n_points,)
-        Likewise its score by `scoring`, or its accuracy.
+        Likewise its score by `scoring`, or its accuracy plus half the classes' mean skill.
     n_steps_ : int
         The number of steps that was used.
     part_choices_ : dict

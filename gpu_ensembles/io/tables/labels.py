@@ -49,7 +49,7 @@ def read_labels(
 
 def _key(label: str) -> str:
     label = tidy(label)
-    if whole := re.fullmatch(r"(-?\d+)\.0", label):
+    if whole := re.fullmatch(r"(-?\d+)[.,]00?", label):
         return whole[1]
     return folded(label) if sum(map(str.isalpha, label)) > 1 else label
 

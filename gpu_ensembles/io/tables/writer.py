@@ -35,6 +35,8 @@ def check_outputs(paths: Iterable[str], inputs: Sequence[str]) -> None:
 
 def _check_output(path: str, inputs: Sequence[str]) -> None:
     out = Path(path)
+    if out.name.lower().endswith((".xls", ".xlsx.gz", ".parquet.gz")):
+        raise TableError(f"Cannot write {path}: use .csv, .tsv, .csv.gz, .parquet or .xlsx.")
     if out.is_dir():
         raise TableError(f"Cannot write {path}: it is a folder.")
     if out.exists():

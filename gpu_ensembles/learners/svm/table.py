@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from gpu_ensembles.data.samples import CLASS_BITS, MAX_WEIGHT, Samples
 from gpu_ensembles.data.training_set import TrainingSet
@@ -156,7 +157,7 @@ class SvmTable:
         kept = np.flatnonzero(peaks > 0)
         entries = problems.entries[kept]
         all_keys = batch.labels[entries].astype(np.int64) << 32 | batch.rows[entries]
-        keys, supports = np.unique(all_keys, return_inverse=True)
+        supports, keys = pd.factorize(all_keys, sort=True)
         svms = Svms(
             to_host(self.features[self.device.put(keys & (2**32 - 1))]),
             keys,
