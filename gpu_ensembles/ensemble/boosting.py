@@ -1,13 +1,20 @@
 """The loop that grows members in rounds, each on a resample weighted by those before it."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
 from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.ensemble.bagging import Bagger
 from gpu_ensembles.ensemble.emphasis import Emphasis, Exponentiator
-from gpu_ensembles.learners.members import Members
+from gpu_ensembles.learners.members import Members, join
+
+# A tree's nodes for each row drawn, twice over while they are joined.
+MEMBER_ROW_BYTES = 16
 
 
 class Boosting:
@@ -50,3 +57,10 @@ class Boosting:
         self.n_rounds += 1
         bagger.progress.advance(1)
         return members
+
+    def gather(self, members: Iterator[Members]) -> Members:
+        """All of them on the host. Few large copies take a fraction of the time of many small."""
+        step, parts = self._bagger.device.batch_size(MEMBER_ROW_BYTES * self._n_draws), []
+        while batch := list(islice(members, step)):
+            parts.append(join(batch).on(Cpu()))
+        return join(parts)

@@ -85,12 +85,19 @@ class ScoredRows:
         if len(tally) == 0:
             return np.nan
         if scoring is None or scoring == "accuracy":
-            return float((weights * (tally.argmax(axis=1) == labels)).sum() / weights.sum())
+            return float((weights * (leaders(tally) == labels)).sum() / weights.sum())
         options = {} if self.weights is None else {"sample_weight": weights}
         scorer = get_scorer(scoring)
         return float(
             scorer(_Recorded(self.classes), vote_shares(tally), self.classes[labels], **options)
         )
+
+
+def leaders(tally: np.ndarray) -> np.ndarray:
+    """Each row's first class with the most votes. NumPy's `argmax` is slow on rows of two."""
+    return (
+        (tally[:, 1] > tally[:, 0]).view(np.uint8) if tally.shape[1] == 2 else tally.argmax(axis=1)
+    )
 
 
 def vote_shares(tally: np.ndarray) -> np.ndarray:

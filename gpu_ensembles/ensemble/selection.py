@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
+from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring, leaders
 
 Setting = TypeVar("Setting")
 
@@ -33,11 +33,13 @@ class Contest(Generic[Setting]):
         self._hits: dict[Setting, np.ndarray] = {}
 
     def enter(self, setting: Setting, tally: np.ndarray) -> None:
-        scored = self._scored
-        self.scores[setting] = scored.score(tally, self._scoring)
-        self._skills[setting] = class_skills(*scored.voted(tally))
-        self.scores[setting] += self._skill_weight * float(self._skills[setting][0].mean())
-        self._hits[setting] = tally.argmax(axis=1) == scored.labels
+        scored, skills = self._scored, class_skills(*self._scored.voted(tally))
+        bonus = self._skill_weight * float(skills[0].mean())
+        self.scores[setting], self._skills[setting] = (
+            scored.score(tally, self._scoring) + bonus,
+            skills,
+        )
+        self._hits[setting] = leaders(tally) == scored.labels
 
     def ranking(self, settings: Iterable[Setting]) -> list[Setting]:
         """Best first, and ties in the order given."""
@@ -67,7 +69,7 @@ def class_skills(tally: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> 
     Skill is recall less the rate of false alarms. Recall alone would reward a setting for
     repeating wrong labels at random.
     """
-    n_classes, predicted = tally.shape[1], tally.argmax(axis=1)
+    n_classes, predicted = tally.shape[1], leaders(tally)
     weights = weights / weights.sum()
     given = np.bincount(labels, weights, n_classes)
     called = np.bincount(predicted, weights, n_classes)

@@ -1,18 +1,18 @@
 """AdaBoost."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gpu_ensembles.device.arrays import to_host
-from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble.boosting import Boosting
 from gpu_ensembles.ensemble.emphasis import ErrorEmphasis
 from gpu_ensembles.ensemble.model import Ensemble, fixed_votes
 from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.boosted import BoostedEnsemble
 from gpu_ensembles.estimators.parameters import check_positive
-from gpu_ensembles.learners.members import Members, join
+from gpu_ensembles.learners.members import Members
 
 MAX_LEARNING_RATE = 10
 # One member no better than chance may have had an unlucky resample; this many in a row have not.
@@ -101,18 +101,23 @@ class AdaBoostClassifier(BoostedEnsemble):
         labels, n_classes = bagger.sampler.labels, job.data.n_classes
         emphasis = ErrorEmphasis(job.device, labels, priors, n_classes, float(self.learning_rate))
         boosting = Boosting(bagger, emphasis, n_present)
-        members: list[Members] = []
         job.progress.begin("Boosting", self.n_estimators)
-        while len(members) < self.n_estimators:
-            members.append(boosting.grow_round().on(Cpu()))
-            if len(members) >= MAX_FAILURES and not any(emphasis.votes[-MAX_FAILURES:]):
-                break
-        # Where nothing beats chance, the first member's guess is as good as any.
-        kept = np.flatnonzero(emphasis.votes) if any(emphasis.votes) else np.zeros(1, int)
+        members = boosting.gather(self._useful_members(boosting, emphasis))
+        kept = np.flatnonzero(emphasis.votes) if any(emphasis.votes) else [-1]
         self.estimator_weights_ = np.array(emphasis.votes)[kept]
         self.estimator_errors_ = np.array(emphasis.errors)[kept]
-        kept_members = join([members[index] for index in kept]).with_hard_votes()
         self.model_ = Ensemble(
-            bagger.learner.view, kept_members, fixed_votes(self.estimator_weights_)
+            bagger.learner.view, members.with_hard_votes(), fixed_votes(self.estimator_weights_)
         )
         self._describe(to_host(boosting.weights()[0]))
+
+    def _useful_members(self, boosting: Boosting, emphasis: ErrorEmphasis) -> Iterator[Members]:
+        for n_done in range(1, self.n_estimators + 1):
+            member = boosting.grow_round()
+            if emphasis.votes[-1]:
+                yield member
+            elif n_done >= MAX_FAILURES and not any(emphasis.votes[-MAX_FAILURES:]):
+                break
+        # Where nothing beats chance, the last member's guess is as good as any.
+        if not any(emphasis.votes):
+            yield member

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.device.arrays import to_host
-from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble.boosting import Boosting
 from gpu_ensembles.ensemble.emphasis import BetaEmphasis
 from gpu_ensembles.ensemble.model import Ensemble
@@ -14,7 +13,6 @@ from gpu_ensembles.ensemble.shape_choice import choose_shape
 from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.boosted import BoostedEnsemble
 from gpu_ensembles.estimators.parameters import check_positive
-from gpu_ensembles.learners.members import join
 
 MAX_SHAPE = 1000
 
@@ -113,6 +111,6 @@ class VoteBoostingClassifier(BoostedEnsemble):
         emphasis = BetaEmphasis(job.device, [self.shape_], priors, job.data.n_classes, n_rounds)
         boosting = Boosting(bagger, emphasis, n_present)
         job.progress.begin("Boosting", n_rounds)
-        members = [boosting.grow_round().on(Cpu()) for _ in range(n_rounds)]
-        self.model_ = Ensemble(bagger.learner.view, join(members).with_hard_votes())
+        members = boosting.gather(boosting.grow_round() for _ in range(n_rounds))
+        self.model_ = Ensemble(bagger.learner.view, members.with_hard_votes())
         self._describe(to_host(boosting.weights()[0]))
