@@ -45,13 +45,13 @@ def speed():
 
 
 def calibration():
-    """Means over three seeds of 5,000 rows. The calibration error is over ten equal bins."""
+    """Means over ten seeds of 5,000 rows. The calibration error is over ten equal bins."""
     for name in ("twonorm", "threenorm", "ringnorm", "waveform"):
         for rate in (0, 0.2, 0.35):
             rows = []
-            for seed in range(3):
+            for seed in range(10):
                 X, y = getattr(datasets, f"make_{name}")(5000, random_state=seed)
-                given = flip_labels(y, rate, seed)
+                given = flip_labels(y, rate, 100 + seed)
                 p_wrong = audit_labels(X, given, device="cpu").table["p_wrong"].to_numpy()
                 excess = np.bincount((p_wrong * 10).astype(int).clip(0, 9), p_wrong - (given != y))
                 rows.append((np.abs(excess).sum() / len(y), excess.sum() / len(y)))
