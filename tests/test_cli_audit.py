@@ -97,7 +97,9 @@ def test_ids_are_spoken_of_as_the_reader_treated_them(run):
 def test_a_parquet_file_in_which_the_label_leaks(run, table, out):
     big = table["label"] == "NA"
     cells = pa.table({"copy": big, "tags": [[1, 2]] * 120, "size": table["size"], "label": big})
-    codes = pa.array(table["code"].tolist(), pa.string_view())
+    # Parquet takes string views from pyarrow 21.
+    kind = pa.string_view() if int(pa.__version__.split(".")[0]) >= 21 else pa.string()
+    codes = pa.array(table["code"].tolist(), kind)
     pq.write_table(cells.append_column("code", codes), "train.parquet")
     summary = run(f"audit train.parquet --target label --out {out} --report report.html --json")
     assert "copy" in summary["leaking_columns"]

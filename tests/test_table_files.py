@@ -148,6 +148,7 @@ def test_a_row_that_could_be_names_or_data(read):
         (['"1,234"', '"2,500"', "17"], ",", "decimal", ".", 1234),
         (["01/02/2024", "03/04/2024"], ",", "dates", "day-first", dt.datetime(2024, 2, 1)),
         (["01/02/2024", "03/04/2024"], ",", "dates", "month-first", dt.datetime(2024, 1, 2)),
+        (["20-01-31", "21-03-15"], ",", "dates", "year-first", dt.datetime(2020, 1, 31)),
     ],
 )
 def test_ambiguous_cells_need_an_option(read, cells, separator, option, value, first):

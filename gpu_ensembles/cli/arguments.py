@@ -115,7 +115,9 @@ def add_file_options(parser: ArgumentParser) -> None:
         help="rows to ignore, such as 2,90-92",
     )
     add("--decimal", choices=_DECIMAL_MARKS, help="the decimal mark")
-    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add(
+        "--dates", choices=["day-first", "month-first", "year-first"], help="how to read 01/02/2024"
+    )
     add(
         "--missing",
         action="append",

@@ -1,4 +1,4 @@
-"""Dates as they are typed, read with the day first and with the month first."""
+"""Dates as they are typed, read in each order of day, month and year."""
 
 import datetime as dt
 from contextlib import suppress
@@ -19,6 +19,7 @@ _NAMED = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %
 _ORDERS = {
     "day-first": ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"),
     "month-first": ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"),
+    "year-first": ("%y-%m-%d",),
 }
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 

@@ -18,7 +18,7 @@ class ReadOptions:
     header: int | None = None  # the row of names; 0 if there is none
     skip_rows: frozenset[int] = frozenset()
     decimal: str | None = None  # "." or ","
-    dates: str | None = None  # "day-first" or "month-first"
+    dates: str | None = None  # "day-first", "month-first" or "year-first"
     missing: Sequence[str] = ()
 
 

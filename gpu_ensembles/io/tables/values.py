@@ -121,13 +121,13 @@ class ValueReader:
         # Files that are not separated by commas are the ones that may have thousands points.
         if reading.kind == "number" and "." in cell and self._file.separator in (None, ","):
             hints.add(".")
-        if len(hints) == 1:
+        if len(hints := hints & reading.values.keys()) == 1:
             return hints.pop()
         question = (
             "whose mark could be for decimals or thousands. Use --decimal point or --decimal comma"
             if reading.kind == "number"
-            else "which could start with the day or the month. Use --dates day-first or "
-            "--dates month-first"
+            else "which could start with the day, the month or the year. Use "
+            + " or ".join(f"--dates {order}" for order in reading.values)
         )
         raise TableError(f"In column {name!r}, row {row} has {quoted(cell)}, {question}.")
 
@@ -171,9 +171,9 @@ def _survey_distinct(
         )
     values = {key: v for key, v in values.items() if (fits[key] == filled).all()}
     doubt = (0, "")
-    if len(values) == 2:
-        one, other = (v.to_numpy(zero_copy_only=False) for v in values.values())
-        if (differ := filled & (one != other)).any():
+    if len(values) > 1:
+        one, *others = (v.to_numpy(zero_copy_only=False) for v in values.values())
+        if (differ := filled & (one != others).any(axis=0)).any():
             first = differ[places].argmax()
             doubt = (int(rows[first]), cells[places[first]].as_py())
         else:
