@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import cohen_kappa_score
@@ -166,3 +167,21 @@ def test_wrong_labels_add_variance():
         for noise in (0, 0.3)
     )
     assert noisy.variance > 2 * clean.variance
+
+
+def test_rows_that_cannot_be_used_are_explained():
+    model = ge.OutputCodeClassifier(n_estimators=15, random_state=0).fit(X, Y)
+    with pytest.raises(ValueError, match="has no out-of-bag votes; give X"):
+        analysis.margins(model, None, Y)
+    with pytest.raises(ValueError, match="only for the whole model"):
+        analysis.error_by_size(model, None, Y)
+    with pytest.raises(TypeError, match="X is sparse"):
+        analysis.error_by_size(model, sparse.csr_array(X), Y)
+    with pytest.raises(TypeError, match="X is sparse"):
+        analysis.bias_variance(model, X, Y, sparse.csr_array(X), Y)
+
+
+def test_a_run_that_draws_one_class_says_so():
+    rare = np.arange(len(X)) == 0
+    with pytest.raises(ValueError, match="A run drew 150 rows of one class"):
+        analysis.bias_variance(forest(), X, rare, X, rare)

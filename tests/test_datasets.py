@@ -18,3 +18,10 @@ def test_posteriors_give_the_known_bayes_error(make, bayes_error):
     tolerance = 4 * np.sqrt(bayes_error / len(y))
     assert (posterior.argmax(axis=1) != y).mean() == pytest.approx(bayes_error, abs=tolerance)
     assert 1 - posterior.max(axis=1).mean() == pytest.approx(bayes_error, abs=tolerance / 2)
+
+
+@pytest.mark.parametrize("sizes", [(0, 5), (1e3, 5), (10, 0), (10, 2.5)])
+def test_bad_sizes_are_named(sizes):
+    for make in datasets.make_twonorm, datasets.make_threenorm, datasets.make_ringnorm:
+        with pytest.raises(ValueError, match=r"n_(rows|features) must be a whole number"):
+            make(*sizes)

@@ -6,6 +6,7 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from scipy import stats
+from sklearn.exceptions import NotFittedError
 
 import gpu_ensembles as ge
 from gpu_ensembles import analysis
@@ -124,3 +125,29 @@ def test_a_missing_matplotlib_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="plot extra"):
         analysis.EmphasisDisplay().plot()
+
+
+def test_the_histogram_splits_rows_by_what_the_model_predicts(ax):
+    model = ge.SubsampledForestClassifier(4, max_depth=2, random_state=0).fit(X, Y)
+    # As if averaged probabilities overruled the count of votes on every row.
+    model.predict = lambda rows: model.vote_fractions(rows).argmin(axis=1)
+    display = analysis.VoteHistogramDisplay.from_estimator(model, X, Y, ax=ax)
+    assert display.is_right.mean() == model.score(X, Y)
+    assert (display.fractions == model.vote_fractions(X).min(axis=1)).all()
+
+
+def test_displays_name_the_model_that_they_need(forest):
+    for display in analysis.EmphasisDisplay, analysis.SimplexDisplay:
+        with pytest.raises(TypeError, match="not a SubsampledForestClassifier"):
+            display.from_estimator(forest)
+    with pytest.raises(NotFittedError):
+        analysis.EmphasisDisplay.from_estimator(ge.VoteBoostingClassifier())
+    with pytest.raises(TypeError, match="fitted VoteBoostingClassifier, not a AdaBoost"):
+        analysis.WeightRankDisplay.from_estimators(
+            ge.AdaBoostClassifier(), ge.VoteBoostingClassifier()
+        )
+
+
+def test_flagged_noise_takes_one_rate(ax):
+    display = analysis.FlaggedNoiseDisplay.from_estimator(None, X, TRUE, noise=0.2, ax=ax)
+    assert display.shares.index.tolist() == [0.2]

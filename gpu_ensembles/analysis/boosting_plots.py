@@ -7,10 +7,19 @@ from typing import Any, Self
 import numpy as np
 from scipy import stats
 
-from gpu_ensembles.analysis.display import BLUE, ORANGE, Axes, Display, in_percent, thinned
+from gpu_ensembles.analysis.display import (
+    BLUE,
+    ORANGE,
+    Axes,
+    Display,
+    check_model,
+    in_percent,
+    thinned,
+)
 from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
 from gpu_ensembles.estimators.parameters import check_positive
-from gpu_ensembles.estimators.vote_boosting import MAX_SHAPE
+from gpu_ensembles.estimators.vote_boosting import MAX_SHAPE, VoteBoostingClassifier
 
 
 @dataclass(eq=False)
@@ -22,6 +31,7 @@ class EmphasisDisplay(Display):
     @classmethod
     def from_estimator(cls, model: Any, *, ax: "Axes | None" = None) -> Self:
         """At the shape of a fitted `VoteBoostingClassifier`."""
+        check_model(model, VoteBoostingClassifier)
         return cls([model.shape_]).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -51,6 +61,9 @@ class WeightRankDisplay(Display):
         cls, vote_boosting: Any, adaboost: Any, *, changed: Any = None, ax: "Axes | None" = None
     ) -> Self:
         """The two models must have been fitted on the same rows."""
+        # Swapped models would work, and be drawn under each other's names.
+        check_model(vote_boosting, VoteBoostingClassifier)
+        check_model(adaboost, AdaBoostClassifier)
         ours, theirs = (stats.rankdata(model.row_weights_) for model in (vote_boosting, adaboost))
         if len(ours) != len(theirs):
             raise ValueError(f"The models were fitted on {len(ours):,} and {len(theirs):,} rows.")

@@ -124,8 +124,7 @@ def compare(
         raise ValueError("classifiers must be a dict of one or more classifiers, by name.")
     if not isinstance(tables, Mapping) or not tables or not all(map(_is_table, tables.values())):
         raise ValueError("tables must be (X, y) or (X, y, groups), or a dict of those by name.")
-    if not (rates := sorted(set(map(check_rate, np.ravel(noise).tolist())))):
-        raise ValueError("noise must hold one or more rates.")
+    rates = check_rates(noise)
     n_splits = check_integer("n_folds", n_folds, 2) * check_integer("n_repeats", n_repeats, 1)
     for name, most in (("max_train_rows", max_train_rows), ("max_test_rows", max_test_rows)):
         if most is not None:
@@ -159,6 +158,12 @@ def compare(
                     results.append(case | row)
                     progress.advance(1)
     return Comparison(pd.DataFrame(results))
+
+
+def check_rates(noise: float | Sequence[float]) -> list[float]:
+    if not (rates := sorted(set(map(check_rate, np.ravel(noise).tolist())))):
+        raise ValueError("noise must hold one or more rates.")
+    return rates
 
 
 def _is_table(table: Any) -> bool:

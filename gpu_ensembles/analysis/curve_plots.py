@@ -9,11 +9,10 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from gpu_ensembles.analysis.comparison import NOISE_RATES, compare
+from gpu_ensembles.analysis.comparison import NOISE_RATES, check_rates, compare
 from gpu_ensembles.analysis.display import BLUE, GREY, ORANGE, Axes, Display, in_percent
 from gpu_ensembles.analysis.members import error_by_size
 from gpu_ensembles.analysis.trials import SEEDS, LabelledTable
-from gpu_ensembles.data.injection import check_rate
 from gpu_ensembles.data.synthetic import Seed
 from gpu_ensembles.noise.audit import audit_labels
 from gpu_ensembles.noise.cleansed import CleansedClassifier
@@ -90,7 +89,7 @@ class FlaggedNoiseDisplay(Display):
         y: Any,
         groups: Any = None,
         *,
-        noise: Sequence[float] = NOISE_RATES,
+        noise: float | Sequence[float] = NOISE_RATES,
         random_state: Seed = 0,
         ax: "Axes | None" = None,
     ) -> Self:
@@ -99,7 +98,7 @@ class FlaggedNoiseDisplay(Display):
             raise TypeError(f"cleanser must be a CleansedClassifier or None, not {cleanser!r}.")
         table, shares = LabelledTable.read(X, y, groups), {}
         rows, seed = np.arange(len(table.labels)), check_random_state(random_state).randint(SEEDS)
-        for rate in sorted(map(check_rate, noise)):
+        for rate in check_rates(noise):
             given = table.noisy_labels(rate, seed)
             if cleanser is None:
                 flagged = audit_labels(X, given, groups, random_state=seed).table["flagged"]

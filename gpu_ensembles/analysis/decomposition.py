@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpu_ensembles.analysis.trials import SEEDS, LabelledTable, at_most
+from gpu_ensembles.analysis.trials import SEEDS, LabelledTable, at_most, count_rows
 from gpu_ensembles.analysis.votes import codes_of, true_codes
 from gpu_ensembles.data.synthetic import Seed
 from gpu_ensembles.estimators.parameters import check_integer
@@ -53,7 +53,7 @@ def bias_variance(
     `noise`. Subsets that overlap understate the variance, so give a large X where you can.
     """
     table, random = LabelledTable.read(X, y), check_random_state(random_state)
-    all_rows, test_rows = np.arange(len(table.labels)), np.arange(len(X_test))
+    all_rows, test_rows = np.arange(len(table.labels)), np.arange(count_rows(X_test))
     wanted = len(all_rows) // 2 if train_rows is None else train_rows
     train_rows = check_integer("train_rows", wanted, 2, len(all_rows))
     labels = true_codes(table.classes, y_test, len(test_rows))
@@ -61,7 +61,13 @@ def bias_variance(
     shares = np.zeros((len(test_rows), len(table.classes) + 1))
     for seed in random.randint(SEEDS, size=check_integer("n_runs", n_runs, 2)).tolist():
         rows = at_most(all_rows, train_rows, random)
-        model = table.fit(classifier, rows, table.noisy_labels(noise, seed), seed)
+        given = table.noisy_labels(noise, seed)
+        try:
+            model = table.fit(classifier, rows, given, seed)
+        except ValueError as error:
+            if (given[rows] == given[rows[0]]).all():
+                error.add_note(f"A run drew {train_rows:,} rows of one class; raise train_rows.")
+            raise
         shares[test_rows, codes_of(table.classes, model.predict(X_test), len(test_rows))] += 1
     shares /= n_runs
     right, is_biased = shares[test_rows, labels], shares.argmax(axis=1) != labels

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+from sklearn.utils.validation import check_is_fitted
+
 if TYPE_CHECKING:
     import matplotlib.axes
 
@@ -40,6 +42,12 @@ def _pyplot() -> Any:
             "Plots need matplotlib: pip install matplotlib, or install this package's plot extra."
         ) from error
     return pyplot
+
+
+def check_model(model: Any, kind: type) -> None:
+    if not isinstance(model, kind):
+        raise TypeError(f"This takes a fitted {kind.__name__}, not a {type(model).__name__}.")
+    check_is_fitted(model)
 
 
 def in_percent(*axes: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from gpu_ensembles.analysis.trials import count_rows
 from gpu_ensembles.analysis.votes import codes_of, true_codes
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.pool import Pool
@@ -37,7 +38,9 @@ def error_by_size(model: Any, X: Any, y: Any, sizes: Any = None) -> pd.Series:
         )
         sizes = np.union1d(sizes, [n_members])
     sizes = [check_integer("A size", size, 1, n_members) for size in np.ravel(sizes).tolist()]
-    labels = true_codes(model.classes_, y, len(X))
+    if X is None:
+        raise ValueError("X must hold rows: out-of-bag votes are kept only for the whole model.")
+    labels = true_codes(model.classes_, y, count_rows(X))
     errors = [np.mean(_predict(model, _first(model.model_, size), X) != labels) for size in sizes]
     return pd.Series(errors, pd.Index(sizes, name="members"), name="error")
 

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpu_ensembles.analysis.display import BLUE, ORANGE, Axes, Display, in_percent
+from gpu_ensembles.analysis.display import BLUE, ORANGE, Axes, Display, check_model, in_percent
+from gpu_ensembles.estimators.heterogeneous import HeterogeneousEnsembleClassifier
 
 CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
 # Where each corner's name goes, in points.
@@ -34,6 +35,7 @@ class SimplexDisplay(Display):
 
         `parts` names two or three of its parts, to show the mixtures of those alone.
         """
+        check_model(pool, HeterogeneousEnsembleClassifier)
         names = list(pool.composition_)
         parts = names if parts is None else list(parts)
         if not 2 <= len(parts) == len(set(parts) & set(names)) <= 3:

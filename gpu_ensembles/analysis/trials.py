@@ -53,6 +53,11 @@ class LabelledTable:
         return model
 
 
+def count_rows(X: Any) -> int:
+    """Unlike `len`, this says what is wrong with an X that is no table."""
+    return len(AsGiven(0, None).read(X))
+
+
 def at_most(rows: np.ndarray, most: int | None, random: np.random.RandomState) -> np.ndarray:
     if most is None or len(rows) <= most:
         return rows

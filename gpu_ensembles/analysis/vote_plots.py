@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpu_ensembles.analysis.display import BLUE, GREY, ORANGE, Axes, Display, in_percent, thinned
-from gpu_ensembles.analysis.votes import margins, shares_of, true_codes
+from gpu_ensembles.analysis.votes import codes_of, margins, shares_of, true_codes
 from gpu_ensembles.device.arrays import to_host
 
 N_BINS = 20
@@ -37,7 +37,7 @@ class MarginDisplay(Display):
 
 @dataclass(eq=False)
 class VoteHistogramDisplay(Display):
-    """Histograms of the winning class's share of the votes, for right and for wrong predictions."""
+    """Histograms of the predicted class's share of the votes, in right and wrong predictions."""
 
     fractions: np.ndarray
     is_right: np.ndarray
@@ -46,9 +46,14 @@ class VoteHistogramDisplay(Display):
     def from_estimator(cls, model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> Self:
         """The arguments are those of `margins`."""
         shares = shares_of(model, X)
-        is_right = shares.argmax(axis=1) == true_codes(model.classes_, y, len(shares))
-        voted = ~np.isnan(shares[:, 0])
-        return cls(shares.max(axis=1)[voted], is_right[voted]).plot(ax)
+        if X is None:
+            predicted = shares.argmax(axis=1)
+        else:
+            # A model that averages probabilities can predict a class that lacks the most votes.
+            predicted = codes_of(model.classes_, model.predict(X), len(shares))
+        is_right = predicted == true_codes(model.classes_, y, len(shares))
+        fractions, voted = shares[np.arange(len(shares)), predicted], ~np.isnan(shares[:, 0])
+        return cls(fractions[voted], is_right[voted]).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         edges = np.linspace(min(np.floor(10 * self.fractions.min()) / 10, 0.5), 1, N_BINS + 1)

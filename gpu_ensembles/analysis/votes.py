@@ -14,7 +14,8 @@ def margins(model: Any, X: Any, y: Any) -> np.ndarray:
     """For each row, the share of votes for its label less that for the best other class.
 
     Any fitted classifier with `vote_fractions` or `predict_proba` will do. With `X=None` the votes
-    are the out-of-bag ones on the training rows, and a row that has none gets NaN.
+    are the out-of-bag ones on the training rows, and a row that has none gets NaN. A model that
+    averages its members' probabilities can be right on a row whose margin is negative.
     """
     shares = shares_of(model, X)
     is_label = true_codes(model.classes_, y, len(shares))[:, None] == np.arange(shares.shape[1])
@@ -38,6 +39,8 @@ def shares_of(model: Any, X: Any) -> np.ndarray:
     """[row, class] on the host; out of bag if X is None."""
     if X is None:
         if not hasattr(model, "oob_decision_function_"):
+            if "oob_score" not in vars(model):
+                raise ValueError(f"This {type(model).__name__} has no out-of-bag votes; give X.")
             raise ValueError("With X=None, the model must have been fitted with oob_score=True.")
         return to_host(model.oob_decision_function_)
     for method in ("vote_fractions", "predict_proba"):

@@ -1,6 +1,7 @@
 """Breiman's synthetic problems, whose true class probabilities are known."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +12,12 @@ Seed: TypeAlias = int | np.random.RandomState | None
 Problem: TypeAlias = tuple[np.ndarray, ...]
 
 WAVEFORM_PEAKS = ((7, 15), (7, 11), (15, 11))
+
+
+def _check_sizes(**sizes: object) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, Integral) or isinstance(size, bool) or int(size) < 1:
+            raise ValueError(f"{name} must be a whole number from 1 up, not {size!r}.")
 
 
 def _problem(
@@ -35,6 +42,7 @@ def make_twonorm(
     Like the other problems, it returns `X, y`, and with `return_posterior` also each row's true
     class probabilities. Classes are equally likely.
     """
+    _check_sizes(n_rows=n_rows, n_features=n_features)
     rng, a = check_random_state(random_state), 2 / np.sqrt(n_features)
     y = rng.randint(2, size=n_rows)
     X = rng.normal(size=(n_rows, n_features)) + np.where(y, -a, a)[:, None]
@@ -49,6 +57,7 @@ def make_threenorm(
     random_state: Seed = None,
 ) -> Problem:
     """An even mix of Twonorm's two classes, against a normal whose mean alternates in sign."""
+    _check_sizes(n_rows=n_rows, n_features=n_features)
     rng, a = check_random_state(random_state), 2 / np.sqrt(n_features)
     y, alternating = rng.randint(2, size=n_rows), a * (-1.0) ** np.arange(n_features)
     means = np.where(y[:, None], alternating, rng.choice([a, -a], (n_rows, 1)))
@@ -69,6 +78,7 @@ def make_ringnorm(
     random_state: Seed = None,
 ) -> Problem:
     """A normal of variance 4 around a unit normal at 1 / sqrt(n_features) in every coordinate."""
+    _check_sizes(n_rows=n_rows, n_features=n_features)
     rng, a = check_random_state(random_state), 1 / np.sqrt(n_features)
     y, noise = rng.randint(2, size=n_rows), rng.normal(size=(n_rows, n_features))
     X = np.where(y[:, None], noise + a, 2 * noise)
@@ -79,6 +89,7 @@ def make_waveform(
     n_rows: int = 300, *, return_posterior: bool = False, random_state: Seed = None
 ) -> Problem:
     """Three classes of 21 features: a random blend of two triangular waves, plus unit noise."""
+    _check_sizes(n_rows=n_rows)
     rng = check_random_state(random_state)
     waves = np.maximum(6 - np.abs(np.arange(1, 22) - np.array(WAVEFORM_PEAKS)[:, :, None]), 0)
     y, blend = rng.randint(3, size=n_rows), rng.rand(n_rows, 1)
