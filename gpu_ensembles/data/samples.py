@@ -71,6 +71,11 @@ class Samples:
         return Samples((numbers << 32 | words & 0xFFFFFFFF).view(np.uint64), self.offsets)
 
 
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of several runs starts when they lie end to end, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
 @inlined
 def pack_entry(row: int, weight: int, label: int) -> np.uint64:
     return np.uint64(row << 32 | min(weight, MAX_WEIGHT) << CLASS_BITS | label)

@@ -34,10 +34,8 @@ def choose_shape(
 ) -> tuple[float, dict[float, float]]:
     """The best shape, and each one's score at the last stage that it reached."""
     most = TALLY_CELLS // (N_FOLDS * len(SHAPES) * data.n_classes)
-    device, chosen = (
-        bagger.device,
-        ScoredRows.for_choosing(data, bagger.seed).thinned(bagger.seed + 1, most),
-    )
+    device = bagger.device
+    chosen = ScoredRows.for_choosing(data, bagger.seed).thinned(bagger.seed + 1, most)
     groups = data.groups if data.groups is None or chosen.rows is None else data.groups[chosen.rows]
     folds = assign_folds(chosen.labels, chosen.weights, groups, N_FOLDS, bagger.seed)
     if folds.max() < 1:

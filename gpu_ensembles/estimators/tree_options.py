@@ -51,14 +51,14 @@ class TreeOptions:
             raise ValueError(
                 "engine='cuml' has no splitter='random'; use engine='native' or 'sklearn'."
             )
-        n_classes = job.data.n_classes
+        n_classes, max_features = job.data.n_classes, len(sources)
+        if self.max_features is not None:
+            max_features = count_features(self.max_features, job.data.values.shape[1])
         rules = growth_rules(
             sources,
             n_classes,
             job.seed,
-            count_features(self.max_features, job.data.values.shape[1])
-            if self.max_features is not None
-            else len(sources),
+            max_features,
             self.max_depth,
             self.min_samples_leaf,
             self.splitter == "random",

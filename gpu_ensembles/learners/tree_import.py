@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.kernels import compiled
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
 from gpu_ensembles.learners.trees.rules import GAIN_SCALE
-from gpu_ensembles.learners.trees.trees import Trees, offsets_of, shares_of
+from gpu_ensembles.learners.trees.trees import Trees, shares_of
 
 # Treelite's code for `value <= threshold`.
 LESS_OR_EQUAL = 3

@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.svm.blocks import Block, for_each_block, plan_blocks
 from gpu_ensembles.learners.svm.votes import hard_choices, summed_votes
-from gpu_ensembles.learners.trees.trees import offsets_of
 
 # Kept outside the members, so that they are never pickled or saved.
 _blocks: "weakref.WeakKeyDictionary[Svms, dict[str, list[Block]]]" = weakref.WeakKeyDictionary()

@@ -5,8 +5,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.arrays import Array
-from gpu_ensembles.learners.trees.trees import offsets_of
 
 # A solver stops when no pair of rows violates the optimality conditions by more; as in libsvm.
 TOLERANCE = 1e-3

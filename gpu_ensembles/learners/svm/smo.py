@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
@@ -28,7 +29,6 @@ from gpu_ensembles.learners.svm.problems import (
     Solution,
 )
 from gpu_ensembles.learners.svm.rbf import f32, shifted_kernel
-from gpu_ensembles.learners.trees.trees import offsets_of
 
 # Which ways a coefficient is free to move.
 CAN_RISE, CAN_FALL = 1, 2

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from gpu_ensembles.data.samples import CLASS_BITS, MAX_WEIGHT, Samples
+from gpu_ensembles.data.samples import CLASS_BITS, MAX_WEIGHT, Samples, offsets_of
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device
@@ -20,7 +20,6 @@ from gpu_ensembles.learners.svm.problems import MOST_ITERATIONS, Batch, Problems
 from gpu_ensembles.learners.svm.rbf import fill_distances
 from gpu_ensembles.learners.svm.smo import SmoSolver
 from gpu_ensembles.learners.svm.votes import CERTAIN
-from gpu_ensembles.learners.trees.trees import offsets_of
 
 # A member's time and memory grow with the square of its rows, and of the classes.
 DEFAULT_MAX_ROWS = 5000

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaln
 
+from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
-from gpu_ensembles.learners.trees.trees import Trees, offsets_of, shares_of
+from gpu_ensembles.learners.trees.trees import Trees, shares_of
 
 # `Trees.choices` then gives every leaf's number as an int16.
 MAX_DEPTH = 14

@@ -106,10 +106,8 @@ class _Batch:
         for depth in itertools.count():
             n_tiny, *sizes = lengths.get().tolist()
             if n_tiny > most_tiny or not any(sizes):
-                n_blocks, arguments = (
-                    -(-n_tiny * WARP // SUBTREE_BLOCK),
-                    (*self.growth, tiny, n_tiny),
-                )
+                n_blocks = -(-n_tiny * WARP // SUBTREE_BLOCK)
+                arguments = *self.growth, tiny, n_tiny
                 gpu.launch(SUBTREES, "grow_subtrees", n_blocks, SUBTREE_BLOCK, arguments)
                 lengths.fill(0)
             else:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.choices import bag_arguments
@@ -118,10 +119,6 @@ class Trees:
             known_column = (rules >= 0) & (rules >> 8 < n_features)
             if not np.where(rules == LEAF, known_outcome, points_forward & known_column).all():
                 raise ValueError(f"a node of tree {tree} points outside the tree")
-
-
-def offsets_of(sizes: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
 def shares_of(class_weights: Array) -> Array:
