@@ -11,7 +11,7 @@ from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.choices import bag_arguments
 from gpu_ensembles.learners.members import VOTE
-from gpu_ensembles.learners.trees.nodes import LEAF
+from gpu_ensembles.learners.trees.validity import first_broken_tree, shares_add_up
 from gpu_ensembles.learners.trees.votes import list_choices, tally_votes
 
 
@@ -109,16 +109,11 @@ class Trees:
             spans_all = offsets[0] == offsets.min() == 0 and offsets[-1] == offsets.max() == total
             if not spans_all or np.diff(offsets).min() < least:
                 raise ValueError("the trees' offsets do not divide their arrays")
-        totals = self.shares.sum(axis=1, dtype=np.int64)
-        if (np.abs(totals - VOTE) > n_classes).any():
+        if not shares_add_up(self.shares):
             raise ValueError("a leaf's class shares do not add up to one")
-        for tree, n_mixed in enumerate(np.diff(self.share_offsets)):
-            rules, links = self.nodes[self.node_offsets[tree] : self.node_offsets[tree + 1]].T
-            known_outcome = (links >= 0) & (links < n_classes + n_mixed)
-            points_forward = (links > np.arange(len(links))) & (links < len(links) - 1)
-            known_column = (rules >= 0) & (rules >> 8 < n_features)
-            if not np.where(rules == LEAF, known_outcome, points_forward & known_column).all():
-                raise ValueError(f"a node of tree {tree} points outside the tree")
+        forest = self.nodes, self.node_offsets, self.share_offsets
+        if (tree := first_broken_tree(*forest, n_features, n_classes)) >= 0:
+            raise ValueError(f"a node of tree {tree} points outside the tree")
 
 
 def shares_of(class_weights: Array) -> Array:
