@@ -8,12 +8,13 @@ from hypothesis.extra.numpy import arrays
 from gpu_ensembles import SubsampledForestClassifier
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.cpu import Cpu
 from tests.devices import open_device
 
 
 def bin_table(values, n_categories=None, device_name="cpu", later=None):
     with open_device(device_name) as device:
-        binner = Binner.fit(device, values, n_categories or [0] * values.shape[1])
+        binner = Binner.fit(Cpu(), values, n_categories or [0] * values.shape[1])
         return binner, to_host(binner.transform(device, values if later is None else later))
 
 

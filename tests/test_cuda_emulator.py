@@ -397,7 +397,7 @@ def test_the_previous_module_is_restored():
 def test_real_cupy_has_every_name_on_offer():
     def missing(ours, theirs):
         for name, member in vars(ours).items():
-            if name.startswith("_") or name in ("transfers", "launches"):
+            if name.startswith("_") or name in ("transfers", "launches", "untouched"):
                 continue
             if not hasattr(theirs, name):
                 yield name

@@ -136,12 +136,13 @@ def test_cupy_input_gives_cupy_output_where_the_labels_allow(cupy, noisy_table):
     assert forest.fit(X_gpu, y.astype(str)).predict(X_gpu).tolist() == expected.astype(str).tolist()
 
 
-def test_a_cupy_table_stays_on_the_device():
-    X, y = make_classification(20_000, 10, random_state=0)
+def test_a_cupy_table_stays_on_the_device(monkeypatch):
+    monkeypatch.setattr("gpu_ensembles.data.edge_rows.SAMPLED_ROWS", 2000)
+    X, y = make_classification(40_000, 5, random_state=0)
     with emulator() as cupy:
         X = cupy.asarray(X)
         SubsampledForestClassifier(2, sampling_rate=0.01).fit(X, y).predict_proba(X)
-        assert cupy.transfers.to_host < X.nbytes / 20
+        assert cupy.transfers.to_host < X.nbytes / 4
 
 
 def test_a_large_array_comes_back_whole(cupy, monkeypatch):

@@ -217,7 +217,6 @@ def test_arrays(X, expected, dtype):
     encoder, matrix = fit(X)
     assert type(matrix) is np.ndarray
     assert matrix.dtype == dtype
-    assert matrix.flags.forc
     assert_array_equal(matrix, expected)
     assert_array_equal(encoder.transform(X, "F"), expected)
 

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array, module_of, to_host
-
 N_BINS = 256
 # One bin is kept for missing values.
 MAX_EDGES = N_BINS - 2
@@ -32,18 +30,17 @@ class Variant:
     is_lookup: bool = False
 
 
-def number_variants(column: Array) -> list[Variant]:
+def number_variants(column: np.ndarray) -> list[Variant]:
     """Variants of a numeric column: none if it is constant, two if values are missing."""
-    xp = module_of(column)
-    values = xp.sort(column)
-    n_known = len(values) - int(xp.count_nonzero(xp.isnan(values)))
+    values = np.sort(column)
+    n_known = int(np.searchsorted(values, values.dtype.type(np.nan)))
     if n_known == 0:
         return []
     values = values[:n_known]
-    steps = xp.flatnonzero(values[1:] != values[:-1])
+    steps = np.flatnonzero(values[1:] != values[:-1])
     if len(steps) > MAX_EDGES:
         steps = _thin_steps(values, steps)
-    low, high = to_host(xp.stack([values[steps], values[steps + 1]])).astype(np.float64)
+    low, high = values[steps].astype(np.float64), values[steps + 1].astype(np.float64)
     middle = low / 2 + high / 2
     # Between neighbouring floats the middle can round up to the higher one.
     edges = np.where(middle < high, middle, low)
@@ -54,34 +51,34 @@ def number_variants(column: Array) -> list[Variant]:
     return [Variant(edges, median_bin)] if len(edges) else []
 
 
-def _thin_steps(values: Array, steps: Array) -> Array:
+def _thin_steps(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Keep at most MAX_EDGES of the positions after which the sorted values step up.
 
     Quantiles alone would hide a small class in a tail. So more edges go at ranks that grow
     geometrically from both ends, and at equal widths, which puts one in every wide gap.
     """
-    xp = module_of(values)
     lowest, highest = float(values[0]), float(values[-1])
     shares = np.linspace(0, 1, N_EQUAL_WIDTH_EDGES + 2)[1:-1]
     marks = (lowest * (1 - shares) + highest * shares).astype(values.dtype)
-    by_width = xp.searchsorted(values, xp.asarray(marks), side="right") - 1
+    by_width = np.searchsorted(values, marks, side="right") - 1
     by_share = np.arange(1, N_QUANTILE_EDGES + 1) * len(values) // (N_QUANTILE_EDGES + 1)
-    by_row = xp.searchsorted(steps, xp.concatenate([by_width, xp.asarray(by_share)]))
+    by_row = np.searchsorted(steps, np.concatenate([by_width, by_share]))
     from_end = (len(steps) / 2) ** np.linspace(0, 1, N_TAIL_EDGES // 2, endpoint=False)
     ranks = from_end.astype(np.int64)
-    chosen = np.concatenate([to_host(by_row), ranks - 1, len(steps) - ranks])
-    return steps[xp.asarray(np.unique(np.minimum(chosen, len(steps) - 1)))]
+    chosen = np.concatenate([by_row, ranks - 1, len(steps) - ranks])
+    return steps[np.unique(np.minimum(chosen, len(steps) - 1))]
 
 
-def category_variants(codes: Array, n_categories: int) -> list[Variant]:
+def category_variants(codes: np.ndarray, n_categories: int) -> list[Variant]:
     """Variants of an unordered column: its categories in several orders.
 
     A threshold can only part neighbours, so any one order would favour some groupings. No order
     uses the labels, which would leak them into out-of-bag votes.
     """
-    xp = module_of(codes)
-    with_missing = xp.where(xp.isnan(codes), n_categories, codes).astype(np.int32)
-    counts = to_host(xp.bincount(with_missing, minlength=n_categories + 1))
+    with_missing = np.where(np.isnan(codes), n_categories, codes).astype(np.int32)
+    counts = np.bincount(with_missing, minlength=n_categories + 1)
+    # These rows may be a sample, but every category is somewhere in the table.
+    counts[:-1] = np.maximum(counts[:-1], 1)
     seen = np.flatnonzero(counts)
     if len(seen) < 2:
         return []
@@ -91,7 +88,7 @@ def category_variants(codes: Array, n_categories: int) -> list[Variant]:
     for order in _category_orders(by_count, n_orders):
         table = np.zeros(n_categories + 1)
         table[order] = _bins_in_order(counts[order])
-        # As with numbers, what was never seen counts as the most usual value.
+        # As with numbers, a gap where there were none counts as the most usual value.
         table[counts == 0] = table[by_count[0]]
         variants.append(Variant(table[:-1], int(table[-1]), is_lookup=True))
     return variants

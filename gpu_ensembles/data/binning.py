@@ -7,14 +7,17 @@ from typing import Self
 import numpy as np
 
 from gpu_ensembles.data.bin_edges import N_BINS, Variant, category_variants, number_variants
-from gpu_ensembles.device.arrays import Array, flat_layout
+from gpu_ensembles.device.arrays import Array, flat_layout, spans_of
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.kernels import at, signed, twin
 
 # The fields of a row of `Binner.recipes`; `Recipe` in binning.cu has the same.
 SOURCE, TABLE_START, TABLE_LENGTH, MISSING_BIN, FIRST_BIN, IS_LOOKUP = range(6)
 # Rows that stay in the cache while each of their columns is binned.
 ROW_TILE = 128
+# Columns that share a cache line are taken out together.
+COLUMN_TILE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,18 +28,21 @@ class Binner:
     tables: np.ndarray
 
     @classmethod
-    def fit(cls, device: Device, values: Array, n_categories: Sequence[int]) -> Self:
+    def fit(cls, cpu: Cpu, values: np.ndarray, n_categories: Sequence[int]) -> Self:
         """`n_categories` is 0 for a column whose values are ordered."""
 
-        def variants_of(source: int) -> list[Variant]:
-            column = device.put(values[:, source])
-            if n_categories[source]:
-                return category_variants(column, n_categories[source])
-            return number_variants(column)
+        def variants_of(sources: slice) -> list[list[Variant]]:
+            columns = np.ascontiguousarray(values[:, sources].T)
+            return [
+                category_variants(column, count) if count else number_variants(column)
+                for column, count in zip(columns, n_categories[sources], strict=True)
+            ]
 
         # Threads only queue for the GIL while the columns are short.
         seconds = values.size * 1e-8 if len(values) > 20_000 else 0
-        per_source = device.map(variants_of, range(values.shape[1]), seconds)
+        step = min(COLUMN_TILE, -(-values.shape[1] // cpu.n_threads))
+        tiles = cpu.map(variants_of, spans_of(values.shape[1], step), seconds)
+        per_source = [variants for tile in tiles for variants in tile]
         if not any(per_source):
             per_source[0] = [Variant(np.empty(0), 0)]
         recipes, tables, start = [], [], 0
@@ -70,10 +76,11 @@ class Binner:
 
     def transform(self, device: Device, values: Array) -> Array:
         """Row-major bytes, so that all the candidates of a tree node cost one memory access."""
-        n_rows, layout = len(values), flat_layout(device.put(values))
-        bins = device.xp.empty((n_rows, len(self.recipes)), np.uint8)
-        recipes, tables = device.put(self.recipes), device.put(self.tables)
-        device.run(bin_values, *bins.shape, *layout, recipes, tables, bins)
+        bins = device.xp.empty((len(values), self.n_outputs), np.uint8)
+        recipes = device.put(self.recipes), device.put(self.tables)
+        for rows, piece in device.pieces(values):
+            layout = flat_layout(piece)
+            device.run(bin_values, len(piece), self.n_outputs, *layout, *recipes, bins[rows])
         return bins
 
     def check(self, n_sources: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from gpu_ensembles.data.converted import as_floats
 from gpu_ensembles.data.limits import MAX_COLUMNS, MAX_ROWS
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 
@@ -267,7 +268,7 @@ def _add_block(table: Table, positions: np.ndarray, block: Array, whole: bool) -
         if not narrow and (large := _peak(block, axis=0) >= FLOAT64_EXACT).any():
             rest, positions = positions[large], positions[~large]
             block = block[:, table.xp.asarray(~large)]
-    block = block.astype(np.float32 if narrow else np.float64, copy=False)
+    block = as_floats(block, np.float32 if narrow else np.float64)
     if len(positions):
         table.blocks.append((positions, block))
     return rest

@@ -16,6 +16,7 @@ from gpu_ensembles.data.columns import (
     read_column,
     read_table,
 )
+from gpu_ensembles.data.converted import Converted
 from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_COLUMNS
 from gpu_ensembles.data.values import (
     Kind,
@@ -29,7 +30,8 @@ from gpu_ensembles.data.values import (
     shift,
     types_in,
 )
-from gpu_ensembles.device.arrays import Array, module_of, to_host
+from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, spans_of, to_host
+from gpu_ensembles.device.cpu import Cpu
 
 _CODED = ("category", "ordered")
 
@@ -106,6 +108,11 @@ class TableEncoder:
         if not 1 <= len(self._positions) == len(self.columns) <= MAX_COLUMNS:
             raise ValueError(f"An encoder needs 1 to {MAX_COLUMNS:,} columns with distinct names.")
 
+    @property
+    def n_categories(self) -> tuple[int, ...]:
+        """0 for each column whose values are ordered."""
+        return tuple(len(c.categories) if c.kind == "category" else 0 for c in self.columns)
+
     @cached_property
     def _names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
@@ -120,8 +127,11 @@ class TableEncoder:
         marks = np.array([c.kind != "number" or c.offset != 0 for c in self.columns])
         return marks if marks.any() else None
 
-    def transform(self, X: Any, estimator_name: str) -> Array:
-        """A contiguous float32 or float64 matrix, NaN where missing. It may be X itself."""
+    def only(self, positions: Sequence[int]) -> "TableEncoder":
+        return TableEncoder(tuple(self.columns[j] for j in positions), self.has_names)
+
+    def transform(self, X: Any, estimator_name: str, n_threads: int = 1) -> Array:
+        """A float32 or float64 matrix, NaN where missing. It may be X itself, or `Converted`."""
         table = read_table(X)
         reordered = self.has_names and table.names not in (None, self._names)
         if reordered:
@@ -133,7 +143,7 @@ class TableEncoder:
                 + _listed("Columns at fit", self._names if self.has_names else ())
             )
         cells = {j: _read(other, self.columns[j].name) for j, other in table.others.items()}
-        return self._assemble(table, cells, reordered)
+        return self._assemble(table, cells, n_threads, reordered)
 
     def _reorder(self, table: Table, names: tuple[str, ...]) -> None:
         extra = sorted(set(names) - self._positions.keys())
@@ -149,24 +159,24 @@ class TableEncoder:
         table.blocks = [(target[positions], block) for positions, block in table.blocks]
         table.others = {int(target[j]): other for j, other in table.others.items()}
 
-    def _assemble(self, table: Table, cells: dict[int, Cells], reordered: bool = False) -> Array:
+    def _assemble(
+        self, table: Table, cells: dict[int, Cells], n_threads: int, reordered: bool = False
+    ) -> Array:
         if self._recoded is not None:
             for positions, block in table.blocks:
                 for i in np.flatnonzero(self._recoded[positions]).tolist():
                     cells[int(positions[i])] = read_column(block[:, i], "X")
         if not cells and len(table.blocks) == 1 and not reordered:
             matrix = table.blocks[0][1]
-            if not (matrix.flags.c_contiguous or matrix.flags.f_contiguous):
-                matrix = matrix.copy()
         else:
             parts = [(j, self.columns[j].encode(column)) for j, column in cells.items()]
             wide = any(part.dtype == np.float64 for _, part in table.blocks + parts)
             matrix = table.xp.empty(table.shape, np.float64 if wide else np.float32, order="F")
             for positions, block in table.blocks:
-                matrix[:, table.xp.asarray(positions)] = block
+                matrix[:, table.xp.asarray(positions)] = block[:]
             for j, part in parts:
                 matrix[:, j] = table.xp.asarray(part)
-        if (infinite := _find_infinity(matrix)) is not None:
+        if (infinite := _find_infinity(matrix, n_threads)) is not None:
             raise ValueError(
                 f"Column {self.columns[infinite[1]].name!r} holds infinity in row {infinite[0]}. "
                 "Replace it with a finite number, or with NaN if the value is missing."
@@ -174,7 +184,7 @@ class TableEncoder:
         return matrix
 
 
-def fit_encoder(X: Any, estimator_name: str) -> tuple[TableEncoder, Array]:
+def fit_encoder(X: Any, estimator_name: str, n_threads: int = 1) -> tuple[TableEncoder, Array]:
     """Learn how to encode X, and return what `transform` would make of it."""
     table = read_table(X)
     names = table.names or [f"x{j}" for j in range(table.shape[1])]
@@ -190,7 +200,7 @@ def fit_encoder(X: Any, estimator_name: str) -> tuple[TableEncoder, Array]:
         for j, name in enumerate(names)
     )
     encoder = TableEncoder(columns, has_names=table.names is not None)
-    return encoder, encoder._assemble(table, cells)
+    return encoder, encoder._assemble(table, cells, n_threads)
 
 
 def _read(column: Any, name: str) -> Cells:
@@ -222,17 +232,25 @@ def _fit_column(name: str, cells: Cells, estimator_name: str) -> Column:
     return Column(name, kind, categories=tuple(dict.fromkeys(map(category_name, in_order))))
 
 
-def _find_infinity(matrix: Array) -> tuple[int, int] | None:
+def _find_infinity(matrix: Array, n_threads: int) -> tuple[int, int] | None:
     """The row and column of an infinity, sought in pieces so that no large mask is made."""
-    xp, by_row = module_of(matrix), matrix.flags.c_contiguous
-    flat = (matrix if by_row else matrix.T).reshape(-1)
-    step = 2**17 if xp is np else 2**25
-    for start in range(0, len(flat), step):
-        infinite = xp.isinf(flat[start : start + step])
-        if xp.count_nonzero(infinite):
-            major, minor = divmod(start + int(infinite.argmax()), matrix.shape[1 if by_row else 0])
-            return (major, minor) if by_row else (minor, major)
-    return None
+    if isinstance(matrix, Converted) and (matrix := matrix.array).dtype.kind != "f":
+        return None
+    xp, step = module_of(matrix), 2**24 if is_on_gpu(matrix) else 2**17
+    lines = matrix.T if matrix.strides[0] < matrix.strides[1] else matrix
+
+    def search(span: tuple[int, int]) -> tuple[int, int] | None:
+        for part in spans_of(span[1] - span[0], 1 + step // lines.shape[1]):
+            infinite = xp.isinf(lines[span[0] : span[1]][part])
+            if xp.count_nonzero(infinite):
+                major, minor = divmod(int(infinite.argmax()), lines.shape[1])
+                major += span[0] + part.start
+                return (major, minor) if lines is matrix else (minor, major)
+        return None
+
+    seconds = 0 if is_on_gpu(matrix) or matrix.size < 2**22 else matrix.size * 3e-10
+    with Cpu(n_threads) as cpu:
+        return next(filter(None, cpu.map(search, cpu.split(len(lines), seconds), seconds)), None)
 
 
 def _listed(title: str, names: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """A user's table, labels, weights and groups, checked and encoded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ class TrainingSet:
     """`values` stays where the user had it; the rest is on the host.
 
     `n_categories` is 0 for each column whose values are ordered. `weights` includes the class
-    weights, and `sample_weights` does not.
+    weights, and `sample_weights` does not. Whoever has looked for copied rows says so in
+    `may_have_copies`.
     """
 
     values: Array
@@ -23,6 +24,7 @@ class TrainingSet:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     sample_weights: np.ndarray | None = None
+    may_have_copies: bool = True
 
     @property
     def n_rows(self) -> int:
@@ -46,8 +48,6 @@ class TrainingSet:
         return np.bincount(labels, minlength=self.n_classes)
 
     def take(self, rows: np.ndarray) -> "TrainingSet":
-        per_row = self.labels, self.weights, self.groups, self.sample_weights
-        labels, *rest = (None if array is None else array[rows] for array in per_row)
-        return TrainingSet(
-            self.values[rows], self.n_categories, self.classes, np.asarray(labels), *rest
-        )
+        names = "values", "labels", "weights", "groups", "sample_weights"
+        per_row = {name: array for name in names if (array := getattr(self, name)) is not None}
+        return replace(self, **{name: array[rows] for name, array in per_row.items()})

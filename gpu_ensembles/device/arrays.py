@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 # A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
 Array: TypeAlias = Any
@@ -38,8 +39,30 @@ def to_host(array: Array) -> np.ndarray:
     return array.get(out=host)
 
 
+def is_readable_in_place(matrix: Array) -> bool:
+    """Whether a kernel can step through its cells where they lie."""
+    if is_on_gpu(matrix):
+        return matrix.flags.c_contiguous or matrix.flags.f_contiguous
+    return (
+        isinstance(matrix, np.ndarray)
+        and matrix.flags.aligned
+        and all(stride >= 0 and stride % matrix.itemsize == 0 for stride in matrix.strides)
+    )
+
+
 def flat_layout(matrix: Array) -> tuple[Array, int, int]:
-    """A matrix's cells, in place if they are contiguous, and the steps between rows and columns."""
-    if matrix.flags.f_contiguous and not matrix.flags.c_contiguous:
-        return matrix.T.ravel(), 1, len(matrix)
-    return module_of(matrix).ascontiguousarray(matrix).ravel(), matrix.shape[1], 1
+    """A matrix's cells, in place where that can be, and the steps between rows and columns."""
+    if not is_readable_in_place(matrix):
+        matrix = matrix.copy()
+    (n_rows, n_columns), size = matrix.shape, matrix.itemsize
+    if is_on_gpu(matrix):
+        by_row = matrix.flags.c_contiguous
+        return (matrix.ravel(), n_columns, 1) if by_row else (matrix.T.ravel(), 1, n_rows)
+    row_step, column_step = (stride // size for stride in matrix.strides)
+    span = 1 + (n_rows - 1) * row_step + (n_columns - 1) * column_step
+    # Always read-only, or Numba would compile each loop for both kinds of array.
+    return as_strided(matrix, (span,), (size,), writeable=False), row_step, column_step
+
+
+def spans_of(n_items: int, step: int) -> list[slice]:
+    return [slice(first, min(first + step, n_items)) for first in range(0, n_items, step)]

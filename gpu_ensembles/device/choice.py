@@ -69,6 +69,11 @@ def count_threads(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(1, _count_cores() + 1 + n_jobs)
 
 
+def nearest_device(table: Array, cpu: Cpu) -> Device:
+    """Where the table is, for a pass over it that takes less time than moving it would."""
+    return Gpu(table.device.id) if is_on_gpu(table) else cpu
+
+
 def choose_device(
     request: str, n_jobs: int | None, data: Array, work: float, may_fall_back: bool = False
 ) -> Device:

@@ -1,13 +1,13 @@
 """The CPU as a device: NumPy arrays, and Numba functions on a pool of threads."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.device.arrays import Array, is_on_gpu, is_readable_in_place, spans_of, to_host
 from gpu_ensembles.device.kernels import Twin
 
 Item = TypeVar("Item")
@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 # Shorter work is done before a thread would wake; longer tasks would delay Ctrl-C.
 SHORTEST_TASK_SECONDS = 3e-4
 LONGEST_TASK_SECONDS = 0.2
+PIECE_CELLS = 2**21
 
 
 class Cpu:
@@ -41,6 +42,12 @@ class Cpu:
 
     def put(self, array: Array) -> np.ndarray:
         return to_host(array)
+
+    def pieces(self, table: Array) -> Iterator[tuple[slice, Array]]:
+        """Runs of a table's rows, on this device. A table is never copied whole."""
+        is_here = not is_on_gpu(table) and is_readable_in_place(table)
+        step = 1 + (len(table) if is_here else PIECE_CELLS // table.shape[1])
+        return ((rows, self.put(table[rows])) for rows in spans_of(len(table), step))
 
     def batch_size(self, bytes_each: float) -> int:
         """How many members to handle at once. More than keeps the threads busy gains nothing."""

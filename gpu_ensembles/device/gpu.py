@@ -1,13 +1,15 @@
 """A CUDA GPU as a device: CuPy arrays, and kernels compiled from the `.cu` files on first use."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.arrays import Array, is_on_gpu, is_readable_in_place, spans_of
 from gpu_ensembles.device.kernels import Twin
 
 Item = TypeVar("Item")
@@ -20,6 +22,10 @@ MAX_BLOCKS = 2**20
 # A fused multiply-add rounds once where the CPU rounds twice.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
 C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
+# Batches take half of the free memory, up to a size that keeps their positions within 32 bits.
+MOST_BATCH_BYTES = 2**33
+# CuPy stages an upload in pinned memory, which takes one thread longer than the transfer takes.
+PIECE_BYTES, UPLOADING_THREADS = 2**23, 8
 _OTHER_INTEGERS = frozenset({int, bool, np.int32, np.uint32, np.uint64})
 
 
@@ -41,14 +47,19 @@ def as_arguments(values: Sequence[Any]) -> tuple[Any, ...]:
 
 
 class Gpu:
-    """Use as a context manager, which makes it CuPy's current device."""
+    """Use as a context manager, which makes it CuPy's current device.
 
-    def __init__(self, index: int = 0) -> None:
+    `thrift` divides the size of every batch. `least_bytes` is the most memory that a batch of one
+    has called for so far, with all that was held beside it.
+    """
+
+    def __init__(self, index: int = 0, thrift: int = 1) -> None:
         import cupy
 
         self.xp: Any = cupy
         self.index = index
         self.name = f"cuda:{index}"
+        self.thrift, self.least_bytes, self.could_shrink = thrift, 0, False
         self._context = cupy.cuda.Device(index)
         self._kernels: dict[tuple[str, str], Any] = {}
 
@@ -62,14 +73,42 @@ class Gpu:
     def put(self, array: Array) -> Array:
         return self.xp.asarray(array)
 
+    def pieces(self, table: Array) -> Iterator[tuple[slice, Array]]:
+        """Runs of a table's rows, on this device, so that the table may be larger than the card."""
+        is_here = is_on_gpu(table) and table.device.id == self.index and is_readable_in_place(table)
+        row_bytes, stream = table.shape[1] * table.itemsize, self.xp.cuda.get_current_stream()
+        step = len(table) if is_here else self.chunk_rows(row_bytes * (UPLOADING_THREADS + 2))
+        if is_here or len(table) <= (step := min(step, 1 + PIECE_BYTES // row_bytes)):
+            yield slice(0, len(table)), self.put(table[:])
+            return
+
+        def upload(rows: slice) -> tuple[slice, Array]:
+            with self.xp.cuda.Device(self.index), stream:
+                return rows, self.put(table[rows])
+
+        with ThreadPoolExecutor(UPLOADING_THREADS) as pool:
+            coming: deque[Any] = deque()
+            for rows in spans_of(len(table), step):
+                coming.append(pool.submit(upload, rows))
+                if len(coming) > UPLOADING_THREADS:
+                    yield coming.popleft().result()
+            while coming:
+                yield coming.popleft().result()
+
+    def used_bytes(self) -> int:
+        return self.xp.get_default_memory_pool().used_bytes()
+
     def free_bytes(self) -> int:
         pool = self.xp.get_default_memory_pool()
         free = self._context.mem_info[0] + pool.free_bytes()
         return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
     def batch_size(self, bytes_each: float) -> int:
-        """How many members to handle at once. The cap keeps positions in a batch within 32 bits."""
-        return max(1, int(min(self.free_bytes() // 2, 2**33) // bytes_each))
+        """How many members to handle at once."""
+        size = int(min(self.free_bytes() // 2, MOST_BATCH_BYTES) // self.thrift // bytes_each)
+        self.least_bytes = max(self.least_bytes, self.used_bytes() + int(bytes_each))
+        self.could_shrink = size > 1
+        return max(1, size)
 
     # Rows to predict are budgeted as members are.
     chunk_rows = batch_size

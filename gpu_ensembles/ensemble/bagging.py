@@ -1,7 +1,7 @@
 """The loop that grows members independently, a batch at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Bagger:
         if self.members_per_sample == 1:
             return bags
         owners = np.array(numbers) // self.members_per_sample - samples.start
-        return Bags(bags.samples, bags.draws[self.device.put(owners)])
+        return replace(bags, draws=bags.draws[self.device.put(owners)])
 
     def fit(self, numbers: range, bags: Bags) -> Members:
         keys = random_keys(self.seed, "members", self._samples_of(numbers))

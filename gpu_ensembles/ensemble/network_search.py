@@ -1,6 +1,7 @@
 """Searching networks' settings on a few samples, each scored on the rows that it leaves out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -64,7 +65,7 @@ def _fit_grid(
         networks = learner.fit_each(bags.samples, keys[searches], settings)
         ends = np.flatnonzero(np.diff(picks, append=-1)) + 1
         for first, end in pairwise([0, *ends.tolist()]):
-            yield networks.part(first, end), Bags(bags.samples, bags.draws[first:end])
+            yield networks.part(first, end), replace(bags, draws=bags.draws[first:end])
 
 
 def _score(scored: ScoredRows, tally: np.ndarray, scoring: Scoring) -> float:

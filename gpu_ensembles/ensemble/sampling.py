@@ -6,7 +6,9 @@ without replacement) scales the row inside the learner.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,8 +26,13 @@ FINEST_SCALE = 2**16
 class Bags:
     """`draws[member, unit]` is how often the unit was drawn: at 0 it is out of the bag."""
 
-    samples: Samples
     draws: Array
+    gather: Callable[[], Samples]
+
+    @cached_property
+    def samples(self) -> Samples:
+        """Listed only when asked for, since counting votes needs just the draws."""
+        return self.gather()
 
 
 class Sampler:
@@ -108,15 +115,18 @@ class Sampler:
         draws = xp.zeros((n_members, self.n_units), np.int32)
         urn = self.n_units, self.n_drawable, int(self.replace), cumulative, len(cumulative), step
         device.run(draw_units, n_members, n_draws, device.put(keys), *urn, draws)
-        return self._gather(draws, scales)
+        return self._bags(draws, scales)
 
     def leave_out(self, units: range) -> Bags:
         """For each of these units, the sample of all the others."""
         xp = self.device.xp
         draws = xp.arange(self.n_units) != xp.arange(units.start, units.stop)[:, None]
-        return self._gather(draws.astype(np.int32), self._fixed_point_scales(self.n_drawable))
+        return self._bags(draws.astype(np.int32), self._fixed_point_scales(self.n_drawable))
 
-    def _gather(self, draws: Array, scales: Array) -> Bags:
+    def _bags(self, draws: Array, scales: Array) -> Bags:
+        return Bags(draws, partial(self._gather, draws, scales))
+
+    def _gather(self, draws: Array, scales: Array) -> Samples:
         device, xp = self.device, self.device.xp
         tiles_each = -(-self.n_rows // TILE)
         n_tiles = len(draws) * tiles_each
@@ -127,7 +137,7 @@ class Sampler:
         offsets = np.ascontiguousarray(to_host(starts[::tiles_each]))
         entries = xp.empty(int(offsets[-1]), np.uint64)
         device.run(gather_sampled, n_tiles, WARP, *table, self.labels, starts, entries)
-        return Bags(Samples(entries, offsets), draws)
+        return Samples(entries, offsets)
 
     def _fixed_point_scales(self, n_draws: int) -> Array:
         # A sample's total is random. By Bernstein's inequality it stays below the second bound in

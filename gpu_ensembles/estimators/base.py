@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -17,8 +18,10 @@ from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import encode_groups, row_weights
-from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
+from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, spans_of, to_host
 from gpu_ensembles.device.choice import Device, choose_device, count_threads
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.memory import within_memory
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.scoring import vote_shares
@@ -58,6 +61,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     encoder_: TableEncoder
     classes_: np.ndarray
+    device_: str
+    engine_: str
     model_: Ensemble
 
     def _check_parameters(self) -> None:
@@ -80,6 +85,10 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         """Rows times members, by which "auto" judges whether a GPU would gain."""
         return data.n_rows * self.n_estimators
 
+    def _least_gpu_bytes(self, data: TrainingSet) -> float:
+        """About what the smallest batch takes with the table, where that is known beforehand."""
+        return 0
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the ensemble. If this fails or is interrupted, the earlier fit stays whole.
 
@@ -101,42 +110,58 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         for name in fitted_names(draft):
             delattr(draft, name)
         data = draft._read_training_set(X, y, sample_weight, groups)
-        seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
-        estimator = self._member_estimator()
-        engine, device = choose_engine(
-            self.engine, self.device, self.n_jobs, data.values, self._work(data), estimator
-        )
-        draft.engine_, draft.device_ = engine, device.name
-        n_threads = count_threads(self.n_jobs)
-        with device, Progress(self.verbose) as progress:
-            draft._fit(Job(data, device, seed, progress, engine, self.engine, n_threads, X))
-        self.__dict__ = draft.__dict__
+        self.__dict__ = draft._trained(data, X).__dict__
         return self
 
     def _read_training_set(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingSet:
         name = type(self).__name__
-        self.encoder_, values = fit_encoder(X, name)
-        columns = self.encoder_.columns
-        self.n_features_in_ = len(columns)
-        if self.encoder_.has_names:
-            self.feature_names_in_ = np.array([column.name for column in columns], object)
-        self.classes_, labels = encode_labels(y, len(values), name)
-        class_weight = getattr(self, "class_weight", None)
+        encoder, values = fit_encoder(X, name, count_threads(self.n_jobs))
+        classes, labels = encode_labels(y, len(values), name)
+        self._describe_table(encoder, classes)
         return TrainingSet(
             values,
-            tuple(len(c.categories) if c.kind == "category" else 0 for c in columns),
-            self.classes_,
+            encoder.n_categories,
+            classes,
             labels,
-            row_weights(sample_weight, class_weight, self.classes_, labels),
+            row_weights(sample_weight, getattr(self, "class_weight", None), classes, labels),
             encode_groups(groups, len(values)),
-            row_weights(sample_weight, None, self.classes_, labels),
+            row_weights(sample_weight, None, classes, labels),
         )
+
+    def _describe_table(self, encoder: TableEncoder, classes: np.ndarray) -> None:
+        self.encoder_, self.classes_, self.n_features_in_ = encoder, classes, len(encoder.columns)
+        if encoder.has_names:
+            self.feature_names_in_ = np.array([column.name for column in encoder.columns], object)
+
+    def _trained(self, data: TrainingSet, table: Any = None) -> Self:
+        """A fitted copy of this estimator, which has described its table already."""
+        seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
+        n_threads, estimator = count_threads(self.n_jobs), self._member_estimator()
+
+        def train(request: str) -> Any:
+            engine, device = choose_engine(
+                self.engine, request, self.n_jobs, data.values, self._work(data), estimator
+            )
+
+            def attempt(device: Device) -> Any:
+                draft = copy.copy(self)
+                draft.engine_, draft.device_ = engine, device.name
+                with Progress(self.verbose) as progress:
+                    job = Job(data, device, seed, progress, engine, self.engine, n_threads, table)
+                    draft._fit(job)
+                return draft
+
+            on_cpu = partial(train, "cpu") if request == "auto" else None
+            return within_memory(device, attempt, on_cpu, self._least_gpu_bytes(data))
+
+        return train(self.device)
 
     def _encode(self, X: Any) -> Array:
         """X as `model_` takes it."""
         if not hasattr(self, "model_"):
             check_is_fitted(self)
-        return self.model_.read(X, self.encoder_.transform(X, type(self).__name__))
+        encoded = self.encoder_.transform(X, type(self).__name__, count_threads(self.n_jobs))
+        return self.model_.read(X, encoded)
 
     def _prediction_work(self, n_rows: int) -> float:
         """As `_work`, for predicting this many rows."""
@@ -162,15 +187,19 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     def _vote(self, X: Any, summarise: Callable[[Array], Array], hard: bool = False) -> Array:
         """`summarise` of the tally, taken in chunks of rows. A CuPy array if X is on a GPU."""
         values = self._encode(X)
-        with self._prediction_device(values) as device:
+
+        def vote(device: Device) -> Array:
             step = device.chunk_rows(values.shape[1] * values.itemsize + self.model_.row_bytes())
             parts = [
-                _where_given(
-                    summarise(self.model_.tally(device, values[first : first + step], hard)), values
-                )
-                for first in range(0, len(values), step)
+                _where_given(summarise(self.model_.tally(device, values[rows], hard)), values)
+                for rows in spans_of(len(values), step)
             ]
             return parts[0] if len(parts) == 1 else module_of(parts[0]).concatenate(parts)
+
+        def on_cpu() -> Array:
+            return within_memory(Cpu(count_threads(self.n_jobs)), vote, None)
+
+        return within_memory(self._prediction_device(values), vote, on_cpu)
 
     def predict(self, X: Any) -> Array:
         """The class with the most votes for each row. A tie goes to the earlier class."""

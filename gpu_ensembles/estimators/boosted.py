@@ -15,7 +15,7 @@ from gpu_ensembles.ensemble.scoring import vote_shares
 from gpu_ensembles.estimators.base import EnsembleClassifier, Job
 from gpu_ensembles.estimators.own_estimator import estimator_learner
 from gpu_ensembles.estimators.parameters import check_choice
-from gpu_ensembles.estimators.tree_options import TreeOptions, importances
+from gpu_ensembles.estimators.tree_options import TreeOptions, importances, least_gpu_bytes
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.trees.pruning import PrunedTreeLearner
 
@@ -27,6 +27,8 @@ MEMBERS = {
 }
 # A GPU grows one tree a round, and so needs this many rows to be kept busy.
 GPU_WORTHWHILE_ROWS = 50_000
+# A row's prior, weight, logarithm, running sum and two leading counts.
+EMPHASIS_ROW_BYTES = 40
 
 
 class BoostedEnsemble(EnsembleClassifier):
@@ -45,6 +47,9 @@ class BoostedEnsemble(EnsembleClassifier):
 
     def _work(self, data: TrainingSet) -> float:
         return super()._work(data) if data.n_rows >= GPU_WORTHWHILE_ROWS else 0
+
+    def _least_gpu_bytes(self, data: TrainingSet) -> float:
+        return least_gpu_bytes(data, 1) + data.n_rows * (EMPHASIS_ROW_BYTES + 4 * data.n_classes)
 
     def _bagger(self, job: Job) -> Bagger:
         learner: Learner

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.ensemble.scoring import Scoring
 from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
-from gpu_ensembles.estimators.tree_options import TreeOptions, importances
+from gpu_ensembles.estimators.tree_options import TreeOptions, importances, least_gpu_bytes
 from gpu_ensembles.learners.members import Learner
 
 # cuML pays a fixed cost for each fit, which the trees of one sample share. But wrong labels are
@@ -118,6 +119,10 @@ class SubsampledForestClassifier(SubsampledEnsemble):
 
     def _tree_options(self) -> TreeOptions:
         return TreeOptions(self.max_features, self.max_depth, self.min_samples_leaf, self.splitter)
+
+    def _least_gpu_bytes(self, data: TrainingSet) -> float:
+        rate = 1 if self.sampling_rate == "auto" else float(self.sampling_rate)
+        return least_gpu_bytes(data, rate)
 
     def _learner(self, job: Job) -> Learner:
         return self._tree_options().learner(job, self._members_per_sample(job))

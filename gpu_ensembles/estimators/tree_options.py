@@ -1,12 +1,16 @@
 """From an estimator's tree parameters to a tree learner."""
 
+import math
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 
 from gpu_ensembles.data.binning import Binner
-from gpu_ensembles.device.arrays import Array, is_on_gpu
+from gpu_ensembles.data.edge_rows import edge_rows
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.choice import nearest_device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.estimators.base import Job
@@ -14,11 +18,9 @@ from gpu_ensembles.estimators.parameters import check_choice, check_integer, cou
 from gpu_ensembles.learners.engine_trees import CumlGrower, EngineTreeLearner, SklearnGrower
 from gpu_ensembles.learners.members import Learner, View
 from gpu_ensembles.learners.subspaces import Subspaces, SubspaceTreeLearner
-from gpu_ensembles.learners.trees.native import NativeTreeLearner
+from gpu_ensembles.learners.trees.native import GPU_ROW_BYTES, NativeTreeLearner
 from gpu_ensembles.learners.trees.rules import growth_rules
 from gpu_ensembles.learners.trees.trees import Trees
-
-GPU_EDGE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,15 @@ class TreeOptions:
         return EngineTreeLearner(job.device, view, bins, n_classes, rules, grower, job.n_threads)
 
 
+def least_gpu_bytes(data: TrainingSet, rate: float) -> float:
+    """The bins, labels and draws of all rows, and one tree at this sampling rate."""
+    return data.n_rows * (data.values.shape[1] + 8 + GPU_ROW_BYTES * -math.expm1(-rate))
+
+
 def bin_table(job: Job) -> tuple[Binner, Array]:
-    values = job.device.put(job.data.values)
-    # Each column's edges cost a GPU about a millisecond of waiting, whatever its length.
-    if job.data.n_rows < GPU_EDGE_ROWS and not is_on_gpu(job.data.values):
-        with Cpu(job.n_threads) as cpu:
-            binner = Binner.fit(cpu, job.data.values, job.data.n_categories)
-    else:
-        binner = Binner.fit(job.device, values, job.data.n_categories)
+    values = job.data.values
+    with Cpu(job.n_threads) as cpu, nearest_device(values, cpu) as nearest:
+        binner = Binner.fit(cpu, edge_rows(cpu, nearest, values), job.data.n_categories)
     return binner, binner.transform(job.device, values)
 
 

@@ -1,20 +1,27 @@
 """Finding the wrong labels in a table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpu_ensembles.data.columns import as_array, as_frame
+from gpu_ensembles.data.columns import as_frame
 from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.data.labels import encode_labels
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.data.weights import encode_groups
 from gpu_ensembles.device.arrays import to_host
-from gpu_ensembles.device.choice import choose_device
+from gpu_ensembles.device.choice import count_threads, nearest_device
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.rowwise import by_rows
 from gpu_ensembles.ensemble.scoring import ScoredRows
-from gpu_ensembles.noise.audit_result import Findings, LabelAudit
-from gpu_ensembles.noise.findings import find_conflicts, find_ids, find_leaks
+from gpu_ensembles.noise.audit_result import LabelAudit
+from gpu_ensembles.noise.findings import Findings, examine_columns
 from gpu_ensembles.noise.noise_model import NoiseModel
+from gpu_ensembles.noise.repeats import Repeats, row_hashes
 from gpu_ensembles.noise.robust import RobustClassifier
+from gpu_ensembles.noise.verdicts import Verdicts
 
 NAME = "audit_labels"
 
@@ -58,53 +65,49 @@ def audit_labels(
     """
     if X is None and pred_probs is None:
         raise ValueError("audit_labels needs X, or pred_probs from your own model.")
-    encoder, values = (None, None) if X is None else fit_encoder(X, NAME)
+    model = RobustClassifier(
+        time_limit=time_limit,
+        oob_score=True,
+        device=device,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        verbose=verbose,
+    )
+    model._check_parameters()
+    n_threads = count_threads(n_jobs)
+    encoder, values = (None, None) if X is None else fit_encoder(X, NAME, n_threads)
     n_rows = len(pred_probs if values is None else values)
     classes, labels = encode_labels(y, n_rows, NAME)
     is_confirmed, index = _read_confirmed(confirmed, n_rows), _index_of(X, y)
+    groups, findings = encode_groups(groups, n_rows), Findings()
 
-    ids, findings = [], Findings()
     if encoder is not None and values is not None:
-        names, ids = [column.name for column in encoder.columns], find_ids(encoder.columns, values)
-        kept = [j for j in range(len(names)) if not (drop_ids and j in ids)] or range(len(names))
-        if len(kept) < len(names):
-            frame = as_frame(X, "X")
-            X = as_array(X, "X")[:, kept] if frame is None else frame[:, list(kept)].to_native()
-            values = values[:, kept]
-        leaks = find_leaks(tuple(encoder.columns[j] for j in kept), values, labels)
-        # Hashing is quicker than moving the table, so it runs wherever the table is.
-        with choose_device("auto", n_jobs, values, work=0) as nearest:
-            conflicts = find_conflicts(nearest, values, labels)
-        findings = Findings(
-            id_columns=[names[j] for j in ids],
-            ids_left_out=len(kept) < len(names) and pred_probs is None,
-            leaking_columns=[names[kept[j]] for j in leaks],
-            conflicts=conflicts,
-        )
-        del values
-
-    model = None
-    if pred_probs is None:
-        model = RobustClassifier(
-            time_limit=time_limit,
-            oob_score=True,
-            device=device,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        ).fit(X, y, groups=groups)
-        noise, probabilities = model.model_.noise, model.oob_decision_function_
-    else:
+        kept, findings = examine_columns(encoder, values, labels, n_rows, drop_ids)
+        if len(kept) < len(encoder.columns):
+            encoder, values = encoder.only(kept), values[:, kept]
+        with Cpu(n_threads) as cpu, nearest_device(values, cpu) as nearest:
+            repeats = Repeats.among(row_hashes(nearest, values))
+        conflicts = repeats.conflicts(labels)
+        involved = conflicts.rows if index is None else index[conflicts.rows]
+        findings = replace(findings, conflicts=pd.Series(conflicts.sets, involved, name="set"))
+        if pred_probs is None:
+            groups = repeats.groups(labels) if groups is None else groups
+            data = TrainingSet(
+                values, encoder.n_categories, classes, labels, None, groups, may_have_copies=False
+            )
+            model._describe_table(encoder, classes)
+            model = model._trained(data)
+            noise, probabilities = model.model_.noise, model.oob_decision_function_
+    if pred_probs is not None:
+        findings = replace(findings, ids_left_out=False)
         shares = _read_probabilities(pred_probs, classes, n_rows)
         scored = ScoredRows(None, classes, labels, None).thinned(0)
         on_scored = shares if scored.rows is None else shares[scored.rows]
         noise = NoiseModel.fit(on_scored, scored.labels, scored.weights)
-        probabilities = noise.true_class_probabilities(shares)
-    posterior = noise.posterior(probabilities, labels)
-    posterior[is_confirmed] = labels[is_confirmed, None] == np.arange(len(classes))
-    return LabelAudit.from_posterior(
-        posterior, classes, labels, index, noise.trust, findings, model
-    )
+        probabilities = by_rows(noise.true_class_probabilities, shares, n_threads=n_threads)
+    verdicts = Verdicts.reach(noise, probabilities, labels, is_confirmed)
+    table, fitted = verdicts.table(classes, index), model if pred_probs is None else None
+    return LabelAudit.assemble(table, verdicts.counts, classes, noise.trust, findings, fitted)
 
 
 def _index_of(X: Any, y: Any) -> pd.Index | None:

@@ -3,27 +3,18 @@
 import html
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-# A little under a half, because a missed wrong label costs more than a needless look.
-FLAG_ABOVE = 0.4
+from gpu_ensembles.noise.findings import Findings
+from gpu_ensembles.noise.verdicts import FLAG_ABOVE
+
 # From this noise rate up, as a part of that of random labels, the features say next to nothing.
 NEARLY_RANDOM = 0.85
 MOST_NAMED = 8
-
-
-@dataclass(frozen=True)
-class Findings:
-    """`conflicts` numbers the sets of identical rows whose labels differ; other rows have -1."""
-
-    id_columns: list[str] = field(default_factory=list)
-    ids_left_out: bool = False
-    leaking_columns: list[str] = field(default_factory=list)
-    conflicts: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,46 +53,28 @@ class LabelAudit:
     model: Any
 
     @classmethod
-    def from_posterior(
+    def assemble(
         cls,
-        posterior: np.ndarray,
+        table: Any,
+        counts: np.ndarray,
         classes: np.ndarray,
-        labels: np.ndarray,
-        index: pd.Index | None,
         trust: np.ndarray,
         findings: Findings,
         model: Any,
     ) -> Self:
-        """`posterior` is P(true | x, given), and is used up."""
-        rows, n_classes = np.arange(len(labels)), len(classes)
-        counts = np.stack([np.bincount(labels, column, n_classes) for column in posterior.T])
-        joint = counts + 1e-12 * np.eye(n_classes)
+        """`counts` is that of the `Verdicts` on all rows."""
+        joint, shares = counts + 1e-12 * np.eye(len(classes)), counts / counts.sum()
         matrix = pd.DataFrame(
             joint / joint.sum(axis=1, keepdims=True),
             pd.Index(classes, name="true"),
             pd.Index(classes, name="given"),
         )
-        posterior[rows, labels] = 0
-        p_wrong = posterior.sum(axis=1).clip(0, 1)
-        flagged = p_wrong > FLAG_ABOVE
-        suggested = classes[np.where(flagged, posterior.argmax(axis=1), labels)]
-        columns = {
-            "given": classes[labels],
-            "suggested": suggested,
-            "p_wrong": p_wrong,
-            "flagged": flagged,
-        }
-        table, involved = pd.DataFrame(columns, index), np.flatnonzero(findings.conflicts >= 0)
-        conflicts = pd.Series(findings.conflicts[involved], table.index[involved], name="set")
-        noise_rate, unchecked = float(p_wrong.mean()), classes[trust <= FLAG_ABOVE].tolist()
-        is_random = noise_rate > NEARLY_RANDOM * (
-            1 - np.square(np.bincount(labels) / len(labels)).sum()
-        )
-        warnings = _warnings(
-            findings, conflicts, unchecked, is_random and n_classes > len(unchecked)
-        )
-        named = findings.id_columns, findings.leaking_columns
-        return cls(table, noise_rate, matrix, *named, conflicts, unchecked, warnings, model)
+        noise_rate = float((shares - np.diag(np.diag(shares))).sum())
+        unchecked = classes[trust <= FLAG_ABOVE].tolist()
+        is_random = noise_rate > NEARLY_RANDOM * (1 - np.square(shares.sum(axis=0)).sum())
+        warnings = _warnings(findings, unchecked, is_random and len(classes) > len(unchecked))
+        found = findings.id_columns, findings.leaking_columns, findings.conflicts
+        return cls(table, noise_rate, matrix, *found, unchecked, warnings, model)
 
     def most_suspect(self, k: int | None = None) -> pd.DataFrame:
         """The k rows of `table` to review first; by default all that are flagged."""
@@ -194,9 +167,7 @@ def _named(names: list[Any]) -> str:
     return ", ".join(map(repr, names[:MOST_NAMED])) + more
 
 
-def _warnings(
-    findings: Findings, conflicts: pd.Series, unchecked: list[Any], is_random: bool
-) -> list[str]:
+def _warnings(findings: Findings, unchecked: list[Any], is_random: bool) -> list[str]:
     lines = []
     if findings.id_columns:
         outcome = " and left out" if findings.ids_left_out else ""
@@ -206,7 +177,7 @@ def _warnings(
             f"The label can be read from {_named(findings.leaking_columns)}. "
             "A column made from the label hides wrong labels: drop it and audit again."
         )
-    if len(conflicts):
+    if len(conflicts := findings.conflicts):
         lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")
     if unchecked:
         lines.append(f"Not checked, being too rare or too like other classes: {_named(unchecked)}.")

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.device.arrays import Array, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
@@ -30,6 +30,9 @@ from gpu_ensembles.learners.svm.learner import SvmLearner
 from gpu_ensembles.learners.svm.table import SvmTable
 
 FOREST_RATES = (0.03, 0.1, 0.35, 1.0)
+# Trees take as much memory as their samples, so on a long table the rates stop at this many
+# draws, or at the second number if that is more.
+MOST_DRAWS, LOWEST_TOP_RATE = 1_000_000, 0.1
 FORESTS = {
     "forest": TreeOptions("sqrt"),
     "randomised forest": TreeOptions(0.5, splitter="random"),
@@ -68,7 +71,7 @@ class Candidate(Protocol):
 
 class Forest:
     def __init__(self, name: str, bagger: Bagger, rate: float, jury: np.ndarray) -> None:
-        self.name, self._jury = f"{name}, rate {rate}", OutOfBag(bagger, jury)
+        self.name, self._jury = f"{name}, rate {rate:.2g}", OutOfBag(bagger, jury)
         self.rate, self._bagging = rate, Bagging(bagger, rate, self._jury)
 
     def __len__(self) -> int:
@@ -109,15 +112,21 @@ class Smooth:
     def tally(self, rows: np.ndarray | None) -> np.ndarray:
         values = self.values if rows is None else self.values[rows]
         step = self.device.chunk_rows(values.shape[1] * values.itemsize + self.model.row_bytes())
-        chunks = (values[first : first + step] for first in range(0, len(values), step))
+        chunks = (values[span] for span in spans_of(len(values), step))
         tally = np.concatenate([to_host(self.model.tally(self.device, chunk)) for chunk in chunks])
-        rows = np.arange(len(values)) if rows is None else rows
-        _, here, there = np.intersect1d(rows, self.jury, assume_unique=True, return_indices=True)
-        tally[here] = self.on_jury[there]
+        if rows is None:
+            tally[self.jury] = self.on_jury
+        else:
+            _, here, there = np.intersect1d(rows, self.jury, True, return_indices=True)
+            tally[here] = self.on_jury[there]
         return tally
 
     def ensemble(self) -> Ensemble:
         return self.model
+
+
+def highest_rate(n_rows: int) -> float:
+    return max(MOST_DRAWS / n_rows, LOWEST_TOP_RATE) if n_rows > MOST_DRAWS else 1.0
 
 
 def pilot_forests(job: Job, jury: np.ndarray, deadline: float) -> Iterator[Forest]:
@@ -126,7 +135,8 @@ def pilot_forests(job: Job, jury: np.ndarray, deadline: float) -> Iterator[Fores
     sampler = Sampler(job.device, data.labels, data.weights, data.groups)
     learners = {name: options.on_bins(job, *binned) for name, options in FORESTS.items()}
     votes = min(PILOT_VOTES[0], max(PILOT_VOTES[1], PILOT_WORK / data.n_rows))
-    sizes = {rate: round(votes / sampler.out_of_bag_share(rate)) for rate in FOREST_RATES}
+    rates = (min(rate, highest_rate(data.n_rows)) for rate in FOREST_RATES)
+    sizes = {rate: round(votes / sampler.out_of_bag_share(rate)) for rate in rates}
     job.progress.begin("Trying forests", len(learners) * sum(sizes.values()))
     seeds = iter(random_keys(job.seed, "forests", range(len(sizes) * len(learners))).tolist())
     for rate, size in sizes.items():

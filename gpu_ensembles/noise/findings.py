@@ -1,14 +1,15 @@
-"""Faults of a table that would mislead an audit: row IDs, leaked labels and conflicting copies."""
+"""Faults of a table that would mislead an audit: row IDs and leaked labels."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from gpu_ensembles.data.bin_edges import N_BINS
 from gpu_ensembles.data.binning import Binner
-from gpu_ensembles.data.encoding import Column
+from gpu_ensembles.data.encoding import Column, TableEncoder
 from gpu_ensembles.device.arrays import Array, to_host
-from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
-from gpu_ensembles.noise.repeats import is_conflicting, number_distinct_rows
 
 # Columns are judged on evenly spaced rows, about this many cells in all.
 SAMPLE_CELLS = 2**20
@@ -21,13 +22,37 @@ DISTINCT_TEXT, DENSE_NUMBERS = 0.95, 0.5
 LEAKED_ERRORS = 0.02
 
 
+@dataclass(frozen=True)
+class Findings:
+    """`conflicts` numbers the sets of identical rows whose labels differ."""
+
+    id_columns: list[str] = field(default_factory=list)
+    ids_left_out: bool = False
+    leaking_columns: list[str] = field(default_factory=list)
+    conflicts: pd.Series = field(default_factory=lambda: pd.Series(dtype=int, name="set"))
+
+
+def examine_columns(
+    encoder: TableEncoder, values: Array, labels: np.ndarray, n_rows: int, drop_ids: bool
+) -> tuple[list[int], Findings]:
+    """The columns to use, and what was found. `values` may be only some of the rows, in order."""
+    columns, step = encoder.columns, _step(values)
+    sample = to_host(values[::step])
+    ids = _find_ids(columns, sample, n_rows)
+    kept = sorted(set(range(len(columns))) - set(ids if drop_ids else ()) or range(len(columns)))
+    leaks = _find_leaks(encoder.only(kept).columns, sample[:, kept], labels[::step])
+    return kept, Findings(
+        id_columns=[columns[j].name for j in ids],
+        ids_left_out=len(kept) < len(columns),
+        leaking_columns=[columns[kept[j]].name for j in leaks],
+    )
+
+
 def _step(values: Array) -> int:
     return 1 + min(values.size // SAMPLE_CELLS, len(values) // FEWEST_SAMPLED // 2)
 
 
-def find_ids(columns: tuple[Column, ...], values: Array) -> list[int]:
-    n_rows, sample = len(values), to_host(values[:: _step(values)])
-
+def _find_ids(columns: tuple[Column, ...], sample: np.ndarray, n_rows: int) -> list[int]:
     def is_id(column: Column, cells: np.ndarray) -> bool:
         if column.kind == "category":
             return len(column.categories) >= DISTINCT_TEXT * n_rows
@@ -43,9 +68,8 @@ def find_ids(columns: tuple[Column, ...], values: Array) -> list[int]:
     return [j for j, column in enumerate(columns) if is_id(column, sample[:, j])]
 
 
-def find_leaks(columns: tuple[Column, ...], values: Array, labels: np.ndarray) -> list[int]:
+def _find_leaks(columns: tuple[Column, ...], sample: np.ndarray, labels: np.ndarray) -> list[int]:
     """Columns whose bins predict the labels of half the rows from those of the other half."""
-    sample, labels = to_host(values[:: _step(values)]), labels[:: _step(values)]
     if len(sample) < FEWEST_ROWS:
         return []
     binner = Binner.fit(Cpu(), sample, [len(column.categories) for column in columns])
@@ -62,13 +86,3 @@ def find_leaks(columns: tuple[Column, ...], values: Array, labels: np.ndarray) -
         if (predicted != labels[~learns]).mean() < LEAKED_ERRORS * guessing:
             leaks.add(int(source))
     return sorted(leaks)
-
-
-def find_conflicts(device: Device, values: Array, labels: np.ndarray) -> np.ndarray:
-    """For each row that has the same features as one with another label, a number for that set.
-
-    Other rows get -1.
-    """
-    numbers = number_distinct_rows(device, values)
-    conflicting = is_conflicting(numbers, labels)
-    return np.where(conflicting, np.cumsum(conflicting) - 1, -1)[numbers]

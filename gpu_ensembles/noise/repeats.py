@@ -1,5 +1,8 @@
 """Finding rows whose features are identical."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
@@ -14,11 +17,62 @@ from gpu_ensembles.device.kernels import at, twin
 LEAST_REPEATED, MOST_CONFLICTING, FEWEST_DISTINCT = 0.05, 0.02, 50
 
 
-def number_distinct_rows(device: Device, values: Array) -> np.ndarray:
-    """The same number for identical rows, found by a 64-bit hash."""
+@dataclass(frozen=True)
+class Repeats:
+    """The rows that are identical to another, and for each the number of its set."""
+
+    n_rows: int
+    rows: np.ndarray
+    sets: np.ndarray
+
+    @classmethod
+    def among(cls, hashes: np.ndarray) -> Self:
+        # Sorting shows the few repeated hashes in less time and memory than numbering them all.
+        ordered = np.sort(hashes)
+        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+        rows = np.flatnonzero(pd.Series(hashes).isin(repeated)) if len(repeated) else repeated
+        rows = rows.astype(np.int32)
+        return cls(len(hashes), rows, pd.factorize(hashes[rows])[0].astype(np.int32))
+
+    def _are_conflicting(self, labels: np.ndarray) -> np.ndarray:
+        """For each set, whether it has more than one label."""
+        labels, one_label = labels[self.rows], np.empty(self.sets.max(initial=0) + 1, labels.dtype)
+        one_label[self.sets] = labels
+        return np.bincount(self.sets, labels != one_label[self.sets]) > 0
+
+    def conflicts(self, labels: np.ndarray) -> "Repeats":
+        """Only the sets that have more than one label."""
+        conflicting = self._are_conflicting(labels)
+        kept, numbers = conflicting[self.sets], np.cumsum(conflicting) - 1
+        return Repeats(self.n_rows, self.rows[kept], numbers[self.sets[kept]])
+
+    def are_copies(self, labels: np.ndarray) -> bool:
+        """Identical rows that were labelled apart often disagree, and speak for each other."""
+        if len(self.rows) < max(1, LEAST_REPEATED * self.n_rows):
+            return False
+        conflicting = self._are_conflicting(labels)
+        n_distinct = self.n_rows - len(self.rows) + len(conflicting)
+        return bool(n_distinct >= FEWEST_DISTINCT and conflicting.mean() <= MOST_CONFLICTING)
+
+    def groups(self, labels: np.ndarray) -> np.ndarray | None:
+        """Groups that keep copied rows from vouching for each other, if the table has such rows."""
+        if not self.are_copies(labels):
+            return None
+        numbers = np.arange(self.n_rows, dtype=np.int32)
+        numbers[self.rows] = -1 - self.sets
+        return pd.factorize(numbers)[0].astype(np.int32)
+
+
+def row_hashes(device: Device, values: Array) -> np.ndarray:
+    """A uint64 for each row, the same for identical ones."""
     hashes = device.xp.empty(len(values), np.uint64)
-    device.run(hash_rows, *values.shape, *flat_layout(device.put(values)), hashes)
-    return pd.factorize(to_host(hashes))[0].astype(np.int32)
+    for rows, piece in device.pieces(values):
+        device.run(hash_rows, *piece.shape, *flat_layout(piece), hashes[rows])
+    return to_host(hashes)
+
+
+def groups_of_copies(device: Device, data: TrainingSet) -> np.ndarray | None:
+    return Repeats.among(row_hashes(device, data.values)).groups(data.labels)
 
 
 @twin(cell_nanoseconds=2)
@@ -39,27 +93,3 @@ def hash_rows(
             cell = np.float64(np.inf if np.isnan(value) else value + 0.0)
             total += random_bits(cell.view(np.uint64), column)
         hashes[row] = total
-
-
-def is_conflicting(numbers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """For each distinct row, whether it has more than one label."""
-    one_label = np.empty(numbers.max() + 1, labels.dtype)
-    one_label[numbers] = labels
-    return np.bincount(numbers, labels != one_label[numbers]) > 0
-
-
-def groups_of_copies(device: Device, data: TrainingSet) -> np.ndarray | None:
-    """Groups that keep copied rows from vouching for each other, if the table has such rows.
-
-    Identical rows that were labelled separately often disagree, and are evidence for each other.
-    """
-    numbers = number_distinct_rows(device, data.values)
-    sizes = np.bincount(numbers)
-    repeated = sizes > 1
-    if len(sizes) < FEWEST_DISTINCT or sizes[repeated].sum() < LEAST_REPEATED * data.n_rows:
-        return None
-    return (
-        numbers
-        if is_conflicting(numbers, data.labels)[repeated].mean() <= MOST_CONFLICTING
-        else None
-    )

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,23 @@ import numpy as np
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.products import one_blas_thread
+from gpu_ensembles.device.rowwise import by_rows
 from gpu_ensembles.ensemble.pool import Pool
 from gpu_ensembles.ensemble.scoring import ScoredRows, vote_shares
 from gpu_ensembles.estimators.base import EnsembleClassifier, Job
 from gpu_ensembles.estimators.parameters import check_choice, check_positive
-from gpu_ensembles.noise.candidates import Candidate, Forest, pilot_forests, smooth_candidates
+from gpu_ensembles.estimators.tree_options import least_gpu_bytes
+from gpu_ensembles.noise.candidates import (
+    Candidate,
+    Forest,
+    highest_rate,
+    pilot_forests,
+    smooth_candidates,
+)
 from gpu_ensembles.noise.corrected import CorrectedPool
 from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.repeats import groups_of_copies
-from gpu_ensembles.noise.stacking import centred_shares, stack
+from gpu_ensembles.noise.stacking import centred_shares, mean_shares, stack
 
 JURY_ROWS = 12_000
 # Pooling and calibration take at most so many cells of rows by classes, or what time allows.
@@ -92,9 +101,12 @@ class RobustClassifier(EnsembleClassifier):
         if self.time_limit is not None:
             check_positive("time_limit", self.time_limit, np.inf, "None or ")
 
+    def _least_gpu_bytes(self, data: TrainingSet) -> float:
+        return least_gpu_bytes(data, highest_rate(data.n_rows))
+
     def _fit(self, job: Job) -> None:
         deadlines = time.monotonic() + np.multiply(TIME_SHARES, self.time_limit or np.inf)
-        if job.data.groups is None:
+        if job.data.groups is None and job.data.may_have_copies:
             job = replace(
                 job, data=replace(job.data, groups=groups_of_copies(job.device, job.data))
             )
@@ -134,27 +146,36 @@ class RobustClassifier(EnsembleClassifier):
     ) -> None:
         data = job.data
         scored = ScoredRows.for_choosing(data, job.seed).thinned(job.seed + 1, most_rows)
-        rows = None if self.oob_score else scored.rows
-        labels, weights = (
-            (data.labels, data.weights) if rows is None else (scored.labels, scored.weights)
-        )
-        weights = np.ones(len(labels)) if weights is None else weights
-        shift = np.bincount(labels, weights, data.n_classes) / weights.sum()
-        shares = np.tile(shift.astype(np.float32), (len(labels), 1))
+        weights = np.ones(len(scored.labels)) if scored.weights is None else scored.weights
+        shift = np.bincount(scored.labels, weights, data.n_classes) / weights.sum()
+        on_scored = on_all = shift.astype(np.float32)
         for candidate, weight in elected:
-            is_jury = rows is None and len(jury) == data.n_rows
-            tally = candidate.jury_tally() if is_jury else candidate.tally(rows)
-            centred, mean = centred_shares(tally, weights)
-            shares += np.float32(weight) * centred
+            if scored.rows is None and len(jury) == data.n_rows:
+                tally = whole = candidate.jury_tally()
+            elif self.oob_score:
+                whole = candidate.tally(None)
+                tally = whole if scored.rows is None else whole[scored.rows]
+            else:
+                tally = candidate.tally(scored.rows)
+            mean = mean_shares(tally, weights)
             shift -= weight * mean
-        on_scored = shares if rows is not None or scored.rows is None else shares[scored.rows]
+            part = partial(_weighted_part, weight, mean)
+            on_scored = on_scored + part(tally)
+            if self.oob_score:
+                on_all = by_rows(part, whole, n_threads=job.n_threads) + on_all
         noise = NoiseModel.fit(on_scored, scored.labels, scored.weights)
 
         parts, votes = zip(*((each.ensemble(), weight) for each, weight in elected), strict=True)
         self.model_ = CorrectedPool(Pool(parts, np.array(votes)), shift, noise)
         self.composition_ = {each.name: weight / sum(votes) for each, weight in elected}
         if self.oob_score:
-            self.oob_decision_function_ = noise.true_class_probabilities(shares)
+            self.oob_decision_function_ = by_rows(
+                noise.true_class_probabilities, on_all, n_threads=job.n_threads
+            )
+
+
+def _weighted_part(weight: float, mean: np.ndarray, tally: np.ndarray) -> np.ndarray:
+    return np.float32(weight) * centred_shares(tally, mean)
 
 
 def _choose_jury(data: TrainingSet, seed: int, most: int) -> tuple[np.ndarray, bool]:

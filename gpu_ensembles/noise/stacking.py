@@ -10,14 +10,23 @@ RIDGE = 15
 LEAST_SHARE = 0.02
 
 
-def centred_shares(tally: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Class shares less their weighted mean, and that mean. A row without votes counts as zero."""
+def _shares(tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     totals = tally @ np.ones(tally.shape[1], np.float32)
-    shares = (tally / np.maximum(totals, 1)[:, None]).astype(np.float32)
-    voted = weights * (totals > 0)
-    mean = (voted @ shares / voted.sum()) if voted.any() else np.zeros(tally.shape[1])
-    shares -= (totals > 0)[:, None] * mean.astype(np.float32)
-    return shares, mean
+    return (tally / np.maximum(totals, 1)[:, None]).astype(np.float32), totals > 0
+
+
+def mean_shares(tally: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Over the rows that have votes."""
+    shares, has_votes = _shares(tally)
+    voted = weights * has_votes
+    return voted @ shares / voted.sum() if voted.any() else np.zeros(tally.shape[1])
+
+
+def centred_shares(tally: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Class shares less `mean`. A row without votes counts as zero."""
+    shares, has_votes = _shares(tally)
+    shares -= has_votes[:, None] * mean.astype(np.float32)
+    return shares
 
 
 def stack(tallies: list[np.ndarray], labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -27,7 +36,8 @@ def stack(tallies: list[np.ndarray], labels: np.ndarray, weights: np.ndarray) ->
     erratic candidates, which reach any given effect with the smallest weight.
     """
     roots = np.sqrt(weights / weights.mean()).astype(np.float32)[:, None]
-    design = np.stack([(centred_shares(tally, weights)[0] * roots).ravel() for tally in tallies])
+    centred = (centred_shares(tally, mean_shares(tally, weights)) for tally in tallies)
+    design = np.stack([(shares * roots).ravel() for shares in centred])
     targets = (labels[:, None] == np.arange(tallies[0].shape[1])) * roots
     gram, moments = (design @ design.T).astype(np.float64), design @ targets.ravel()
     variances = np.diag(gram) + 1e-9

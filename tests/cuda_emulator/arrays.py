@@ -229,6 +229,13 @@ def poisoned(create):
     return call
 
 
+def untouched(shape, dtype):
+    """An array that is not poisoned, so that a huge one costs only the pages in use."""
+    like = np.empty(shape, dtype)
+    allocation = Allocation(like.nbytes)
+    return ndarray(allocation.like(like), allocation)
+
+
 def full(shape, fill_value, dtype=None, order="C"):
     _require_operands([fill_value])
     return ndarray(np.full(shape, _unwrap(fill_value, []), dtype, order))

@@ -21,6 +21,41 @@ class Selection(threading.local):
         self.stack = [0]
 
 
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class MemoryPool:
+    """Counts the bytes of the live arrays on all devices, and refuses to pass a limit."""
+
+    def __init__(self):
+        self.live, self._limit, self.peak = {}, 0, 0
+
+    def claim(self, owner, n_bytes):
+        used = self.used_bytes()
+        if self._limit and used + n_bytes > self._limit:
+            raise OutOfMemoryError(
+                f"Out of memory allocating {n_bytes:,} bytes (allocated so far: {used:,} bytes, "
+                f"limit set to: {self._limit:,} bytes)."
+            )
+        self.live[owner], self.peak = n_bytes, max(self.peak, used + n_bytes)
+
+    def used_bytes(self):
+        return sum(self.live.copy().values())
+
+    def free_bytes(self):
+        return 0
+
+    def set_limit(self, size):
+        self._limit = size
+
+    def get_limit(self):
+        return self._limit
+
+    def free_all_blocks(self):
+        pass
+
+
 @dataclass
 class Machine:
     order: random.Random
@@ -28,6 +63,7 @@ class Machine:
     n_devices: int
     launch_seconds: float
     transfers: Transfers = field(default_factory=Transfers)
+    pool: MemoryPool = field(default_factory=MemoryPool)
     launches: list = field(default_factory=list)
     selection: Selection = field(default_factory=Selection)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .machine import current_device
+from .machine import current_device, machine
 
 ALIGNMENT = 256
 # Wide enough that a whole block running over the end damages nothing else.
@@ -15,12 +15,17 @@ GUARD = bytes([0xB6]) * GUARD_BYTES
 
 class Allocation:
     def __init__(self, n_bytes):
-        self.device = current_device()
+        self.device, self._pool = current_device(), machine().pool
+        self._pool.claim(id(self), n_bytes)
         self.buffer = np.empty(n_bytes + 2 * GUARD_BYTES + ALIGNMENT, np.uint8)
         start = GUARD_BYTES + -(self.buffer.ctypes.data + GUARD_BYTES) % ALIGNMENT
         self.start, self.stop = start, start + n_bytes
         memory = self.buffer.data
         memory[start - GUARD_BYTES : start] = memory[self.stop : self.stop + GUARD_BYTES] = GUARD
+
+    def __del__(self):
+        if hasattr(self, "_pool"):
+            self._pool.live.pop(id(self), None)
 
     def like(self, array):
         """A view of the memory with the array's shape, type and order."""

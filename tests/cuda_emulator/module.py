@@ -4,7 +4,7 @@ import contextlib
 import random
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 
 import numpy as np
 
@@ -15,15 +15,12 @@ from .machine import (
     CUDARuntimeError,
     Device,
     Machine,
+    OutOfMemoryError,
     current_device,
     device_properties,
     machine,
     machines,
 )
-
-
-class OutOfMemoryError(MemoryError):
-    """Never raised here: it exists for `except` clauses, and for tests to raise."""
 
 
 @contextlib.contextmanager
@@ -32,12 +29,13 @@ def emulated_cupy(seed=0, free_bytes=2**30, n_devices=1, launch_seconds=120.0):
 
     `seed` sets the order of threads and blocks, `free_bytes` is what every device reports, and a
     launch that outlasts `launch_seconds` fails. Beyond CuPy's names, the module has `transfers`
-    (see `Transfers`) and `launches`, the names of the kernels run so far.
+    (see `Transfers`), `launches`, the names of the kernels run so far, and `untouched`.
     """
     state = Machine(random.Random(seed), free_bytes, n_devices, launch_seconds)
     modules = _modules()
     cupy = modules["cupy"]
     cupy.transfers, cupy.launches = state.transfers, state.launches
+    cupy.untouched = arrays.untouched
     replaced = {name: sys.modules[name] for name in modules if name in sys.modules}
     machines.append(state)
     sys.modules.update(modules)
@@ -51,24 +49,22 @@ def emulated_cupy(seed=0, free_bytes=2**30, n_devices=1, launch_seconds=120.0):
 
 
 def _modules():
-    pool = SimpleNamespace(
-        free_bytes=lambda: 0,
-        used_bytes=lambda: 0,
-        get_limit=lambda: 0,
-        free_all_blocks=lambda: None,
-    )
     contents = {
         "cupy": {
             **_array_functions(),
             "__version__": "14.0.1",
             "RawModule": RawModule,
-            "get_default_memory_pool": lambda: pool,
+            "get_default_memory_pool": lambda: machine().pool,
         },
         "cupy.linalg": {
             **{name: arrays.on_device(getattr(np.linalg, name)) for name in names.LINALG},
             "LinAlgError": np.linalg.LinAlgError,
         },
-        "cupy.cuda": {"Device": Device, "is_available": lambda: machine().n_devices > 0},
+        "cupy.cuda": {
+            "Device": Device,
+            "get_current_stream": contextlib.nullcontext,
+            "is_available": lambda: machine().n_devices > 0,
+        },
         "cupy.cuda.compiler": {"CompileException": CompileException},
         "cupy.cuda.memory": {"OutOfMemoryError": OutOfMemoryError},
         "cupy.cuda.runtime": {

@@ -1,0 +1,44 @@
+"""A large array of another numeric type, read as floats without a copy of the whole."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+# Below this a copy is cheaper than converting again at each pass.
+LARGE_CELLS = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Converted:
+    """Stands in for the matrix of floats: whatever is taken from it is converted then."""
+
+    array: np.ndarray
+    dtype: np.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def size(self) -> int:
+        return self.array.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return self.array[key].astype(self.dtype)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.array.astype(dtype or self.dtype)
+
+
+def as_floats(block: Any, dtype: type) -> Any:
+    if isinstance(block, np.ndarray) and block.size >= LARGE_CELLS and block.dtype != dtype:
+        return Converted(block, np.dtype(dtype))
+    return block.astype(dtype, copy=False)
