@@ -47,6 +47,9 @@ def test_every_method_saves_a_model_that_predicts(run, table, method):
     assert round(sum(summary["composition"].values()), 6) in (0, 1)
     run(PREDICT)
     assert (written()["prediction"] == table["label"]).mean() > 0.8
+    alone = written()["prediction"]
+    run(f"{PREDICT} --probabilities")
+    assert written()["prediction"] == alone
 
 
 def test_the_default_method_says_what_it_pooled(run):
@@ -131,6 +134,18 @@ def test_unseen_categories_are_counted(run, table):
     run(FIT)
     table.replace({"code": {"x": "y"}}).to_csv("new.csv", index=False)
     assert f"such as 'y', in {(table['code'] == 'x').sum()} rows" in run(PREDICT)
+
+
+def test_typed_and_blank_columns_get_the_notes_that_text_does(run, table):
+    table.assign(share=table["size"].astype(str) + "%").to_csv("train.csv", index=False)
+    run(FIT)
+    command = PREDICT.replace("new.csv", "new.parquet")
+    table.assign(code=[7] * 110 + [8] * 10, size=np.nan, share="").to_parquet("new.parquet")
+    said = run(command)
+    assert "'code' has a category unseen at fit, such as '8', in 10 rows" in said
+    assert "No row has a value in 'size', 'share'" in said
+    table.assign(share=table["size"] / 100).to_parquet("new.parquet")
+    assert "'share' was fitted in %" in run(command, 1)
 
 
 def test_groups_keep_siblings_from_vouching_for_each_other(run):

@@ -13,8 +13,10 @@ import pytest
 import xlsxwriter
 from python_calamine import CalamineWorkbook
 
+from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.io.tables import table_file, text_file
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions, TableError
+from gpu_ensembles.io.tables.storage import take_rows
 from gpu_ensembles.io.tables.training import read_training_table
 from gpu_ensembles.io.tables.writer import side_by_side, write_table
 
@@ -118,14 +120,14 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_clean_table(read, form):
     table = read(FORMS[form])
-    assert table.X.to_pydict() | {"label": table.y.tolist()} == EXPECTED
+    assert table.features.to_pydict() | {"label": table.y.tolist()} == EXPECTED
 
 
 @pytest.mark.parametrize("title", ["", "Customers\n"])
 def test_no_header(read, title):
     table = read(title + text(names=None), target="5")
     assert table.target == "column 5"
-    assert table.X["column 2"].to_pylist() == EXPECTED["amount"]
+    assert table.features["column 2"].to_pylist() == EXPECTED["amount"]
 
 
 def test_a_number_finds_a_column_under_a_header(read):
@@ -155,19 +157,19 @@ def test_ambiguous_cells_need_an_option(read, cells, separator, option, value, f
     content = with_column(cells, separator)
     with pytest.raises(TableError, match=f"'x', row 2 has .* --{option}"):
         read(content)
-    assert read(content, **{option: value}).X["x"][0].as_py() == first
+    assert read(content, **{option: value}).features["x"][0].as_py() == first
 
 
 def test_other_columns_settle_the_decimal_mark(read):
-    assert read("x;z;label\n1.234;0,5;a\n2.500;1;b").X["x"].to_pylist() == [1234, 2500]
-    assert read("x;z;label\n1.234;0.5;a\n2.500;1;b").X["x"].to_pylist() == [1.234, 2.5]
+    assert read("x;z;label\n1.234;0,5;a\n2.500;1;b").features["x"].to_pylist() == [1234, 2500]
+    assert read("x;z;label\n1.234;0.5;a\n2.500;1;b").features["x"].to_pylist() == [1.234, 2.5]
 
 
 def test_a_workbook_mixes_numbers_with_numbers_typed_as_text(read):
     book = workbook(data=[["x", "z", "label"], [1.234, "0,5", "a"], ["2.500", "1", "b"]])
     with pytest.raises(TableError, match="--decimal"):
         read(book)
-    assert read(book, decimal=",").X.to_pydict() == {"x": [1.234, 2500], "z": [0.5, 1]}
+    assert read(book, decimal=",").features.to_pydict() == {"x": [1.234, 2500], "z": [0.5, 1]}
 
 
 def test_a_merged_label_holds_for_all_its_rows(read):
@@ -184,33 +186,64 @@ def test_numbers_never_become_categories_silently(read):
     content = with_column([*range(15), "twelve", *range(15)])
     with pytest.raises(TableError, match="'x' holds numbers, but row 17 has 'twelve'"):
         read(content)
-    assert read(content, missing=["twelve"]).X["x"].null_count == 1
+    assert read(content, missing=["twelve"]).features["x"].null_count == 1
     assert len(read(content, skip_rows=frozenset([17])).y) == 30
-    assert read(content, choices={"categorical": ["x"]}).X["x"].type == pa.string()
+    assert read(content, choices={"categorical": ["x"]}).features["x"].type == pa.string()
     assert "'3+'" in read(with_column(["1", "2", "3+"] * 9)).notes[0]
     assert "mixes" in read(with_column(["1 kg", "2 lb", "3 oz"] * 9)).notes[0]
 
 
 def test_an_exponent_is_no_unit(read):
-    assert read(with_column(["1e3", "250", "2e3"])).X["x"].to_pylist() == [1000, 250, 2000]
-    assert read(with_column(["1.5e2", "null", "2.5"])).X["x"].to_pylist() == [150, None, 2.5]
+    assert read(with_column(["1e3", "250", "2e3"])).features["x"].to_pylist() == [1000, 250, 2000]
+    assert read(with_column(["1.5e2", "null", "2.5"])).features["x"].to_pylist() == [150, None, 2.5]
 
 
 def test_a_word_after_a_few_numbers_is_not_the_columns_unit(read):
     with pytest.raises(TableError, match="row 22 has '6 months'"):
         read(with_column([*range(20, 40), "6 months"]))
-    assert read(with_column(["5 kg", "7 kg", *"0" * 20])).X["x"][1].as_py() == 7
-    assert read(with_column(["$5", *range(9)])).X["x"][0].as_py() == 5
+    assert read(with_column(["5 kg", "7 kg", *"0" * 20])).features["x"][1].as_py() == 7
+    assert read(with_column(["$5", *range(9)])).features["x"][0].as_py() == 5
+
+
+def test_thousands_and_millions_as_letters(read):
+    table = read(with_column(["0.5K", "1.5M", "2B", "3k", "12"]))
+    assert table.features["x"].to_pylist() == [500, 1.5e6, 2e9, 3000, 12]
+    assert "millions" in table.notes[0]
+    assert read(with_column(["$2M", "$700"])).features["x"].to_pylist() == [2e6, 700]
+    seats = read(with_column(["12B", "14B", "6M"] * 3))
+    assert seats.features["x"].type == pa.string()
+    assert "not read as numbers" in seats.notes[0]
+
+
+@pytest.mark.parametrize("gap", ["a", None])
+def test_plain_numbers_are_held_once_in_the_form_that_the_estimators_take(read, monkeypatch, gap):
+    monkeypatch.setattr(table_file, "CHUNK_CELLS", 10)
+    columns = {
+        "x": pa.array([0.5, 1.5, None, 3.5, 4.5], pa.float32()),
+        "label": ["a", gap, "b", "a", "b"],
+        "n": [7, 8, 9, None, 7],
+        "z": np.float32([5, 4, 3, 2, 1]),
+    }
+    table, stored = read(parquet(columns)), pa.table(columns)
+    assert table.rows.tolist() == ([1, 2, 3, 4, 5] if gap else [1, 3, 4, 5, 2])
+    assert table.cells == stored.take(table.rows - 1)
+    matrix = fit_encoder(table.X, "")[1]
+    expected = fit_encoder(table.features[: len(table.y)], "")[1]
+    np.testing.assert_array_equal(matrix, expected, strict=True)
+    assert matrix.dtype == np.float32
+    assert np.shares_memory(matrix, table.cells["z"].chunk(0).to_numpy())
+    places = np.array([4, 0, 3, 1])
+    assert take_rows(table.cells, places) == table.cells.take(places)
 
 
 def test_a_number_can_stand_for_missing(read):
     content = parquet({"x": [-999.0, 2.5], "label": ["a", "b"]})
-    assert read(content, missing=["-999"]).X["x"].to_pylist() == [None, 2.5]
+    assert read(content, missing=["-999"]).features["x"].to_pylist() == [None, 2.5]
 
 
 def test_long_integers_stay_exact(read):
     numbers = [2**60 + 1, 2**60 + 2, None]
-    assert read(with_column([n or "" for n in numbers])).X["x"].to_pylist() == numbers
+    assert read(with_column([n or "" for n in numbers])).features["x"].to_pylist() == numbers
 
 
 def test_spellings_of_a_label(read):
@@ -218,7 +251,7 @@ def test_spellings_of_a_label(read):
     content = "x,label\n" + "".join(f"1,{label}\n" for label in labels)
     table = read(content)
     assert table.y.tolist() == ["Yes"] * 4 + ["A", "a", "NA"]
-    assert table.rows[~table.labelled].tolist() == [9, 10]
+    assert table.rows[len(table.y) :].tolist() == [9, 10]
     assert table.cells["label"].to_pylist() == labels
     assert "Merged" in table.notes[0]
     assert "2 rows without a label" in table.notes[1]
@@ -242,7 +275,7 @@ def test_ids_and_free_text_are_left_out(read):
     assert table.left_out == {"n": "ID", "code": "ID", "userId": "ID", "remark": "free text"}
     assert "'remark' (free text)" in table.notes[0]
     table = read(content, choices={"keep": ["n"], "drop": ["income"], "group": "home"})
-    assert table.X.column_names == ["n"]
+    assert table.features.column_names == ["n"]
     assert len(set(table.groups)) == 9 + 3
 
 
@@ -255,7 +288,7 @@ def test_parquet_types(read):
         "label": [1.0, np.nan, 0.0],
     }
     table = read(parquet(columns))
-    assert table.X.schema == pa.schema({"x": pa.float32()})
+    assert table.features.schema == pa.schema({"x": pa.float32()})
     assert table.y.tolist() == [1, 0]
 
 
@@ -266,7 +299,7 @@ def test_row_numbers_survive_the_change_from_the_fast_reader(read, monkeypatch):
     lines[40 - 3] = "   "
     table = read("\n".join(["Title", "row,text,label", *lines]), choices={"keep": ["row"]})
     expected = [row for row in range(3, 70) if row not in (9, 40, 50)]
-    assert table.rows.tolist() == table.X["row"].to_pylist() == expected
+    assert table.rows.tolist() == table.features["row"].to_pylist() == expected
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

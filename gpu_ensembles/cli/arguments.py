@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions
 
-TABLE_HELP = "a table: CSV or TSV (also gzipped), Parquet or xlsx"
+TABLE_HELP = "a table: CSV or TSV (also gzipped), xlsx, Parquet or a folder of Parquet files"
 OUT_HELP = "to write; or .tsv, .gz, .parquet or .xlsx"
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 

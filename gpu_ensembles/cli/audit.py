@@ -29,8 +29,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Outcome:
-    import pandas as pd
-
     from gpu_ensembles import audit_labels
     from gpu_ensembles.cli.review import Review
     from gpu_ensembles.cli.training import describe_fit, read_table
@@ -44,7 +42,7 @@ def run(args: Namespace) -> Outcome:
     began = time.perf_counter()
     audit = audit_labels(
         table.X,
-        pd.Series(table.y, table.rows[table.labelled]),
+        table.y,
         table.groups,
         drop_ids=False,  # the reader has decided, with --drop and --keep
         time_limit=args.time_limit,
@@ -73,7 +71,8 @@ def run(args: Namespace) -> Outcome:
 
     if args.report is not None:
         title = f"{table.target} in {Path(args.file).name}"
-        audit.to_html(args.report, table.labelled_cells, title=title, notes=notes)
+        audit.table.index = table.rows[: len(table.y)]
+        audit.to_html(args.report, table.cells[: len(table.y)], title=title, notes=notes)
         lines.append(f"Wrote the report to {args.report}.")
     return Outcome(lines, summary | {"report": args.report})
 

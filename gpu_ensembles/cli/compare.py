@@ -68,7 +68,7 @@ def run(args: Namespace) -> Outcome:
     began = time.perf_counter()
     comparison = compare(
         {method: _estimator(method, args.device) for method in args.methods},
-        (table.X, table.y, table.groups),
+        (table.X, table.y.to_numpy(), table.groups),
         noise=args.noise,
         n_folds=args.folds,
         n_repeats=args.repeats,

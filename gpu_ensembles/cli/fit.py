@@ -44,7 +44,7 @@ def run(args: Namespace) -> Outcome:
     arguments.check_device(args.device)
     model = _estimator(args)
     table, about_table = read_table(args)
-    X, y, groups, schema = table.X, table.y, table.groups, table.schema
+    X, y, groups, schema = table.X, table.y.to_numpy(), table.groups, table.schema
     del table  # its text can be larger than all that the fit needs
 
     show_stage(f"Fitting on {counted(len(y), 'row')}")

@@ -45,13 +45,16 @@ def run(args: Namespace) -> Outcome:
 
     def results(progress: Any) -> Iterator[Any]:
         for chunk, X in source:
-            labels = model.predict(X)
+            if args.probabilities:
+                shares = model.predict_proba(X)
+                labels = model.classes_[shares.argmax(axis=1)]
+            else:
+                labels = model.predict(X)
             columns = [("row", chunk.rows), *((name, chunk.cells[name]) for name in source.ids)]
             columns.append(("prediction", labels))
             if args.probabilities:
-                shares = model.predict_proba(X).round(DECIMALS)
                 names = (f"probability_{label}" for label in model.classes_)
-                columns += zip(names, shares.T, strict=True)
+                columns += zip(names, shares.round(DECIMALS).T, strict=True)
             counts.update({str(label): n for label, n in pd.Series(labels).value_counts().items()})
             progress.update(len(labels))
             yield side_by_side(columns)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpu_ensembles.cli.predict import DECIMALS
+from gpu_ensembles.io.tables.storage import take_rows
 from gpu_ensembles.io.tables.text import folded
 from gpu_ensembles.io.tables.training import TrainingTable
 from gpu_ensembles.noise.audit_result import LabelAudit
@@ -17,36 +18,39 @@ PREFIX = "audit_"
 class Review:
     """The flagged rows or all, most suspect first, and then those without a label.
 
-    `audit.table` is indexed by the file's row numbers.
+    `audit.table` is indexed by position.
     """
 
     def __init__(self, table: TrainingTable, audit: LabelAudit, everything: bool) -> None:
         suspects = audit.most_suspect(len(audit.table) if everything else None)
         suspects = suspects.round({"p_wrong": DECIMALS}).reset_index(names="row")
         verdicts = pa.Table.from_pandas(suspects, preserve_index=False)
-        if (unlabelled := ~table.labelled).any():
+        if len(unlabelled := table.features[len(table.y) :]):
             guesses = {
-                "row": table.rows[unlabelled],
-                "suggested": audit.model.predict(table.features.filter(unlabelled)),
-                "flagged": np.zeros(unlabelled.sum(), bool),
+                "row": np.arange(len(table.y), len(table.rows)),
+                "suggested": audit.model.predict(unlabelled),
+                "flagged": np.zeros(len(unlabelled), bool),
             }
             parts = [verdicts, pa.table(guesses)]
             verdicts = pa.concat_tables(parts, promote_options="permissive")
 
         taken = set(map(folded, table.cells.column_names))
         self.names = {name: _free_name(name, taken) for name in verdicts.column_names}
-        cells = table.cells.take(np.searchsorted(table.rows, verdicts["row"].to_numpy()))
-        self._table = pa.table(
-            [*verdicts.columns, *cells.columns], [*self.names.values(), *cells.column_names]
-        )
+        self._table, self._verdicts = table, verdicts
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self._verdicts)
 
     def chunks(self) -> Iterator[pa.Table]:
         """At least one, so that a review without rows still has its header."""
         for first in range(0, max(len(self), 1), CHUNK_ROWS):
-            yield self._table.slice(first, CHUNK_ROWS)
+            places, *verdicts = self._verdicts.slice(first, CHUNK_ROWS).columns
+            places = places.to_numpy()
+            cells = take_rows(self._table.cells, places)
+            yield pa.table(
+                [self._table.rows[places].astype(np.int64), *verdicts, *cells.columns],
+                [*self.names.values(), *cells.column_names],
+            )
 
     def notes(self) -> list[str]:
         return [

@@ -23,7 +23,9 @@ def read_table(args: Namespace) -> tuple[TrainingTable, dict[str, Any]]:
         "target": table.target,
         "rows": len(table.y),
         "unlabelled_rows": len(table.rows) - len(table.y),
-        "classes": {str(label): n for label, n in pd.Series(table.y).value_counts().items()},
+        "classes": {
+            str(label): n for label, n in pd.Series(table.y, copy=False).value_counts().items()
+        },
         "left_out": table.left_out,
         "notes": list(table.notes),
         "seed": args.seed,

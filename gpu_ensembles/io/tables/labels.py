@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from gpu_ensembles.io.tables.options import TableError, counted, listed
-from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, folded, tidy
+from gpu_ensembles.io.tables.text import MISSING_TEXT, distinct, folded, tidy
 
 # Up to this many, even 0.5, 1.5, ... are taken as classes.
 FEW_CLASSES = 20
@@ -16,16 +17,20 @@ FEW_CLASSES = 20
 
 def read_labels(
     name: str, column: pa.ChunkedArray, exact: bool, missing: Collection[str], notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[pd.Categorical, np.ndarray]:
     """The labels of the rows that have one, and a mask of those rows."""
-    cells, places = distinct(as_text(column))
+    cells, places = distinct(column)
     texts, counts = cells.to_pylist(), np.bincount(places)
     absent = {"", *missing, *(() if exact else MISSING_TEXT)}
     spellings: dict[str, list[int]] = defaultdict(list)
     for index in np.argsort(-counts, kind="stable").tolist():
         if tidy(texts[index]) not in absent:
             spellings[texts[index] if exact else _key(texts[index])].append(index)
-    codes, classes, merged = np.full(len(texts), -1), list[str](), []
+    codes, classes, merged = (
+        np.full(len(texts), -1, np.min_scalar_type(-len(texts))),
+        list[str](),
+        [],
+    )
     for code, indices in enumerate(spellings.values()):
         codes[indices] = code
         commonest = texts[indices[0]]
@@ -44,7 +49,7 @@ def read_labels(
         notes.append(f"Left out of training: {counted((~labelled).sum(), 'row')} without a label.")
     for label in {"NA", "N/A", "NULL"}.intersection(classes):
         notes.append(f"{label!r} is taken as a class; if it means no label, use --missing {label}.")
-    return _typed(classes, column.type)[codes[labelled]], labelled
+    return pd.Categorical.from_codes(codes[labelled], _typed(classes, column.type)), labelled
 
 
 def _key(label: str) -> str:

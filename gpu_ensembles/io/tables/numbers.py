@@ -17,6 +17,10 @@ _WITH_UNIT = (
     r"(?P<number>[-+]?[.,]?\d(?:[\d.,' \x{2019}]*\d)?(?:[eE][-+]?\d+)?)"
     r"(?P<after>(?: ?[%\p{Sc}]| [\pL°][\pL/23]{0,9}|[\p{Ll}°][\pL/23]{1,3})?)$"
 )
+_MAGNITUDES = {"[kK]": "e3", "M": "e6", "B": "e9"}
+WITH_MAGNITUDE = r"\d[kKMB]$"
+# 12B alone may be a seat, and 6M an age in months.
+_CLEAR_MAGNITUDE = r"\d[kK]$|[.,\p{Sc}]\d+[MB]$"
 
 
 def _pattern(mark: str) -> str:
@@ -74,6 +78,17 @@ def read_numbers(text: pa.Array) -> tuple[dict[str, pa.Array], pa.Array]:
         plain = pc.replace_substring(pc.replace_substring_regex(valid, thousands, ""), ",", ".")
         readings[mark] = cast_plain(plain)
     return readings, units
+
+
+def shows_magnitudes(text: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, _CLEAR_MAGNITUDE)).as_py())
+
+
+def with_exponents(text: pa.Array) -> pa.Array:
+    """1.5M as 1.5e6."""
+    for letter, exponent in _MAGNITUDES.items():
+        text = pc.replace_substring_regex(text, rf"(\d){letter}$", rf"\1{exponent}")
+    return text
 
 
 def _usual_signs(text: pa.Array) -> pa.Array:

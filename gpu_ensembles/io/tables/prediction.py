@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from gpu_ensembles.data.columns import read_column
 from gpu_ensembles.data.encoding import Column
 from gpu_ensembles.io.tables.options import ReadOptions, TableError, counted, listed, quoted
 from gpu_ensembles.io.tables.table_file import Chunk, TableFile
 from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidy
-from gpu_ensembles.io.tables.values import Misfit, ValueReader
+from gpu_ensembles.io.tables.values import Kind, Misfit, ValueReader
 
 
 class PredictionInput:
@@ -92,8 +94,13 @@ class PredictionInput:
 
     def __iter__(self) -> Iterator[tuple[Chunk, pa.Table]]:
         wanted = {self._sources[column.name] for column in self._columns}.union(self.ids)
+        blank = [column.name for column in self._columns]
         for chunk in self._file.chunks(wanted):
-            yield chunk, self._features(chunk)
+            features = self._features(chunk)
+            blank = [name for name in blank if _is_blank(features[name])]
+            yield chunk, features
+        if blank := [name for name in blank if name not in self._unseen]:
+            self.notes.append(f"No row has a value in {listed(blank)}, which the model uses.")
         for name, count in self._unseen.items():
             self.notes.append(
                 f"{name!r} has a category unseen at fit, such as {quoted(self._examples[name])}, "
@@ -107,21 +114,26 @@ class PredictionInput:
             cells = columns[name] = chunk.cells[self._sources[name]]
             if pa.types.is_dictionary(cells.type):
                 cells = columns[name] = cells.cast(cells.type.value_type)
-            if not is_text(cells):
-                continue
-            if column.kind == "number" or column.kind == "datetime":
-                unit = self._schema.get("units", {}).get(name, "")
-                result = self._values.survey(name, as_text(cells), chunk.rows, column.kind, unit)
+            unit = self._schema.get("units", {}).get(name, "")
+            if column.kind in ("category", "ordered"):
+                columns[name] = self._categories(column, cells)
+            # A stored 0.5 could be 0.5% or 50%, just as a typed one could.
+            elif column.kind in ("number", "datetime") and (is_text(cells) or unit == "%"):
+                kind: Kind = "number" if column.kind == "number" else "datetime"
+                result = self._values.survey(name, as_text(cells), chunk.rows, kind, unit)
                 if isinstance(result, Misfit):
                     raise result.error(name, f"was fitted {f'in {unit} ' if unit else ''}as")
                 columns[name] = result
-            elif column.kind != "duration":
-                columns[name] = self._categories(name, cells)
-        return self._values.finish(columns, chunk.rows)
+        return pa.table(self._values.finish(columns, chunk.rows))
 
-    def _categories(self, name: str, column: pa.ChunkedArray) -> pa.Array:
-        cells, places = distinct(as_text(column))
+    def _categories(self, column: Column, stored: pa.ChunkedArray) -> pa.Array:
+        name = column.name
+        if pa.types.is_nested(stored.type):
+            raise TableError(f"Column {name!r} was fitted as categories, but holds {stored.type}.")
+        cells, places = distinct(stored)
         known, categories = self._spellings[name], []
+        if not is_text(stored):
+            known = _matches(column, stored, cells, places) | known
         for cell, count in zip(cells.to_pylist(), np.bincount(places).tolist(), strict=True):
             text = tidy(cell)
             # Whole numbers gain a ".0" when a program saves a column that has gaps.
@@ -131,3 +143,18 @@ class PredictionInput:
                 self._unseen[name] += count
                 self._examples.setdefault(name, text)
         return pa.array(categories, pa.string()).take(places)
+
+
+def _matches(
+    column: Column, stored: pa.ChunkedArray, cells: pa.Array, places: np.ndarray
+) -> dict[str, str]:
+    """The categories that the model finds for typed values, such as "007" for 7, by their text."""
+    examples = np.empty(len(cells), np.intp)
+    examples[places] = np.arange(len(places))
+    codes = column.encode(read_column(stored.take(examples), f"Column {column.name!r}"))
+    pairs = zip(cells.to_pylist(), codes, strict=True)
+    return {cell: column.categories[int(code)] for cell, code in pairs if not np.isnan(code)}
+
+
+def _is_blank(column: pa.ChunkedArray) -> bool:
+    return pc.all(pc.is_null(column, nan_is_null=True)).as_py()

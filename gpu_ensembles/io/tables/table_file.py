@@ -3,10 +3,10 @@
 import difflib
 import os
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -19,11 +19,12 @@ from python_calamine import CalamineError
 
 from gpu_ensembles.io.tables.header import HEAD_ROWS, column_names, find_layout
 from gpu_ensembles.io.tables.options import ReadOptions, TableError, counted, listed, quoted
-from gpu_ensembles.io.tables.text import flags, folded
+from gpu_ensembles.io.tables.text import flags, folded, may_hold
 from gpu_ensembles.io.tables.text_file import TextFile
 from gpu_ensembles.io.tables.workbook import Sheet
 
 CHUNK_CELLS = 2**21
+PARQUET_PASSES = 8
 # This many may lie by chance just as those of rows do, as in an address on two lines.
 CHANCE_SEPARATORS = 3
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -56,16 +57,20 @@ class TableFile:
         self.path, self.options = Path(path), options
         self.notes: list[str] = []
         self.separator: str | None = None
-        self._parquet = None
+        self.names: list[str]
+        self._parquet: Callable[..., Iterator[pa.RecordBatch]] | None = None
+        if self.path.is_dir():
+            self._open_folder()
+            return
         if self.path.exists() and not self.path.is_file():
-            raise TableError(f"{path} is a folder or a pipe, and a table must be a file.")
+            raise TableError(f"{path} is a pipe, and a table must be a file or a folder.")
         with open(path, "rb") as file:
             signature = file.read(4)
         with self._explaining_errors():
             if signature == b"PAR1":
-                self._parquet = pa.parquet.ParquetFile(path)
-                self.has_header = True
-                self.names = column_names(self._parquet.schema_arrow.names, self.notes)
+                # Buffering ahead would keep all the file's bytes until it is closed.
+                parquet = pa.parquet.ParquetFile(path, pre_buffer=False)
+                self._use_parquet(parquet.schema_arrow, parquet.iter_batches)
                 return
             self._source: Sheet | TextFile
             if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
@@ -77,6 +82,23 @@ class TableFile:
         self._layout = find_layout(head, expected, options, self.notes)
         self.has_header = self._layout.header is not None
         self.names = column_names(self._layout.header or [""] * self._layout.width, self.notes)
+
+    def _open_folder(self) -> None:
+        from gpu_ensembles.io.tables.folder import open_folder, read_batches
+
+        table = open_folder(self.path)
+        self._use_parquet(table.schema, partial(read_batches, table))
+        if len(files := table.files) > 1:
+            first, last = (quoted(os.path.relpath(files[k], self.path)) for k in (0, -1))
+            self.notes.append(
+                f"Rows are numbered through {counted(len(files), 'file')}, from {first} to {last}."
+            )
+
+    def _use_parquet(
+        self, schema: pa.Schema, batches: Callable[..., Iterator[pa.RecordBatch]]
+    ) -> None:
+        self._parquet, self._stored_names, self.has_header = batches, schema.names, True
+        self.names = column_names(schema.names, self.notes)
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -120,7 +142,23 @@ class TableFile:
         raise TableError(f"{option}: {self.path} has no column {quoted(given)}. {advice}")
 
     def read(self) -> Chunk:
-        return Chunk.join(list(self.chunks()))
+        """The whole table, with its row numbers in the narrowest type."""
+        if self._parquet is None:
+            return self._read_columns(self.names)
+        # Columns that are read together share memory pages, and can only be freed together.
+        columns, step = {}, -(-len(self.names) // PARQUET_PASSES)
+        for names in (self.names[j : j + step] for j in range(0, len(self.names), step)):
+            part = self._read_columns(names)
+            columns.update({name: part.cells[name] for name in names})
+            pa.default_memory_pool().release_unused()
+        return Chunk(pa.table(columns), part.rows)
+
+    def _read_columns(self, names: list[str]) -> Chunk:
+        parts = (
+            Chunk(c.cells, c.rows.astype(np.min_scalar_type(c.rows[-1])))
+            for c in self.chunks(names)
+        )
+        return Chunk.join(list(parts))
 
     def chunks(self, wanted: Collection[str] | None = None) -> Iterator[Chunk]:
         """At least one chunk, and none empty. Columns other than `wanted` may be left out."""
@@ -145,13 +183,13 @@ class TableFile:
 
     def _parquet_blocks(self, wanted: Collection[str] | None) -> Iterator[Chunk]:
         assert self._parquet is not None
-        stored = dict(zip(self.names, self._parquet.schema_arrow.names, strict=True))
+        stored = dict(zip(self.names, self._stored_names, strict=True))
         if len(set(stored.values())) < len(stored):
             wanted = None
         names = [name for name in self.names if wanted is None or name in wanted]
         columns = None if wanted is None else [stored[name] for name in names]
         done = 0
-        for batch in self._parquet.iter_batches(self._chunk_rows, columns=columns):
+        for batch in self._parquet(self._chunk_rows, columns=columns):
             plain = [c.cast(to) if (to := _VIEWS.get(str(c.type))) else c for c in batch.columns]
             yield Chunk(pa.table(plain, names), done + 1 + np.arange(len(batch)))
             done += len(batch)
@@ -225,8 +263,7 @@ def _first_swallowing(
     column: pa.ChunkedArray, separator: str, n_before: int, n_after: int
 ) -> int | None:
     """The first cell of several lines, if such cells are the exception and all hold whole rows."""
-    # Searching the bytes is many times faster than searching the cells.
-    if not any(b"\n" in bytes(part.buffers()[2] or b"") for part in column.chunks):
+    if not may_hold(column, b"\n"):
         return None
     places, n_separators = np.flatnonzero(flags(pc.match_substring(column, "\n"))).tolist(), 0
     if len(places) > len(column) / 2:

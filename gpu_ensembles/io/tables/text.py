@@ -30,10 +30,18 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return (column if column.type == pa.string() else column.cast(pa.string())).fill_null("")
 
 
-def distinct(text: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    """The different cells of a column without nulls, and each row's index among them."""
-    encoded = text.dictionary_encode().combine_chunks()
-    return encoded.dictionary, encoded.indices.to_numpy()
+def distinct(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """The different cells of a column as text, and each row's index among them."""
+    # Of integers, only the different ones need be spelled out.
+    column = column if pa.types.is_integer(column.type) else as_text(column)
+    encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
+    return as_text(encoded.dictionary), encoded.indices.to_numpy()
+
+
+def may_hold(text: pa.ChunkedArray, characters: bytes) -> bool:
+    """False only if no cell has any. Searching the bytes is many times faster than the cells."""
+    blocks = (bytes(part.buffers()[2] or b"") for part in text.chunks)
+    return any(character in block for block in blocks for character in characters)
 
 
 def flags(mask: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -10,8 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
-import clevercsv
 import pyarrow as pa
 import pyarrow.csv
 
@@ -25,6 +23,8 @@ BLOCK_BYTES = 2**22
 
 class TextFile:
     def __init__(self, path: Path, gzipped: bool, options: ReadOptions) -> None:
+        import clevercsv  # slow to import, and of no use for Parquet
+
         self._path, self._gzipped = path, gzipped
         self.encoding = codecs.lookup(options.encoding or self._detect_encoding()).name
         with self._open_text() as file:
@@ -49,6 +49,8 @@ class TextFile:
         return io.TextIOWrapper(self._open_bytes(), encoding, newline="")
 
     def _detect_encoding(self) -> str:
+        import charset_normalizer
+
         with self._open_bytes() as file:
             # Only a part with more than ASCII in it says anything.
             while (sample := file.read(2**18)) and sample.isascii():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +13,7 @@ from gpu_ensembles.io.tables import identifiers
 from gpu_ensembles.io.tables.header import unnamed
 from gpu_ensembles.io.tables.labels import read_labels
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions, TableError, listed, quoted
+from gpu_ensembles.io.tables.storage import arrange
 from gpu_ensembles.io.tables.table_file import TableFile
 from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidy
 from gpu_ensembles.io.tables.values import Misfit, Reading, ValueReader
@@ -19,30 +21,19 @@ from gpu_ensembles.io.tables.values import Misfit, Reading, ValueReader
 
 @dataclass(frozen=True)
 class TrainingTable:
-    """Fields run over all the file's rows; `X`, `y` and `groups` over those with a label."""
+    """The rows with a label come first, and `X`, `y` and `groups` run over those alone."""
 
     cells: pa.Table  # every column, as typed
     rows: np.ndarray  # the file's row numbers
     features: pa.Table
-    labelled: np.ndarray  # a mask
-    y: np.ndarray
+    X: pd.DataFrame | pa.Table  # a frame if it is one matrix, which the estimators need not copy
+    y: pd.Categorical
     groups: np.ndarray | None
     target: str
     ids: list[str]
     left_out: dict[str, str]  # each column's reason
     notes: list[str]
     schema: dict[str, Any]  # plain data for `model.file_schema_`, which `PredictionInput` reads
-
-    @property
-    def X(self) -> pa.Table:
-        return self._only_labelled(self.features)
-
-    @property
-    def labelled_cells(self) -> pa.Table:
-        return self._only_labelled(self.cells)
-
-    def _only_labelled(self, table: pa.Table) -> pa.Table:
-        return table if self.labelled.all() else table.filter(self.labelled)
 
 
 def read_training_table(
@@ -60,15 +51,17 @@ def read_training_table(
         raise TableError(f"{listed(both)} cannot be both kept and dropped.")
 
     chunk = file.read()
-    cells, notes = chunk.cells, file.notes
+    cells, notes = dict(zip(file.names, chunk.cells.columns, strict=True)), file.notes
+    rows = chunk.rows
+    del chunk
     y, labelled = read_labels(target, cells[target], choices.exact_labels, options.missing, notes)
-    features = _Features(file, chunk.rows)
+    features = _Features(file, rows)
     for name in file.names:
         if name in drop or (name == group and name not in keep):
             features.left_out[name] = "dropped" if name in drop else "group"
         elif name != target:
             features.add(name, cells[name], name in keep, name in categorical)
-    table, left_out = features.finish(), features.left_out
+    columns, left_out = features.finish(), features.left_out
     ids = [
         name
         for name, reason in left_out.items()
@@ -85,8 +78,11 @@ def read_training_table(
         "units": features.units,
     }
     groups = None if group is None else _group_codes(features.categories(cells[group]))[labelled]
+    matrix = arrange(cells, columns, labelled)
+    table, rows = pa.table(columns), np.concatenate([rows[labelled], rows[~labelled]])
+    X = table[: len(y)] if matrix is None else matrix
     return TrainingTable(
-        cells, chunk.rows, table, labelled, y, groups, target, ids, left_out, notes, schema
+        pa.table(cells), rows, table, X, y, groups, target, ids, left_out, notes, schema
     )
 
 
@@ -105,7 +101,7 @@ class _Features:
         self.units: dict[str, str] = {}
 
     def categories(self, column: pa.ChunkedArray) -> pa.Array:
-        cells, places = distinct(as_text(column))
+        cells, places = distinct(column)
         absent = {*MISSING_TEXT, *self._file.options.missing}
         names = [None if text in absent else text for text in map(tidy, cells.to_pylist())]
         return pa.array(names, pa.string()).take(places)
@@ -154,6 +150,10 @@ class _Features:
             if isinstance(result, Misfit):
                 misfits.append(result)
             elif _has_values(result):
+                if result.has_magnitudes:
+                    self._file.notes.append(
+                        f"In {name!r}, K, M and B are read as thousands, millions and billions."
+                    )
                 return result
             else:
                 # Nothing but words such as "None" and "NA", which are then categories.
@@ -172,7 +172,8 @@ class _Features:
             )
         return categories
 
-    def finish(self) -> pa.Table:
+    def finish(self) -> dict[str, pa.ChunkedArray]:
+        """The features, of which this object keeps none."""
         readings = {n: column for n, column in self._columns.items() if isinstance(column, Reading)}
         self.units = {name: reading.unit for name, reading in readings.items() if reading.unit}
         guessed = [
@@ -190,7 +191,8 @@ class _Features:
             )
         if guessed:
             self._file.notes.append(note)
-        return self.values.finish(self._columns, self._rows)
+        columns, self._columns = self._columns, {}
+        return self.values.finish(columns, self._rows)
 
 
 def _has_values(reading: Reading) -> bool:

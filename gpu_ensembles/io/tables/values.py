@@ -11,9 +11,12 @@ import pyarrow.compute as pc
 from gpu_ensembles.io.tables.dates import read_dates
 from gpu_ensembles.io.tables.numbers import (
     MISSING_NUMBERS,
+    WITH_MAGNITUDE,
     cast_plain,
     read_numbers,
     read_plain_numbers,
+    shows_magnitudes,
+    with_exponents,
 )
 from gpu_ensembles.io.tables.options import TableError, quoted
 from gpu_ensembles.io.tables.table_file import TableFile
@@ -31,6 +34,7 @@ class Reading:
     values: dict[str, pa.Array | pa.ChunkedArray]
     unit: str = ""
     doubt: tuple[int, str] = (0, "")  # a row and its cell that two conventions read differently
+    has_magnitudes: bool = False  # as in 1.5M
 
 
 @dataclass(frozen=True)
@@ -83,8 +87,8 @@ class ValueReader:
             return Reading(kind, {plain[0] or ANY: plain[1]})
         return _survey_distinct(text.fill_null(""), rows, kind, unit, fixed)
 
-    def finish(self, columns: Mapping[str, Any], rows: np.ndarray) -> pa.Table:
-        """The columns as a table, each `Reading` among them under one convention."""
+    def finish(self, columns: Mapping[str, Any], rows: np.ndarray) -> dict[str, pa.ChunkedArray]:
+        """The columns, each `Reading` among them under one convention."""
         readings = {n: column for n, column in columns.items() if isinstance(column, Reading)}
         for reading in readings.values():
             if len(reading.values) == 1:
@@ -96,15 +100,17 @@ class ValueReader:
             if convention != ANY:
                 self.conventions[name] = convention
             settled[name] = reading.values[convention]
-        return pa.table({n: self._checked(n, column, rows) for n, column in settled.items()})
+        return {n: self._checked(n, column, rows) for n, column in settled.items()}
 
-    def _checked(self, name: str, column: Any, rows: np.ndarray) -> Any:
+    def _checked(self, name: str, column: Any, rows: np.ndarray) -> pa.ChunkedArray:
+        column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
         floating = column.type in (pa.float32(), pa.float64())
         if floating or pa.types.is_integer(column.type):
             # With --missing=-999, -999.0 is missing too, and so is a Parquet file's number.
             for number in self._missing_numbers:
                 equal = pc.equal(column.cast(pa.float64(), safe=False), number)
-                column = pc.if_else(equal, None, column)
+                if pc.any(equal).as_py():
+                    column = pc.if_else(equal, None, column)
         # The estimators would refuse it too, but without knowing the file's row.
         if floating and (first := pc.index(pc.is_inf(column), True).as_py()) >= 0:
             raise TableError(
@@ -146,9 +152,12 @@ def _survey_distinct(
     cells, places = distinct(text)
     counts = np.bincount(places)
     filled = ~flags(pc.is_in(pc.ascii_lower(cells), pa.array(list(MISSING_NUMBERS))))
-    right_unit = np.ones(len(cells), bool)
+    right_unit, lettered = np.ones(len(cells), bool), np.zeros(len(cells), bool)
     if kind == "number":
-        values, units = read_numbers(cells)
+        lettered = flags(pc.match_substring_regex(cells, WITH_MAGNITUDE))
+        # With a unit given, the column is known to hold numbers.
+        scaled = lettered.any() and (unit is not None or shows_magnitudes(cells))
+        values, units = read_numbers(with_exponents(cells) if scaled else cells)
         if unit is None:
             unit = _usual_unit(units.filter(filled))
         # A unit may be left off, except that 0.5 and 0.5% are a hundredfold apart.
@@ -167,7 +176,7 @@ def _survey_distinct(
             share=counts[best].sum() / counts[filled].sum(),
             n_fitting=int(best.sum()),
             n_odd=int(odd.sum()),
-            has_units=counts[~right_unit].sum() > counts[filled].sum() / 4,
+            has_units=counts[~right_unit | lettered].sum() > counts[filled].sum() / 4,
         )
     values = {key: v for key, v in values.items() if (fits[key] == filled).all()}
     doubt = (0, "")
@@ -178,4 +187,5 @@ def _survey_distinct(
             doubt = (int(rows[first]), cells[places[first]].as_py())
         else:
             values = {ANY: values.popitem()[1]}
-    return Reading(kind, {key: v.take(places) for key, v in values.items()}, unit or "", doubt)
+    values = {key: v.take(places) for key, v in values.items()}
+    return Reading(kind, values, unit or "", doubt, bool(lettered.any()))

@@ -14,9 +14,10 @@ import pyarrow.parquet
 from gpu_ensembles.data.atomic import atomic_write
 from gpu_ensembles.io.tables.header import column_names
 from gpu_ensembles.io.tables.options import TableError
-from gpu_ensembles.io.tables.text import as_text
+from gpu_ensembles.io.tables.text import as_text, may_hold
 
 SHEET_ROWS = 1_048_576
+_QUOTED = '",;\t\r\n'
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 # A signed number, or signs alone, as in the labels "+" and "-".
 _HARMLESS = r"^\s*([-+]\p{Sc}?[.,]?\d[\d., ]*([eE][-+]?\d+)?[%\p{Sc}]?|[-+]+|[=@])\s*$"
@@ -39,6 +40,8 @@ def _check_output(path: str, inputs: Sequence[str]) -> None:
         raise TableError(f"Cannot write {path}: use .csv, .tsv, .csv.gz, .parquet or .xlsx.")
     if out.is_dir():
         raise TableError(f"Cannot write {path}: it is a folder.")
+    for source in filter(os.path.isdir, inputs):
+        _check_outside(out, source)
     if out.exists():
         if any(os.path.exists(source) and out.samefile(source) for source in inputs):
             raise TableError(f"Cannot write {path}: it is an input. Choose another name.")
@@ -49,6 +52,18 @@ def _check_output(path: str, inputs: Sequence[str]) -> None:
         raise TableError(f"Cannot write {path}: its folder does not exist.")
     if not os.access(folder, os.W_OK):
         raise TableError(f"Cannot write {path}: its folder is read-only.")
+
+
+def _check_outside(out: Path, folder: str) -> None:
+    from gpu_ensembles.io.tables.folder import list_files
+
+    above = (*out.resolve().parents, *Path(os.path.abspath(out)).parents)
+    inside = any(parent.exists() and parent.samefile(folder) for parent in above)
+    # A part may be a link to a file elsewhere.
+    if inside or (out.exists() and any(map(out.samefile, list_files(folder)))):
+        raise TableError(
+            f"Cannot write {out}: it would be part of the input {folder}. Choose a place outside."
+        )
 
 
 def side_by_side(columns: Sequence[tuple[str, Any]]) -> pa.Table:
@@ -82,19 +97,26 @@ def write_table(path: str | os.PathLike[str], chunks: Iterable[pa.Table]) -> Non
 def _lines(chunk: pa.Table, separator: str) -> bytes:
     # Arrow's own writer puts all text in quotes, IDs and labels included.
     fields = pc.binary_join_element_wise(*map(_field, chunk.columns), separator)
-    return "\n".join([*fields.to_pylist(), ""]).encode()
+    # Joined in Arrow, the lines never become Python strings.
+    parts = (pa.ListArray.from_arrays([0, len(part)], part) for part in fields.chunks if len(part))
+    return b"".join(bytes(pc.binary_join(part, "\n")[0].as_buffer()) + b"\n" for part in parts)
 
 
 def _field(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return as_text(column)
     text = _printable(column)
-    live = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _HARMLESS)
-    )
-    text = pc.if_else(live, pc.binary_join_element_wise("'", text, ""), text)
+    if may_hold(text, b"-+=@\t\r"):
+        suspects = pc.unique(text.filter(pc.match_substring_regex(text, _FORMULA)))
+        live = suspects.filter(pc.invert(pc.match_substring_regex(suspects, _HARMLESS)))
+        if len(live):
+            text = pc.if_else(
+                pc.is_in(text, live), pc.binary_join_element_wise("'", text, ""), text
+            )
+    if not may_hold(text, _QUOTED.encode()):
+        return text
     in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), in_quotes, text)
+    return pc.if_else(pc.match_substring_regex(text, f"[{_QUOTED}]"), in_quotes, text)
 
 
 def _printable(column: pa.ChunkedArray) -> pa.ChunkedArray:

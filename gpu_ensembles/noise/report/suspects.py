@@ -41,8 +41,7 @@ class Suspects:
 
 
 def choose_suspects(audit: "LabelAudit", n_flagged: int, own: Any) -> Suspects:
-    order = np.argsort(-audit.table["p_wrong"].to_numpy(), kind="stable")
-    order = order[: min(n_flagged + RUNNERS_UP, MOST_ROWS)]
+    order = _highest(audit.table["p_wrong"].to_numpy(), min(n_flagged + RUNNERS_UP, MOST_ROWS))
     table, classes = audit.table.iloc[order], audit.noise_matrix.index
     columns, cells = _read_cells(own, audit.table.index, order)
     given, suggested = (classes.get_indexer(table[name]) for name in ("given", "suggested"))
@@ -60,6 +59,13 @@ def choose_suspects(audit: "LabelAudit", n_flagged: int, own: Any) -> Suspects:
             break
         rows.append(row)
     return Suspects(rows, labels, [shortened(c) for c in columns[:MOST_COLUMNS]], len(columns))
+
+
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of the highest values, earlier ones first in a tie, without sorting them all."""
+    rank = max(len(values) - count, 0)
+    places = np.flatnonzero(values >= np.partition(values, rank)[rank])
+    return places[np.argsort(-values[places], kind="stable")[:count]]
 
 
 def _read_cells(own: Any, index: pd.Index, order: np.ndarray) -> tuple[list, list]:

@@ -1,0 +1,68 @@
+"""Holding a long table once: its numbers as the estimators' matrix, with the cells viewing it."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpu_ensembles.data.columns import FLOAT32_EXACT, FLOAT64_EXACT
+from gpu_ensembles.io.tables.text import flags
+
+RELEASE_BYTES = 2**24
+
+
+def arrange(
+    cells: dict[str, pa.ChunkedArray], features: dict[str, pa.ChunkedArray], labelled: np.ndarray
+) -> pd.DataFrame | None:
+    """Put the labelled rows first in both dicts, which must hold the columns' only references.
+
+    If all features are plain numbers, those rows are returned as a frame of one block. Columns
+    move one at a time, and each is freed before the next, so the table is never there twice.
+    """
+    n_rows, places = int(labelled.sum()), {name: j for j, name in enumerate(features)}
+    kinds = [_float_type(column) for column in features.values()]
+    block = None if None in kinds else np.empty((len(kinds), n_rows), np.result_type(*kinds))
+    masks = None if labelled.all() else (pa.array(labelled), pa.array(~labelled))
+
+    def moved(column: pa.ChunkedArray, home: np.ndarray | None) -> pa.ChunkedArray:
+        top, rest = (column, column[:0]) if masks is None else map(column.filter, masks)
+        if home is not None:
+            kind = pa.from_numpy_dtype(home.dtype)
+            parts = [part.to_numpy(zero_copy_only=False) for part in top.cast(kind).chunks]
+            np.concatenate(parts, out=home)
+            if column.type == kind:
+                nulls = flags(top.is_null()) if top.null_count else None
+                top = pa.chunked_array([pa.array(home, mask=nulls)])
+        return pa.chunked_array([*top.chunks, *filter(len, rest.chunks)], column.type)
+
+    unreleased = 0
+    for name in cells:
+        shared = features.get(name) is cells[name]
+        if name in features:
+            features[name] = moved(features[name], None if block is None else block[places[name]])
+        cells[name] = features[name] if shared else moved(cells[name], None)
+        unreleased += cells[name].get_total_buffer_size()
+        if unreleased > RELEASE_BYTES:
+            pa.default_memory_pool().release_unused()
+            unreleased = 0
+    return None if block is None else pd.DataFrame(block.T, columns=list(features), copy=False)
+
+
+def _float_type(column: pa.ChunkedArray) -> type | None:
+    """The narrowest that holds the column exactly, if one does."""
+    if pa.types.is_integer(column.type):
+        peak = max(abs(end or 0) for end in pc.min_max(column).as_py().values())
+        return np.float32 if peak <= FLOAT32_EXACT else np.float64 if peak < FLOAT64_EXACT else None
+    return {"bool": np.float32, "float": np.float32, "double": np.float64}.get(str(column.type))
+
+
+def take_rows(table: pa.Table, places: np.ndarray) -> pa.Table:
+    """As `table.take`, which would first copy each column into one piece."""
+    order = np.argsort(places)
+    ascending, parts, start = places[order], [], 0
+    for batch in table.to_batches():
+        low, high = ascending.searchsorted([start, start + len(batch)])
+        if high > low:
+            parts.append(batch.take(ascending[low:high] - start))
+        start += len(batch)
+    return pa.Table.from_batches(parts, table.schema).take(np.argsort(order))
