@@ -1,5 +1,6 @@
 """The commands, run as a user runs them."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -220,6 +221,13 @@ def test_help_imports_nothing_heavy():
     assert "--target" in result.stdout
     assert "numpy" not in result.stderr
     assert "pyarrow" not in result.stderr
+
+
+def test_as_a_program_it_collects_garbage_after_its_imports():
+    code = "import gc, gpu_ensembles.cli as c; print(c.main(), gc.isenabled())"
+    command = [sys.executable, "-c", code, *PREDICT.split()]
+    environment = os.environ | {"PYTHONPATH": str(Path(gpu_ensembles.__file__).parent.parent)}
+    assert subprocess.check_output(command, text=True, env=environment).split() == ["1", "True"]
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import xlsxwriter
 from python_calamine import CalamineWorkbook
 
 from gpu_ensembles.data.encoding import fit_encoder
-from gpu_ensembles.io.tables import table_file, text_file
+from gpu_ensembles.io.tables import table_file, text_file, training
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions, TableError
 from gpu_ensembles.io.tables.storage import take_rows
 from gpu_ensembles.io.tables.training import read_training_table
@@ -191,6 +191,17 @@ def test_numbers_never_become_categories_silently(read):
     assert read(content, choices={"categorical": ["x"]}).features["x"].type == pa.string()
     assert "'3+'" in read(with_column(["1", "2", "3+"] * 9)).notes[0]
     assert "mixes" in read(with_column(["1 kg", "2 lb", "3 oz"] * 9)).notes[0]
+
+
+def test_a_long_column_is_judged_by_more_than_its_first_rows(read, monkeypatch):
+    monkeypatch.setattr(training, "STRETCHES", 10)
+    monkeypatch.setattr(training, "STRETCH_ROWS", 4)
+    words = [f"w{i % 9}" for i in range(400)]
+    table = read(with_column([*words, " w1 ", "?"]))
+    assert (table.features["x"].to_pylist(), table.notes) == ([*words, "w1", None], [])
+    assert "mixes numbers" in read(with_column([*words, *range(200)])).notes[0]
+    with pytest.raises(TableError, match="holds dates, but row 2 has 'w0'"):
+        read(with_column([*words[:5], *(f"2024-01-{1 + i % 28:02d}" for i in range(400))]))
 
 
 def test_an_exponent_is_no_unit(read):

@@ -5,6 +5,9 @@ returns an `Outcome`. It imports NumPy and all that follows inside `run`, to kee
 """
 
 import argparse
+import atexit
+import gc
+import importlib
 import io
 import os
 import sys
@@ -47,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A label that the terminal cannot show must not fail a finished job.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        if argv is None:
+            _load_libraries()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
             outcome = args.run(args)
@@ -64,6 +69,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         _tell("error", _explain(error))
         return 1
     return outcome.status
+
+
+def _load_libraries() -> None:
+    """Their objects live until the process ends, and searching them for garbage is slow."""
+    gc.disable()
+    importlib.import_module("gpu_ensembles.estimators.base")
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
 
 
 def _explain(error: Exception) -> str:

@@ -24,6 +24,15 @@ _ORDERS = {
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
+def read_plain_dates(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """The fast path: the times, if all are ISO 8601 without a zone."""
+    with suppress(pa.ArrowInvalid):
+        # A failing cast is slow, so it is tried on a few cells first.
+        text[:100].cast(pa.timestamp("us"))
+        return text.cast(pa.timestamp("us"))
+    return None
+
+
 def read_dates(text: pa.Array) -> dict[str, pa.Array]:
     """For each order the cells' times, null where it fails. A time with a zone is put in UTC."""
     iso = _parse(text, pc.match_substring_regex(text, _ISO), "ISO8601")

@@ -54,9 +54,9 @@ def numbers_may_be_ids(numbers: pa.Array | pa.ChunkedArray) -> bool:
 def role_of_text(text: pa.Array) -> str | None:
     """Either "ID" or "free text", or None for categories. Missing cells are null."""
     text = text.drop_null()
-    if len(text) < ENOUGH_ROWS or not mostly_distinct(text, 0.5):
+    if len(text) < ENOUGH_ROWS:
         return None
     words = 1 + pc.mean(pc.count_substring(text[:2000], " ")).as_py()
     if mostly_distinct(text):
         return "free text" if words >= 3 else "ID"
-    return "free text" if words >= 5 else None
+    return "free text" if words >= 5 and mostly_distinct(text, 0.5) else None

@@ -16,6 +16,13 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
+def tidied(cells: pa.Array) -> pa.Array:
+    """`tidy` for each cell, sparing Python those that it would leave as they are."""
+    odd = pc.match_substring_regex(cells, "^ | $|[^ -~]")
+    changed = pa.array(map(tidy, cells.filter(odd).to_pylist()), pa.string())
+    return pc.replace_with_mask(cells, odd, changed) if len(changed) else cells
+
+
 def folded(name: str) -> str:
     return " ".join(tidy(name).casefold().split())
 

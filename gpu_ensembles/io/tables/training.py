@@ -1,6 +1,7 @@
 """A file as features, labels and groups. This is where each column's meaning is decided."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,11 @@ from gpu_ensembles.io.tables.labels import read_labels
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions, TableError, listed, quoted
 from gpu_ensembles.io.tables.storage import arrange
 from gpu_ensembles.io.tables.table_file import TableFile
-from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidy
-from gpu_ensembles.io.tables.values import Misfit, Reading, ValueReader
+from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidied
+from gpu_ensembles.io.tables.values import Kind, Misfit, Reading, ValueReader
+
+# A long column is first tried on so many stretches of so many rows.
+STRETCHES, STRETCH_ROWS = 100, 20
 
 
 @dataclass(frozen=True)
@@ -56,11 +60,18 @@ def read_training_table(
     del chunk
     y, labelled = read_labels(target, cells[target], choices.exact_labels, options.missing, notes)
     features = _Features(file, rows)
-    for name in file.names:
+
+    def examine(name: str) -> tuple[Any, list[str]]:
+        remarks: list[str] = []
         if name in drop or (name == group and name not in keep):
-            features.left_out[name] = "dropped" if name in drop else "group"
-        elif name != target:
-            features.add(name, cells[name], name in keep, name in categorical)
+            return "dropped" if name in drop else "group", remarks
+        return features.examine(
+            name, cells[name], name in keep, name in categorical, remarks
+        ), remarks
+
+    names = [name for name in file.names if name != target]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        features.add(dict(zip(names, pool.map(examine, names), strict=True)))
     columns, left_out = features.finish(), features.left_out
     ids = [
         name
@@ -102,36 +113,39 @@ class _Features:
 
     def categories(self, column: pa.ChunkedArray) -> pa.Array:
         cells, places = distinct(column)
-        absent = {*MISSING_TEXT, *self._file.options.missing}
-        names = [None if text in absent else text for text in map(tidy, cells.to_pylist())]
-        return pa.array(names, pa.string()).take(places)
+        absent = pa.array([*MISSING_TEXT, *self._file.options.missing], pa.string())
+        names = tidied(cells)
+        return pc.if_else(pc.is_in(names, absent), None, names).take(places)
 
-    def add(self, name: str, cells: pa.ChunkedArray, keep: bool, categorical: bool) -> None:
+    def examine(
+        self, name: str, cells: pa.ChunkedArray, keep: bool, categorical: bool, notes: list[str]
+    ) -> Any:
+        """The feature, or as text the reason to leave it out. Only `notes` is changed."""
         opaque = isinstance(cells.type, pa.BaseExtensionType) or "binary" in str(cells.type)
         if opaque or pa.types.is_nested(cells.type):
-            self.left_out[name] = "ID" if identifiers.is_named_as_id(name) else "not plain values"
-            return
+            return "ID" if identifiers.is_named_as_id(name) else "not plain values"
         if not keep and identifiers.is_named_as_id(name):
             if identifiers.mostly_distinct(as_text(cells)) and len(cells) > 2:
-                self.left_out[name] = "ID"
-                return
-            self._file.notes.append(
+                return "ID"
+            notes.append(
                 f"{name!r} is named like an ID but repeats, and is a feature. "
                 "If its rows belong together, name it with --group."
             )
         if categorical:
             column = self.categories(cells)
         else:
-            column = self._read_text(name, cells) if is_text(cells) else cells
+            column = self._read_text(name, cells, notes) if is_text(cells) else cells
         values = next(iter(column.values.values())) if isinstance(column, Reading) else column
         if values.null_count == len(values):
-            self.left_out[name] = "empty"
-        elif not keep and (role := self._role(name, values, cells)):
-            self.left_out[name] = role
-        else:
-            self._columns[name] = column
+            return "empty"
+        return (not keep and self._role(name, values, cells, notes)) or column
 
-    def _role(self, name: str, values: Any, cells: pa.ChunkedArray) -> str | None:
+    def add(self, examined: dict[str, tuple[Any, list[str]]]) -> None:
+        for name, (result, notes) in examined.items():
+            (self.left_out if isinstance(result, str) else self._columns)[name] = result
+            self._file.notes += notes
+
+    def _role(self, name: str, values: Any, cells: pa.ChunkedArray, notes: list[str]) -> str | None:
         if is_text(values):
             return identifiers.role_of_text(values)
         if identifiers.numbers_are_ids(values, cells):
@@ -140,18 +154,20 @@ class _Features:
         if nameless and identifiers.numbers_may_be_ids(values):
             if name == self._file.names[0]:
                 return "ID"
-            self._file.notes.append(f"{name!r} may be an ID; if so, leave it out with --drop.")
+            notes.append(f"{name!r} may be an ID; if so, leave it out with --drop.")
         return None
 
-    def _read_text(self, name: str, cells: pa.ChunkedArray) -> Reading | pa.Array:
+    def _read_text(self, name: str, cells: pa.ChunkedArray, notes: list[str]) -> Reading | pa.Array:
         text, misfits = as_text(cells), list[Misfit]()
         for kind in ("number", "datetime"):
+            if self._is_plainly_not(kind, name, text):
+                continue
             result = self.values.survey(name, text, self._rows, kind, None)
             if isinstance(result, Misfit):
                 misfits.append(result)
             elif _has_values(result):
                 if result.has_magnitudes:
-                    self._file.notes.append(
+                    notes.append(
                         f"In {name!r}, K, M and B are read as thousands, millions and billions."
                     )
                 return result
@@ -159,6 +175,8 @@ class _Features:
                 # Nothing but words such as "None" and "NA", which are then categories.
                 return self.categories(text)
         categories = self.categories(text)
+        if not misfits:
+            return categories
         misfit = max(misfits, key=lambda misfit: misfit.share)
         varied = misfit.n_fitting > 10
         # Nearly all numbers means a slip. Few values with an odd one, as in 1, 2, 3+, are codes.
@@ -166,11 +184,26 @@ class _Features:
         if nearly_all or (varied and misfit.n_odd <= 3):
             raise misfit.error(name, "holds", f", --drop or --categorical {quoted(name)}")
         if misfit.share >= 0.25 or misfit.has_units:
-            self._file.notes.append(
+            notes.append(
                 f"{name!r} mixes {misfit.noun} with other text, such as {quoted(misfit.cell)} in "
                 f"row {misfit.row}, and is not read as {misfit.noun}."
             )
         return categories
+
+    def _is_plainly_not(self, kind: Kind, name: str, text: pa.ChunkedArray) -> bool:
+        """Whether rows from all along a long column are far from any error or note above."""
+        step = len(text) // STRETCHES
+        if step < 10 * STRETCH_ROWS:
+            return False
+        stretches = (text.slice(k * step, STRETCH_ROWS) for k in range(STRETCHES))
+        sample = pa.chunked_array([pa.concat_arrays([p for s in stretches for p in s.chunks])])
+        found = self.values.survey(name, sample, self._rows, kind, None)
+        return (
+            isinstance(found, Misfit)
+            and found.share < 0.05
+            and found.n_odd > 3
+            and not found.has_units
+        )
 
     def finish(self) -> dict[str, pa.ChunkedArray]:
         """The features, of which this object keeps none."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_ensembles.io.tables.dates import read_dates
+from gpu_ensembles.io.tables.dates import read_dates, read_plain_dates
 from gpu_ensembles.io.tables.numbers import (
     MISSING_NUMBERS,
     WITH_MAGNITUDE,
@@ -85,6 +85,8 @@ class ValueReader:
             text = pc.if_else(absent, None, text)
         if kind == "number" and unit != "%" and (plain := read_plain_numbers(text, fixed)):
             return Reading(kind, {plain[0] or ANY: plain[1]})
+        if kind == "datetime" and (times := read_plain_dates(text)) is not None:
+            return Reading(kind, {ANY: times})
         return _survey_distinct(text.fill_null(""), rows, kind, unit, fixed)
 
     def finish(self, columns: Mapping[str, Any], rows: np.ndarray) -> dict[str, pa.ChunkedArray]:
