@@ -2,6 +2,9 @@ import dataclasses
 import datetime as dt
 import json
 import os
+import signal
+import sys
+import tracemalloc
 import zipfile
 from decimal import Decimal
 
@@ -14,9 +17,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import f1_score, make_scorer
 
 from gpu_ensembles import SubsampledForestClassifier, load, save
+from gpu_ensembles.data.limits import MAX_MODEL_BYTES
 from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.io import array_members, model_file
 from gpu_ensembles.io.model_file import ModelFileError
 from tests.devices import assert_same_arrays
+from tests.forking import exit_code_of, needs_fork
 
 RNG = np.random.RandomState(0)
 TABLE = pd.DataFrame(
@@ -101,6 +107,99 @@ def test_a_full_disk_leaves_the_earlier_file_whole(path, monkeypatch):
         save(fit(random_state=1), path)
     assert path.read_bytes() == before
     assert os.listdir(path.parent) == ["model"]
+
+
+@needs_fork
+def test_a_disk_that_fills_in_mid_save_leaves_the_earlier_file_whole(path):
+    resource, before, model = (
+        pytest.importorskip("resource"),
+        path.read_bytes(),
+        fit(random_state=1),
+    )
+
+    def save_to_a_small_disk():
+        for room in range(0, len(before) * 3 // 4, len(before) // 10):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, len(before)))
+            with pytest.raises(OSError, match="too large"):
+                save(model, path)
+
+    assert exit_code_of(save_to_a_small_disk) == 0
+    assert path.read_bytes() == before
+    assert os.listdir(path.parent) == ["model"]
+
+
+@needs_fork
+@pytest.mark.parametrize(("module", "step"), [(model_file, "write_array"), (os, "replace")])
+def test_a_kill_in_mid_save_leaves_the_earlier_file_whole(path, module, step):
+    before, model = path.read_bytes(), fit(random_state=1)
+
+    def save_until_killed():
+        setattr(module, step, lambda *_: signal.raise_signal(signal.SIGKILL))
+        save(model, path)
+
+    assert exit_code_of(save_until_killed) == -signal.SIGKILL
+    assert path.read_bytes() == before
+    save(model, path)
+    assert load(path).random_state == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"max_depth": -1}, "not saved.*max_depth"),
+        ({"random_state": np.random.RandomState(np.random.PCG64(0))}, "not saved.*random_state"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:get_state")
+def test_what_could_not_be_loaded_is_not_saved(path, change, message):
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=message):
+        save(fit().set_params(**change), path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("limit", ["MAX_MODEL_BYTES", "MAX_DESCRIPTION_BYTES"])
+def test_save_and_load_keep_the_same_limits(path, monkeypatch, limit):
+    with zipfile.ZipFile(path) as archive:
+        text_bytes = archive.getinfo("model.json").file_size
+    most = (path.stat().st_size if limit == "MAX_MODEL_BYTES" else text_bytes) - 1
+    monkeypatch.setattr(model_file, limit, most)
+    for attempt in (lambda: load(path), lambda: save(fit(), path.with_name("other"))):
+        with pytest.raises(ModelFileError, match=f"the limit is {most:,}"):
+            attempt()
+    assert os.listdir(path.parent) == ["model"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file that takes no room")
+def test_a_huge_file_is_refused_unread(path):
+    os.truncate(path, MAX_MODEL_BYTES + 1)
+    with pytest.raises(ModelFileError, match="the limit is 1,000,000,000,000"):
+        load(path)
+    path.unlink()
+
+
+def test_large_arrays_are_moved_in_pieces_and_never_copied(path, monkeypatch):
+    monkeypatch.setattr(array_members, "PIECE_BYTES", 100_001)
+    model = fit()
+    model.oob_decision_function_ = large = np.asfortranarray(RNG.rand(200_000, 2))
+    load(path)
+    tracemalloc.start()
+    save(model, path)
+    saving = tracemalloc.get_traced_memory()[1]
+    loaded = load(path)
+    loading = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert saving < 0.3 * large.nbytes
+    assert loading < 1.3 * large.nbytes
+    assert np.array_equal(loaded.oob_decision_function_, large)
+    with np.load(path) as members:
+        assert any(np.array_equal(members[name], large) for name in members)
+
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ModelFileError, match="checksum"):
+        load(path)
 
 
 def test_saving_keeps_a_link_and_the_permissions(path):

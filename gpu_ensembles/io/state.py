@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,8 @@ from gpu_ensembles.estimators.output_codes import OutputCodeClassifier
 from gpu_ensembles.estimators.rotation_forest import RotationForestClassifier
 from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
 from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
+from gpu_ensembles.io.array_members import check_storable
+from gpu_ensembles.io.structure import check_estimator, check_record
 from gpu_ensembles.learners.codes import Coded
 from gpu_ensembles.learners.estimator_views import Numbers
 from gpu_ensembles.learners.kernel_ridge import KernelRidges
@@ -86,6 +89,9 @@ RECORDS: dict[str, Any] = {
 
 
 def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
+    # NumPy takes the position in the 624 words on trust, and would read outside them.
+    if not isinstance(state, tuple) or not 0 <= state[2] <= 624:
+        raise ValueError("its random_state is not a state of the Mersenne Twister")
     generator = np.random.RandomState()
     generator.set_state(state)
     return generator
@@ -102,7 +108,7 @@ VALUES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "timestamp": (
         pd.Timestamp,
         lambda time: [time.isoformat(), getattr(time.tz, "key", None)],
-        lambda parts: pd.Timestamp(parts[0], tz=parts[1]),
+        lambda parts: pd.Timestamp(parts[0], tz=parts[1] and ZoneInfo(parts[1])),
     ),
     "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
     "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
@@ -125,6 +131,7 @@ def flatten(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"objects": flatten(value.tolist(), arrays)}
     if isinstance(value, np.ndarray | np.generic):
         arrays.append(np.asarray(value))
+        check_storable(arrays[-1])
         return {"array": len(arrays) - 1}
     if RECORDS.get(name) is type(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
@@ -159,32 +166,37 @@ def _flatten_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, An
     }
 
 
-def rebuild(data: Any, read_array: Callable[[int], np.ndarray]) -> Any:
-    """The inverse of `flatten`."""
+def rebuild(data: Any, read_array: Callable[[int], np.ndarray], trust_arrays: bool = False) -> Any:
+    """The inverse of `flatten`. With `trust_arrays`, what the arrays hold is not checked."""
     if isinstance(data, list):
-        return [rebuild(item, read_array) for item in data]
+        return [rebuild(item, read_array, trust_arrays) for item in data]
     if not isinstance(data, dict):
         return data
 
     def rebuild_each(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: rebuild(value, read_array) for name, value in values.items()}
+        return {name: rebuild(value, read_array, trust_arrays) for name, value in values.items()}
 
     ((tag, content),) = data.items()
     if tag == "array":
         array = read_array(content)
         return array if array.ndim else array[()]
     if tag == "objects":
-        return np.fromiter(rebuild(content, read_array), object)
+        return np.fromiter(rebuild(content, read_array, trust_arrays), object)
     if tag in RECORDS:
-        return RECORDS[tag](**rebuild_each(content))
+        record = RECORDS[tag](**rebuild_each(content))
+        check_record(record)
+        return record
     if tag in ESTIMATORS:
         estimator = ESTIMATORS[tag](**rebuild_each(content["parameters"]))
         vars(estimator).update(rebuild_each(content["fitted"]))
         if len(fitted_names(estimator)) != len(content["fitted"]):
             raise ValueError("it names an attribute that no fit sets")
         if content["fitted"]:
-            estimator._check_loaded()
+            check_estimator(estimator)
+            estimator._check_parameters()
+            if not trust_arrays:
+                estimator._check_loaded()
         return estimator
     if tag not in VALUES:
         raise ValueError(f"it holds a {tag}, which this version does not know")
-    return VALUES[tag][2](rebuild(content, read_array))
+    return VALUES[tag][2](rebuild(content, read_array, trust_arrays))

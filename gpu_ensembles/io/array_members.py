@@ -1,0 +1,105 @@
+"""Arrays as `.npy` members of an uncompressed zip, moved without a copy on the way."""
+
+import math
+import re
+import struct
+import sys
+import zipfile
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from io import BufferedReader
+
+import numpy as np
+
+# While one piece is read, the checksum of the one before it is taken.
+PIECE_BYTES = 2**22
+MAGIC = b"\x93NUMPY\x01\x00"
+# Numbers, times and text: no objects, no records and nothing of size zero.
+DTYPE = r"[<>|][biufcmMSU][1-9]\d*(?:\[(?:[1-9]\d*)?[a-zA-Z]+\])?"
+# NumPy's own reader evaluates the header as Python, and allocates whatever it asks for.
+HEADER = re.compile(
+    rf"{{'descr': '({DTYPE})', 'fortran_order': (True|False), 'shape': \(([\d, ]*)\), }} *\n"
+)
+# A zip member's own header ends with the lengths of two fields that come before its content.
+ZIP_HEADER = struct.Struct("<26xHH")
+
+
+def _name(index: int) -> str:
+    return f"{index}.npy"
+
+
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return array.ravel("A").view(np.uint8).data
+
+
+def check_storable(array: np.ndarray) -> None:
+    if not re.fullmatch(DTYPE, array.dtype.str):
+        raise TypeError(
+            f"An array of {array.dtype} cannot go into a model file; use pickle for this model."
+        )
+
+
+def write_array(archive: zipfile.ZipFile, index: int, array: np.ndarray) -> None:
+    header = np.lib.format.header_data_from_array_1_0(array)
+    with archive.open(zipfile.ZipInfo(_name(index)), "w", force_zip64=True) as member:
+        np.lib.format.write_array_header_1_0(member, header)
+        content = _bytes_of(array)
+        for start in range(0, len(content), PIECE_BYTES):
+            member.write(content[start : start + PIECE_BYTES])
+
+
+class ArrayReader:
+    """Reads each array at most once, so that all of them take no more memory than the file."""
+
+    def __init__(self, archive: zipfile.ZipFile, file: BufferedReader, file_bytes: int) -> None:
+        self._file, self._file_bytes = file, file_bytes
+        self._unread = {member.filename: member for member in archive.infolist()}
+
+    def __call__(self, index: int) -> np.ndarray:
+        member = self._unread.pop(_name(index), None)
+        if member is None:
+            raise ValueError(f"array {index!r:.20} is missing or is used twice")
+        self._file.seek(member.header_offset)
+        self._file.seek(sum(ZIP_HEADER.unpack(self._file.read(ZIP_HEADER.size))), 1)
+        header = self._file.read(len(MAGIC) + 2)
+        header += self._file.read(int.from_bytes(header[-2:], "little"))
+        array = self._allocate(header, member)
+        if self._fill(_bytes_of(array), zlib.crc32(header)) != member.CRC:
+            raise ValueError(f"{member.filename} fails its checksum")
+        if array.dtype.kind == "U" and array.size:
+            characters = array.ravel("A").view(f"{array.dtype.str[0]}u4")
+            if characters.max() > sys.maxunicode:
+                raise ValueError(f"{member.filename} holds text that is not Unicode")
+        return array
+
+    def _allocate(self, header: bytes, member: zipfile.ZipInfo) -> np.ndarray:
+        fields = HEADER.fullmatch(header[len(MAGIC) + 2 :].decode("ascii", "replace"))
+        if not header.startswith(MAGIC) or fields is None:
+            raise ValueError(f"{member.filename} is not an array of numbers, times or text")
+        dtype, shape = np.dtype(fields[1]), [int(n) for n in fields[3].replace(",", " ").split()]
+        # An empty array takes no memory, but its sum along the empty axis would.
+        extent = math.prod(filter(None, shape))
+        n_bytes = math.prod(shape) * dtype.itemsize
+        if len(header) + n_bytes != member.file_size or extent > self._file_bytes:
+            raise ValueError(f"{member.filename} does not have the size that it states")
+        return np.empty(shape, dtype, "F" if fields[2] == "True" else "C")
+
+    def _fill(self, content: memoryview, checksum: int) -> int:
+        """Read into `content`, and return the checksum continued over it."""
+        if len(content) <= PIECE_BYTES:
+            return zlib.crc32(self._read_into(content), checksum)
+
+        def take(piece: memoryview) -> None:
+            nonlocal checksum
+            checksum = zlib.crc32(piece, checksum)
+
+        # A single worker takes the pieces in order.
+        with ThreadPoolExecutor(1, "gpu_ensembles") as worker:
+            for start in range(0, len(content), PIECE_BYTES):
+                worker.submit(take, self._read_into(content[start : start + PIECE_BYTES]))
+        return checksum
+
+    def _read_into(self, piece: memoryview) -> memoryview:
+        if self._file.readinto(piece) != len(piece):
+            raise ValueError("it ends early")
+        return piece
