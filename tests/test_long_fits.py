@@ -1,5 +1,6 @@
-"""Progress bars, and stopping a fit."""
+"""Progress bars, stopping a fit, and fitting again and again."""
 
+import gc
 import inspect
 import io
 import queue
@@ -7,6 +8,8 @@ import signal
 import sys
 import threading
 import time
+import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ import pytest
 from gpu_ensembles import SubsampledForestClassifier
 from gpu_ensembles.ensemble import progress
 from gpu_ensembles.learners.trees import grow_cpu
+from tests.small_models import KINDS, small
 
 
 class Terminal(io.StringIO):
@@ -64,3 +68,53 @@ def test_ctrl_c_reaches_the_loops_that_grow_a_tree(monkeypatch, n_jobs):
         model.fit(X, y)
     assert sizes.get(timeout=30) == 1
     assert not hasattr(model, "model_")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_interrupted_refit_leaves_the_earlier_fit(kind, noisy_table, monkeypatch):
+    X, y = (part[:60] for part in noisy_table[:2])
+    model, finish = small(kind).fit(X, y), kind._fit
+    before = model.predict_proba(X)
+
+    def interrupt_at_the_end(draft, job):
+        finish(draft, job)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(kind, "_fit", interrupt_at_the_end)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X[:, :3], y + 5)
+    assert np.array_equal(model.predict_proba(X), before)
+    assert model.classes_.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_refit_lets_go_of_the_earlier_model_and_table(kind, noisy_table):
+    X, y = (part[:60].copy() for part in noisy_table[:2])
+    model = small(kind).fit(X, y)
+    model.predict(X)
+    earlier = [weakref.ref(X), weakref.ref(getattr(model, "estimator_", model).model_)]
+    X = X + 1
+    model.fit(X, y)
+    if any(reference() is not None for reference in earlier):
+        gc.collect()
+    assert all(reference() is None for reference in earlier)
+
+
+def test_200_refits_leave_memory_and_threads_flat(noisy_table):
+    X, y = (part[:300] for part in noisy_table[:2])
+    model = small(SubsampledForestClassifier, sampling_rate=1.0, n_jobs=2)
+
+    def held_after(n_fits):
+        for seed in range(n_fits):
+            model.set_params(random_state=seed).fit(X, y).predict(X)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    held_after(1)
+    n_threads = threading.active_count()
+    tracemalloc.start()
+    early, late = held_after(10), held_after(200)
+    tracemalloc.stop()
+    # One leaked model in ten would be more.
+    assert late - early < 20 * model.model_.members.nodes.nbytes
+    assert threading.active_count() <= n_threads
