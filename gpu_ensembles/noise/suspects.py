@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.ensemble.scoring import ScoredRows
 from gpu_ensembles.noise.noise_model import NoiseModel
 
@@ -67,7 +68,9 @@ def _within_expected_noise(judged: ScoredRows, all_shares: np.ndarray) -> np.nda
     would not do, since noise can also make up nearly all the rows with a rare label.
     """
     labels, shares, sample = judged.labels, all_shares[judged.rows], judged.thinned(0)
-    noise = NoiseModel.fit(all_shares[sample.rows], sample.labels, sample.weights)
+    # The optimiser's matrices are tiny: on a busy machine BLAS's threads only wait for each other.
+    with one_blas_thread():
+        noise = NoiseModel.fit(all_shares[sample.rows], sample.labels, sample.weights)
     posterior = noise.posterior(noise.true_class_probabilities(shares), labels)
     p_wrong = 1 - posterior[np.arange(len(labels)), labels]
     sizes = np.bincount(labels)
