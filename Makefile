@@ -18,7 +18,7 @@ demo: $(VENV)/.with-$(or $(CUDA),none)
 	$(BIN)/gpu-ensembles demo
 
 test: $(VENV)/.with-dev
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
 # Runs the notebooks at a small size, and the examples in the README and docs/.
 test-docs: $(VENV)/.with-dev

@@ -5,6 +5,7 @@ import importlib.util
 import platform
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -41,6 +42,25 @@ def noisy_table(n_rows, n_test=50_000, n_columns=28, noise=0.2):
     )
     X = X.astype(np.float32)
     given = flip_labels(y[:n_rows], noise)
+    return Table(X[:n_rows], given, y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def long_table(n_rows, n_test=200_000, n_columns=28, noise=0.2):
+    """Sixteen overlapping clusters, drawn on all cores, for `make_classification` is slow."""
+    rng, n_all = np.random.default_rng(0), n_rows + n_test
+    centres = rng.choice(np.float32([-0.5, 0.5]), (16, n_columns))
+    X, y = np.empty((n_all, n_columns), np.float32), np.empty(n_all, np.int64)
+
+    def draw(first):
+        own, rows = np.random.default_rng(first + 1), slice(first, first + 2**18)
+        clusters = own.integers(len(centres), size=len(y[rows]))
+        own.standard_normal(dtype=np.float32, out=X[rows])
+        X[rows] += centres[clusters]
+        y[rows] = clusters % 2
+
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        list(pool.map(draw, range(0, n_all, 2**18)))
+    given = y[:n_rows] ^ (rng.random(n_rows, np.float32) < noise)
     return Table(X[:n_rows], given, y[:n_rows], X[n_rows:], y[n_rows:])
 
 

@@ -20,7 +20,6 @@ from gpu_ensembles import (
 )
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble.sampling import Sampler
-from gpu_ensembles.io.model_file import ModelFileError
 from gpu_ensembles.learners.thinning import thinned
 from tests.cuml_double import RELEASES, cuml_engine
 from tests.devices import HAS_GPU, assert_same_arrays
@@ -148,6 +147,5 @@ def test_a_spoilt_model_is_refused(model, field, spoil, tmp_path):
     members = model.model_.members
     members = replace(members, **{field: spoil(getattr(members, field))})
     model.model_ = replace(model.model_, members=members)
-    save(model, tmp_path / "model")
-    with pytest.raises(ModelFileError, match="damaged"):
-        load(tmp_path / "model")
+    with pytest.raises(ValueError, match="could not be loaded"):
+        save(model, tmp_path / "model")

@@ -17,7 +17,6 @@ from sklearn.tree import DecisionTreeClassifier
 from gpu_ensembles import CleansedClassifier, SubsampledForestClassifier, load, save
 from gpu_ensembles.ensemble import folds
 from gpu_ensembles.ensemble.scoring import ScoredRows
-from gpu_ensembles.io.model_file import ModelFileError
 from gpu_ensembles.noise import threshold_choice
 from gpu_ensembles.noise.suspects import NAMED_THRESHOLDS, Suspects
 
@@ -66,7 +65,7 @@ def detections(monkeypatch):
     """The rows that each detector was fitted on, with their groups."""
     calls, fit = [], SubsampledForestClassifier.fit
 
-    def logged(self, X, y, sample_weight=None, groups=None):
+    def logged(self, X, y, sample_weight=None, groups=None, client=None):
         calls.append((X[:, 2].astype(int), groups))
         return fit(self, X, y, sample_weight, groups)
 
@@ -315,6 +314,5 @@ def test_a_final_estimator_of_ours_follows_the_device_and_is_saved(tmp_path):
     with pytest.raises(ValueError, match="device must be"):
         loaded.set_params(device="abacus").predict(X)
     model.trained_classes_ = np.array([1, 0])
-    save(model, tmp_path / "model")
-    with pytest.raises(ModelFileError, match="other classes"):
-        load(tmp_path / "model")
+    with pytest.raises(ValueError, match="other classes"):
+        save(model, tmp_path / "model")

@@ -160,7 +160,7 @@ def test_groups_keep_siblings_from_vouching_for_each_other(run):
 
 def test_without_out_of_bag_votes_whole_groups_are_held_out():
     class Memoriser(BaseEstimator):
-        def fit(self, X, y, groups):
+        def fit(self, X, y, groups, client):
             self.seen_ = dict(zip(X, y, strict=True))
 
         def predict(self, X):

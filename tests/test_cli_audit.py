@@ -107,7 +107,7 @@ def test_a_parquet_file_in_which_the_label_leaks(run, table, out):
 
 
 def test_the_options_reach_the_audit(run, monkeypatch):
-    def audit_labels(X, y, groups, **options):
+    def audit_labels(X, y, groups, client, **options):
         raise RuntimeError(f"{len(set(groups))} groups, {sorted(options.items())}")
 
     monkeypatch.setattr("gpu_ensembles.noise.audit.audit_labels", audit_labels)

@@ -5,7 +5,18 @@ import pytest
 
 import gpu_ensembles
 
-LAYERS = ["cli", "io", "analysis", "noise", "estimators", "ensemble", "learners", "data", "device"]
+LAYERS = [
+    "cli",
+    "io",
+    "analysis",
+    "noise",
+    "estimators",
+    "cluster",
+    "ensemble",
+    "learners",
+    "data",
+    "device",
+]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

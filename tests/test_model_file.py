@@ -252,12 +252,16 @@ def poke(array, index, value):
         ("view", "tables", lambda tables: tables[:-1]),
     ],
 )
-def test_bad_indices_under_good_checksums_never_reach_a_kernel(path, part, field, spoil):
+def test_bad_indices_under_good_checksums_never_reach_a_kernel(
+    path, monkeypatch, part, field, spoil
+):
     model = fit()
     parts = {"view": model.model_.view, "members": model.model_.members}
     parts[part] = dataclasses.replace(parts[part], **{field: spoil(getattr(parts[part], field))})
     model.model_ = Ensemble(**parts)
-    save(model, path)
+    with monkeypatch.context() as unchecked:
+        unchecked.setattr(model_file, "rebuild", lambda *_: None)
+        save(model, path)
     with pytest.raises(ModelFileError, match="damaged"):
         load(path)
 

@@ -59,8 +59,7 @@ def make_case(seed):
         names = rng.choice(rng.choice(list(COLUMNS), 3), n_columns)
         return np.column_stack([COLUMNS[k](rng, n_rows, np.finfo(dtype)) for k in names])
 
-    # Up to half the largest float, whose median does not overflow.
-    X = (table(n_rows) / 2).astype(dtype)
+    X = table(n_rows).astype(dtype)
     if rng.rand() < 0.3:
         X = X[rng.randint(rng.randint(1, 3), size=n_rows)]
     # The first two rows have a class and a weight each, which is the least that can be fitted.
@@ -131,3 +130,9 @@ def test_any_table_gives_one_proper_audit(case, layout):
     assert audit.table["p_wrong"].between(0, 1).all()
     again = audit_labels(layout(case.X), layout(case.y), n_jobs=1)
     pd.testing.assert_frame_equal(again.table, audit.table, check_exact=True, check_dtype=False)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_gap_in_float32_rows_where_the_median_is_past_float32(kind):
+    model = small(kind).fit([[1.1e308], [1.2e308], [1.3e308], [1.4e308]], [0, 0, 1, 1])
+    assert_distributions(model.predict_proba(np.array([[np.nan], [1]], np.float32)), (2, 2))

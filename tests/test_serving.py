@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import gpu_ensembles
 from gpu_ensembles import load, save
-from gpu_ensembles.device import cpu
+from gpu_ensembles.device import cpu, products
 from gpu_ensembles.device.kernels import compiled
 from tests.forking import exit_code_of, needs_fork
 from tests.small_models import small
@@ -100,6 +100,14 @@ def test_a_forked_child_predicts_whether_or_not_its_parent_has(served):
     assert exit_code_of(predict) == 0
     predict()
     assert exit_code_of(predict) == 0
+
+
+@needs_fork
+def test_a_fork_waits_for_a_thread_that_is_limiting_blas():
+    model = small(gpu_ensembles.MLPEnsembleClassifier).fit(TABLE, LABELS)
+    products._lock.acquire()
+    threading.Timer(0.2, products._lock.release).start()
+    assert exit_code_of(lambda: model.predict(NEW_ROWS)) == 0
 
 
 def test_code_compiles_where_no_cache_can_be_written():

@@ -54,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             _load_libraries()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+            # Dask's advice on a model that goes to its workers is nothing that a user could act on.
+            warnings.filterwarnings("ignore", "Sending large graph")
             outcome = args.run(args)
         outcome.show(args.json)
     except KeyboardInterrupt:

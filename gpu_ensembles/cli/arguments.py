@@ -4,13 +4,15 @@ import codecs
 import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions
 
 TABLE_HELP = "a table: CSV or TSV (also gzipped), xlsx, Parquet or a folder of Parquet files"
 OUT_HELP = "to write; or .tsv, .gz, .parquet or .xlsx"
+CONNECTION_SECONDS = 10
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
@@ -78,6 +80,29 @@ def add_time_limit(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         help="to aim for in fitting; the result then depends on the machine",
     )
+
+
+def add_scheduler(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers share the work"
+    )
+
+
+@contextmanager
+def connection(args: Namespace) -> Iterator[Any]:
+    """A client of --scheduler, or None. It fails before any work if the device cannot be used."""
+    if args.scheduler is None:
+        check_device(args.device)
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise RuntimeError(
+            '--scheduler needs this package\'s dask extra (in a checkout: pip install ".[dask]").'
+        ) from None
+    with Client(args.scheduler, timeout=CONNECTION_SECONDS) as client:
+        yield client
 
 
 def add_column_options(parser: ArgumentParser) -> None:

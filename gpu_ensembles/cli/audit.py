@@ -24,21 +24,31 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--all", action="store_true", help="write every row, flagged or not")
     add("--report", metavar="HTML", help="also write a web page, which works offline")
     arguments.add_time_limit(parser)
+    arguments.add_scheduler(parser)
     arguments.add_column_options(parser)
     arguments.add_file_options(parser)
 
 
 def run(args: Namespace) -> Outcome:
-    from gpu_ensembles import audit_labels
-    from gpu_ensembles.cli.review import Review
-    from gpu_ensembles.cli.training import describe_fit, read_table
-    from gpu_ensembles.io.tables.writer import check_outputs, write_table
+    from gpu_ensembles.io.tables.writer import check_outputs
 
     check_outputs([path for path in (args.out, args.report) if path is not None], [args.file])
-    arguments.check_device(args.device)
-    table, summary = read_table(args)
+    with arguments.connection(args) as client:
+        return _audit(args, client)
 
-    show_stage(f"Auditing {counted(len(table.y), 'row')}")
+
+def _audit(args: Namespace, client: Any) -> Outcome:
+    from gpu_ensembles import audit_labels
+    from gpu_ensembles.cli.review import Review
+    from gpu_ensembles.cli.training import describe_fit, read_table, table_on_cluster
+    from gpu_ensembles.io.tables.writer import write_table
+
+    if (remote := table_on_cluster(args, client)) and args.report is not None:
+        raise ValueError("--report needs a table that fits in memory; leave it out.")
+    table, summary = (remote, remote.summary) if remote else read_table(args)
+    notes = list(summary["notes"])
+
+    show_stage(f"Auditing {counted(summary['rows'], 'row')}")
     began = time.perf_counter()
     audit = audit_labels(
         table.X,
@@ -48,11 +58,12 @@ def run(args: Namespace) -> Outcome:
         time_limit=args.time_limit,
         device=args.device,
         random_state=args.seed,
+        client=client,
     )
     summary |= describe_fit(audit.model, time.perf_counter() - began)
     audit = _with_ids_as_features(audit)
 
-    review = Review(table, audit, args.all)
+    review = remote.review(audit, args.all) if remote else Review(table, audit, args.all)
     show_notes(review.notes())
     write_table(args.out, review.chunks())
     summary["notes"] += review.notes()
@@ -63,7 +74,6 @@ def run(args: Namespace) -> Outcome:
         none = "No checked row" if audit.unchecked_classes else "No row"
         written = f"{none} is flagged, so {args.out} has only a header. --all ranks every row."
     lines = [repr(audit), written]
-    notes = table.notes
     if n_unlabelled := summary["unlabelled_rows"]:
         suggested = f"Suggested a label for {counted(n_unlabelled, 'row')} without one, at the end"
         lines.append(f"{suggested}.")
@@ -92,7 +102,7 @@ def _with_ids_as_features(audit: "LabelAudit") -> "LabelAudit":
 def _findings(audit: "LabelAudit") -> dict[str, Any]:
     return {
         "noise_rate": audit.noise_rate,
-        "flagged": int(audit.table["flagged"].sum()),
+        "flagged": audit.n_flagged,
         "by_class": audit.by_class().rename(index=str).to_dict("index"),
         "review_plan": audit.review_plan().reset_index().to_dict("records"),
         "id_columns": audit.id_columns,

@@ -4,6 +4,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from gpu_ensembles.cli import arguments
@@ -30,26 +31,32 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the size of the ensemble (default: the method's own; robust sizes itself)",
     )
     arguments.add_time_limit(parser)
+    arguments.add_scheduler(parser)
     arguments.add_column_options(parser)
     arguments.add_file_options(parser)
 
 
 def run(args: Namespace) -> Outcome:
     from gpu_ensembles.cli.scoring import fit_and_score
-    from gpu_ensembles.cli.training import describe_fit, read_table
+    from gpu_ensembles.cli.training import describe_fit, read_table, table_on_cluster
     from gpu_ensembles.io.model_file import save
     from gpu_ensembles.io.tables.writer import check_outputs
 
     check_outputs([args.out], [args.file])
-    arguments.check_device(args.device)
     model = _estimator(args)
-    table, about_table = read_table(args)
-    X, y, groups, schema = table.X, table.y.to_numpy(), table.groups, table.schema
-    del table  # its text can be larger than all that the fit needs
+    with arguments.connection(args) as client:
+        if model._fits_partitions and (table := table_on_cluster(args, client)):
+            about_table, fit = table.summary, table.fit_and_score
+        else:
+            table, about_table = read_table(args)
+            data = {"X": table.X, "y": table.y.to_numpy(), "groups": table.groups}
+            fit = partial(fit_and_score, **data, seed=args.seed, client=client)
+        schema = table.schema
+        del table  # its text can be larger than all that the fit needs
 
-    show_stage(f"Fitting on {counted(len(y), 'row')}")
-    began = time.perf_counter()
-    score = fit_and_score(model, X, y, groups, args.seed)
+        show_stage(f"Fitting on {counted(about_table['rows'], 'row')}")
+        began = time.perf_counter()
+        score = fit(model)
     summary: dict[str, Any] = {
         "model": args.out,
         "method": args.method,
@@ -62,7 +69,7 @@ def run(args: Namespace) -> Outcome:
         },
         "composition": _composition(model),
         "cleaning": _cleaning(model),
-        "score": score and asdict(score) | {"grouped": groups is not None},
+        "score": score and asdict(score) | {"grouped": args.group is not None},
     }
     model.file_schema_ = schema
     save(model, args.out)

@@ -26,41 +26,32 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="COLUMN",
         help="columns to copy to the output (default: those that were IDs at fit)",
     )
+    arguments.add_scheduler(parser)
     arguments.add_file_options(parser)
 
 
 def run(args: Namespace) -> Outcome:
-    import pandas as pd
     from tqdm import tqdm
 
     from gpu_ensembles.io.model_file import load
     from gpu_ensembles.io.tables.prediction import PredictionInput
-    from gpu_ensembles.io.tables.writer import check_outputs, side_by_side, write_table
+    from gpu_ensembles.io.tables.writer import check_outputs, write_table
 
     check_outputs([args.out], [args.model, args.file])
-    arguments.check_device(args.device)
-    model = load(args.model).set_params(device=args.device)
-    source = PredictionInput(args.file, model, arguments.read_options(args), args.id)
     counts: Counter[str] = Counter()
 
-    def results(progress: Any) -> Iterator[Any]:
-        for chunk, X in source:
-            if args.probabilities:
-                shares = model.predict_proba(X)
-                labels = model.classes_[shares.argmax(axis=1)]
-            else:
-                labels = model.predict(X)
-            columns = [("row", chunk.rows), *((name, chunk.cells[name]) for name in source.ids)]
-            columns.append(("prediction", labels))
-            if args.probabilities:
-                names = (f"probability_{label}" for label in model.classes_)
-                columns += zip(names, shares.round(DECIMALS).T, strict=True)
-            counts.update({str(label): n for label, n in pd.Series(labels).value_counts().items()})
-            progress.update(len(labels))
-            yield side_by_side(columns)
+    def counting(results: Iterator[tuple[Any, Counter[str]]]) -> Iterator[Any]:
+        with tqdm(desc="Predicting", unit=" rows", disable=None, delay=1, leave=False) as progress:
+            for table, own in results:
+                counts.update(own)
+                progress.update(len(table))
+                yield table
 
-    with tqdm(desc="Predicting", unit=" rows", disable=None, delay=1, leave=False) as progress:
-        write_table(args.out, results(progress))
+    with arguments.connection(args) as client:
+        model = load(args.model).set_params(device=args.device)
+        source = PredictionInput(args.file, model, arguments.read_options(args), args.id)
+        job = model, source, args.probabilities
+        write_table(args.out, counting(_on_cluster(client, *job) if client else _predict(*job)))
     show_notes(source.notes)
     commonest = ", ".join(f"{quoted(label)} {n:,}" for label, n in counts.most_common(10))
     lines = [
@@ -75,3 +66,49 @@ def run(args: Namespace) -> Outcome:
         "notes": source.notes,
     }
     return Outcome(lines, summary)
+
+
+def _predict(model: Any, source: Any, probabilities: bool) -> Iterator[tuple[Any, Counter[str]]]:
+    """For each chunk of the file, the table to write and how often it names each class."""
+    import pandas as pd
+
+    from gpu_ensembles.io.tables.writer import side_by_side
+
+    for chunk, X in source:
+        if probabilities:
+            shares = model.predict_proba(X)
+            labels = model.classes_[shares.argmax(axis=1)]
+        else:
+            labels = model.predict(X)
+        columns = [("row", chunk.rows), *((name, chunk.cells[name]) for name in source.ids)]
+        columns.append(("prediction", labels))
+        if probabilities:
+            names = (f"probability_{label}" for label in model.classes_)
+            columns += zip(names, shares.round(DECIMALS).T, strict=True)
+        counts = {str(label): n for label, n in pd.Series(labels).value_counts().items()}
+        yield side_by_side(columns), Counter(counts)
+
+
+def _on_cluster(client: Any, model: Any, source: Any, probabilities: bool) -> Iterator[Any]:
+    """The same, with each part of a Parquet table read and predicted by a worker."""
+    from gpu_ensembles.cli.on_cluster import rows_per_part
+    from gpu_ensembles.cluster.workers import Workers
+    from gpu_ensembles.device.arrays import spans_of
+    from gpu_ensembles.device.cpu import Cpu
+
+    with Workers(client, model.device) as workers:
+        if not (parts := source.file.split(rows_per_part(source.file, workers.memory_bytes))):
+            raise ValueError(
+                "predict takes --scheduler only with Parquet, which workers can share."
+            )
+        shared = model.set_params(n_jobs=1), source.of_part(parts[0]), probabilities
+        # A few at a time, since results wait on the workers until they are written.
+        for span in spans_of(len(parts), 2 * workers.n_threads):
+            for results, seen in workers.map(Cpu(), _predict_part, shared, parts[span]):
+                source.take_in(seen)
+                yield from results
+
+
+def _predict_part(shared: tuple[Any, Any, bool], part: Any) -> tuple[list[Any], Any]:
+    model, source, probabilities = shared
+    return list(_predict(model, source := source.of_part(part), probabilities)), source

@@ -23,33 +23,45 @@ class Score:
 
 
 def fit_and_score(
-    model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, seed: int
+    model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, seed: int, client: Any = None
 ) -> Score | None:
     """Fit `model` on all rows. The score is None if too few rows could be kept unseen."""
     sees_all = isinstance(model, IndependentEnsemble) and not model._leaves_rows_out()
     if "oob_score" in model.get_params(deep=False) and not sees_all:
-        model.set_params(oob_score=True).fit(X, y, groups=groups)
+        model.set_params(oob_score=True).fit(X, y, groups=groups, client=client)
         shares = model.oob_decision_function_
         # Votes on each training row have no use in a model file, and can outweigh the model.
         vars(model).pop("oob_decision_function_", None)
-        voted = ~np.isnan(shares[:, 0])
-        return _score("out-of-bag", y[voted], model.classes_[shares[voted].argmax(axis=1)])
+        return score_of("out-of-bag", count_hits(y, shares, model.classes_))
     splitter = GroupShuffleSplit(1, test_size=HELD_OUT_SHARE, random_state=seed)
     train, test = next(splitter.split(y, groups=np.arange(len(y)) if groups is None else groups))
     score = None
     if len(pd.unique(y[train])) > 1:
         trial = clone(model)
-        trial.fit(X.take(train), y[train], groups=None if groups is None else groups[train])
-        score = _score("held-out", y[test], trial.predict(X.take(test)))
-    model.fit(X, y, groups=groups)
+        trial.fit(
+            X.take(train), y[train], groups=None if groups is None else groups[train], client=client
+        )
+        score = score_of("held-out", _count(y[test], trial.predict(X.take(test)), pd.unique(y)))
+    model.fit(X, y, groups=groups, client=client)
     return score
 
 
-def _score(kind: str, labels: np.ndarray, predicted: np.ndarray) -> Score | None:
-    if not len(labels):
+def count_hits(labels: np.ndarray, shares: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For each class, its rows that have votes, and how many of them the votes get right."""
+    voted = ~np.isnan(shares[:, 0])
+    return _count(labels[voted], classes[shares[voted].argmax(axis=1)], classes)
+
+
+def _count(labels: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    codes = pd.Index(classes).get_indexer(labels)
+    return np.stack(
+        [np.bincount(codes, each, len(classes)) for each in (None, labels == predicted)]
+    )
+
+
+def score_of(kind: str, counts: np.ndarray) -> Score | None:
+    sizes, hits = counts[:, counts[0] > 0]
+    if not len(sizes):
         return None
-    codes, right = pd.factorize(labels)[0], labels == predicted
-    sizes = np.bincount(codes)
-    recalls = np.bincount(codes, right) / sizes
-    baseline = float(sizes.max() / len(labels))
-    return Score(kind, len(labels), float(right.mean()), float(recalls.mean()), baseline)
+    shares = hits.sum() / sizes.sum(), (hits / sizes).mean(), sizes.max() / sizes.sum()
+    return Score(kind, int(sizes.sum()), *map(float, shares))

@@ -1,6 +1,8 @@
 """What `fit` and `audit` do alike: read a table with labels, and say what was read."""
 
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -19,13 +21,30 @@ def read_table(args: Namespace) -> tuple[TrainingTable, dict[str, Any]]:
     show_notes(table.notes)
     if table.groups is not None and table.groups.min() == table.groups.max():
         raise ValueError("--group puts all rows in one group, and needs two or more.")
-    return table, {
+    sizes = pd.Series(table.y, copy=False).value_counts().to_dict()
+    return table, describe_table(args, table, sizes, len(table.rows) - len(table.y))
+
+
+def table_on_cluster(args: Namespace, client: Any) -> Any:
+    """A `ClusterTable`, if there is a cluster and the table is too large to read here."""
+    if client is None:
+        return None
+    from gpu_ensembles.cli.on_cluster import ClusterTable, split_if_large
+
+    if (split := split_if_large(args, client)) is None:
+        return None
+    show_stage(f"Reading {args.file}")
+    return ClusterTable(args, client, *split)
+
+
+def describe_table(
+    args: Namespace, table: TrainingTable, class_sizes: Mapping[Any, int], n_unlabelled: int
+) -> dict[str, Any]:
+    return {
         "target": table.target,
-        "rows": len(table.y),
-        "unlabelled_rows": len(table.rows) - len(table.y),
-        "classes": {
-            str(label): n for label, n in pd.Series(table.y, copy=False).value_counts().items()
-        },
+        "rows": sum(class_sizes.values()),
+        "unlabelled_rows": n_unlabelled,
+        "classes": {str(label): size for label, size in Counter(class_sizes).most_common()},
         "left_out": table.left_out,
         "notes": list(table.notes),
         "seed": args.seed,

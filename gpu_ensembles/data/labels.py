@@ -1,6 +1,5 @@
 """Turns labels of any type into class codes."""
 
-import warnings
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from gpu_ensembles.data.columns import Cells, as_array, as_frame, is_arrow, read_column
 from gpu_ensembles.data.limits import MAX_CLASSES
+from gpu_ensembles.device.notices import warn
 
 
 def encode_labels(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -71,10 +71,9 @@ def read_vector(data: Any, n_rows: int, what: str) -> Cells:
     elif len(shape) == 2:
         data = data[:, 0]
         if what == "y":
-            warnings.warn(
+            warn(
                 "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
                 DataConversionWarning,
-                stacklevel=4,
             )
     cells = read_column(data, what).in_use()
     if cells.rows is not None and cells.rows.min() < 0:

@@ -2,12 +2,12 @@
 
 import gc
 import re
-import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.gpu import Gpu
+from gpu_ensembles.device.notices import warn
 
 Result = TypeVar("Result")
 
@@ -66,7 +66,7 @@ def within_memory(
         raise GpuMemoryError(
             f'{shortage}. Free some, use smaller samples, or pass device="auto" or "cpu".'
         )
-    warnings.warn(f"{shortage}, so it runs on the CPU.", GpuMemoryWarning, stacklevel=4)
+    warn(f"{shortage}, so it runs on the CPU.", GpuMemoryWarning)
     return on_cpu()
 
 

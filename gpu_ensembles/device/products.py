@@ -1,6 +1,7 @@
 """Running array code that is mostly matrix products, within the device's threads and cache."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,11 @@ CACHE_BYTES = 6 * 2**20
 
 _lock = threading.Lock()
 _limits: list[Any] = []
+# A child must not inherit the lock from a thread that it does not have.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 @functools.cache

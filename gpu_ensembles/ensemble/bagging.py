@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.ensemble.crew import Crew
 from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.sampling import Bags, Sampler
 from gpu_ensembles.learners.members import Learner, Members, join
@@ -29,6 +31,7 @@ class Bagger:
     seed: int
     progress: Progress = field(default_factory=Progress)
     members_per_sample: int = 1
+    crew: Crew | None = None
 
     def batches(self, numbers: range, rate: float) -> Iterator[range]:
         draw_bytes = 4 * self.sampler.n_units * (2 * self.members_per_sample - 1)
@@ -54,6 +57,31 @@ class Bagger:
         first = numbers.start % self.members_per_sample
         return self.learner.fit(bags.samples, keys).part(first, first + len(numbers))
 
+    def grow(
+        self, numbers: range, rate: float, out_of_bag: "OutOfBag | None"
+    ) -> Iterator[tuple[range, Members]]:
+        """These members on the host, a batch at a time, with their votes counted."""
+        if self.crew is None:
+            for batch in self.batches(numbers, rate):
+                members = self.fit(batch, bags := self.draw(batch, rate))
+                if out_of_bag is not None:
+                    out_of_bag.count(members, bags)
+                yield batch, members.on(Cpu())
+                del bags, members
+            return
+        runs = [numbers[run.start : run.stop] for run in self.crew.divide(len(numbers))]
+        order = self, rate, out_of_bag is not None, out_of_bag and out_of_bag.given_rows
+        for batches, tally in self.crew.map(self.device, _grow_elsewhere, order, runs):
+            if out_of_bag is not None:
+                out_of_bag.add(tally)
+            yield from batches
+
+
+def _grow_elsewhere(order: tuple[Any, ...], numbers: range) -> tuple[list[Any], Any]:
+    bagger, rate, counts_votes, rows = order
+    out_of_bag = OutOfBag(bagger, rows) if counts_votes else None
+    return list(bagger.grow(numbers, rate, out_of_bag)), out_of_bag and out_of_bag.tally()
+
 
 def member_numbers(seed: int) -> Callable[[np.ndarray], np.ndarray]:
     """Lets a learner tell from the keys that `Bagger.fit` gives it which members it is fitting."""
@@ -67,6 +95,7 @@ class OutOfBag:
 
     def __init__(self, bagger: Bagger, rows: np.ndarray | None = None) -> None:
         self._device, features = bagger.device, bagger.learner.features
+        self.given_rows = rows
         self.rows = np.arange(len(features), dtype=np.int32) if rows is None else rows
         on_device = self._device.put(self.rows)
         self._features = features if rows is None else features[on_device]
@@ -75,6 +104,9 @@ class OutOfBag:
 
     def count(self, members: Members, bags: Bags) -> None:
         members.add_votes(self._device, self._features, self._tally, bags.draws, self._units)
+
+    def add(self, tally: np.ndarray) -> None:
+        self._tally += self._device.put(tally)
 
     def tally(self) -> np.ndarray:
         return to_host(self._tally)
@@ -94,21 +126,23 @@ class Bagging:
         return self._batches[-1][0].stop if self._batches else 0
 
     def grow_to(self, n_members: int) -> None:
-        bagger = self.bagger
-        for numbers in bagger.batches(range(len(self), n_members), self.rate):
-            bags = bagger.draw(numbers, self.rate)
-            members = bagger.fit(numbers, bags)
-            if self.out_of_bag is not None:
-                self.out_of_bag.count(members, bags)
-            self._batches.append((numbers, members.on(Cpu())))
-            bagger.progress.advance(len(numbers))
-            del bags, members
+        for batch in self.bagger.grow(range(len(self), n_members), self.rate, self.out_of_bag):
+            self._batches.append(batch)
+            self.bagger.progress.advance(len(batch[0]))
+
+    def partitioned_tally(self) -> Any:
+        """The out-of-bag votes on all the rows of a partitioned table, as a Dask array."""
+        batches = [numbers for numbers, _ in self._batches]
+        return cast(Any, self.bagger).tally_partitions(batches, self.rate)
 
     def count_on(self, out_of_bag: OutOfBag) -> None:
         """Count votes on other rows from now on, starting with the members grown so far."""
         self.out_of_bag = out_of_bag
         for numbers, members in self._batches:
-            out_of_bag.count(members, self.bagger.draw(numbers, self.rate))
+            # Whoever grew the batch may have had more memory.
+            for part in self.bagger.batches(numbers, self.rate):
+                own = members.part(part.start - numbers.start, part.stop - numbers.start)
+                out_of_bag.count(own, self.bagger.draw(part, self.rate))
 
     def members(self) -> Members:
         return join([members for _, members in self._batches])

@@ -4,9 +4,10 @@ Weights are kept as base-2 logarithms in fixed point. Integers make them the sam
 and subtracting the largest before exponentiating keeps them usable after any number of rounds.
 """
 
+import copy
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -60,6 +61,8 @@ class BetaEmphasis:
     `priors` are log weights that multiply the emphasis: the user's, and NEVER for held-out rows.
     """
 
+    _BY_CHAIN = "_exponents", "_priors", "tally", "_leads", "log_weights"
+
     def __init__(
         self, device: Device, shapes: Sequence[float], priors: Array, n_classes: int, n_rounds: int
     ) -> None:
@@ -79,13 +82,20 @@ class BetaEmphasis:
             emphasise, n_rows, n_chains, *inputs, self.tally, self._leads, self.log_weights
         )
 
-    def keep(self, chains: np.ndarray) -> None:
-        """Drop all other chains."""
-        if len(chains) == len(self.tally):
-            return
-        kept = self._device.put(chains)
-        for name in ("_exponents", "_priors", "tally", "_leads", "log_weights"):
-            setattr(self, name, getattr(self, name)[kept])
+    def only(self, chains: np.ndarray) -> Self:
+        """A copy with just these chains."""
+        other, kept = copy.copy(self), self._device.put(chains)
+        for name in self._BY_CHAIN:
+            setattr(other, name, getattr(self, name)[kept])
+        return other
+
+    def followed_by(self, others: Sequence[Self]) -> Self:
+        """A copy with the chains of the others too."""
+        joined = copy.copy(self)
+        for name in self._BY_CHAIN:
+            arrays = [getattr(each, name) for each in (self, *others)]
+            setattr(joined, name, self._device.xp.concatenate(arrays))
+        return joined
 
 
 class ErrorEmphasis:

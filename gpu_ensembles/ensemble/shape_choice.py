@@ -4,7 +4,8 @@ Out-of-bag votes would not do: a large shape keeps disputed rows in nearly every
 rows that it is scored on differ from a small shape's.
 """
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +30,39 @@ FIRST_JUDGEMENT = 20
 TALLY_CELLS = 2**28
 
 
+@dataclass(frozen=True)
+class _Chains:
+    """The state of some chains between two stages, when they can move between processes."""
+
+    bagger: Bagger
+    emphasis: BetaEmphasis
+    streams: np.ndarray
+    n_draws: int
+    rows: np.ndarray | None
+    n_rounds: int = 0
+
+    def only(self, chains: np.ndarray) -> "_Chains":
+        return replace(self, emphasis=self.emphasis.only(chains), streams=self.streams[chains])
+
+    def grown_to(self, n_rounds: int) -> "_Chains":
+        bagger = self.bagger
+        if bagger.crew is None:
+            boosting = Boosting(bagger, self.emphasis, self.n_draws, self.streams, self.rows)
+            boosting.n_rounds = self.n_rounds
+            while boosting.n_rounds < n_rounds:
+                boosting.grow_round()
+            return replace(self, n_rounds=n_rounds)
+        runs = bagger.crew.divide(len(self.streams))
+        first, *rest = bagger.crew.map(bagger.device, _grow_elsewhere, (self, n_rounds), runs)
+        bagger.progress.advance(n_rounds - self.n_rounds)
+        return replace(self, emphasis=first.followed_by(rest), n_rounds=n_rounds)
+
+
+def _grow_elsewhere(order: tuple[_Chains, int], run: range) -> BetaEmphasis:
+    chains, n_rounds = order
+    return chains.only(np.array(run)).grown_to(n_rounds).emphasis
+
+
 def choose_shape(
     bagger: Bagger, data: TrainingSet, scoring: Scoring, n_rounds: int
 ) -> tuple[float, dict[float, float]]:
@@ -49,24 +83,26 @@ def choose_shape(
     # Chain `index * n_run + fold` is for `shapes[index]`.
     shapes, streams = list(SHAPES), np.tile(np.arange(n_run), len(SHAPES))
     chain_shapes, priors = np.repeat(shapes, n_run).tolist(), priors[device.put(streams)]
-    emphasis = BetaEmphasis(device, chain_shapes, priors, data.n_classes, n_rounds)
     bagger = replace(bagger, sampler=Sampler(device, chosen.labels))
-    boosting = Boosting(bagger, emphasis, n_present - len(rows) // n_run, streams + 1, chosen.rows)
+    chains = _Chains(
+        bagger,
+        BetaEmphasis(device, chain_shapes, priors, data.n_classes, n_rounds),
+        streams + 1,
+        n_present - len(rows) // n_run,
+        chosen.rows,
+    )
     held_out = device.put(folds[rows]), device.put(rows)
     contest: Contest[float] = Contest(chosen.take(rows), scoring)
 
     bagger.progress.begin("Choosing the shape", n_rounds)
     for part in STAGES:
-        while boosting.n_rounds < min(n_rounds, max(part * n_rounds, FIRST_JUDGEMENT)):
-            boosting.grow_round()
+        chains = chains.grown_to(min(n_rounds, math.ceil(max(part * n_rounds, FIRST_JUDGEMENT))))
         for index, shape in enumerate(shapes):
-            contest.enter(shape, to_host(emphasis.tally[index * n_run :][held_out]))
+            contest.enter(shape, to_host(chains.emphasis.tally[index * n_run :][held_out]))
         ranking = contest.ranking(shapes)
         kept = [not contest.is_hopeless(shape, ranking[0]) for shape in shapes]
         if sum(kept) == 1:
             break
-        chains = np.flatnonzero(np.repeat(kept, n_run))
-        emphasis.keep(chains)
-        boosting.streams = boosting.streams[chains]
+        chains = chains.only(np.flatnonzero(np.repeat(kept, n_run)))
         shapes = [shape for shape, goes_on in zip(shapes, kept, strict=True) if goes_on]
     return ranking[0], dict(sorted(contest.scores.items()))

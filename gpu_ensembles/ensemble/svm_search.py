@@ -7,6 +7,7 @@ import numpy as np
 from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.ensemble.crew import Crew, map_over
 from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
@@ -60,16 +61,24 @@ class GridSearch:
     cost_factor: float = 1
 
     def on_fresh_samples(
-        self, sampler: Sampler, rate: float, seed: int, n_searches: int, progress: Progress
+        self,
+        sampler: Sampler,
+        rate: float,
+        seed: int,
+        n_searches: int,
+        progress: Progress,
+        crew: Crew | None = None,
     ) -> np.ndarray:
         """The winning (C, gamma) of each of several searches."""
         progress.begin("Searching for C and gamma", n_searches)
         keys, winners = random_keys(seed, "searches", range(n_searches)), []
         step = self._count_together(sampler.expected_rows(rate), 4 * sampler.n_units)
-        for part in np.split(keys, range(step, n_searches, step)):
-            samples = sampler.draw(part, rate).samples
-            winners.append(self.best_settings(samples, self.table.batch(samples, part), part))
-            progress.advance(len(part))
+        if crew is not None:
+            step = min(step, max(map(len, crew.divide(n_searches))))
+        parts, shared = np.split(keys, range(step, n_searches, step)), (self, sampler, rate)
+        for found in map_over(crew, self.table.device, _search_fresh, shared, parts):
+            winners.append(found)
+            progress.advance(len(found))
         return np.concatenate(winners)
 
     def _count_together(self, n_rows: float, more_bytes: float = 0) -> int:
@@ -112,3 +121,9 @@ class GridSearch:
             choices = to_host(svms.choices(device, features))
             for (owner, gamma), chosen, strain in zip(entrants, choices, strains, strict=True):
                 races[owner].enter((rung, gamma), chosen, strain)
+
+
+def _search_fresh(shared: tuple[GridSearch, Sampler, float], keys: np.ndarray) -> np.ndarray:
+    search, sampler, rate = shared
+    samples = sampler.draw(keys, rate).samples
+    return search.best_settings(samples, search.table.batch(samples, keys), keys)

@@ -9,8 +9,8 @@ from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.ensemble.boosting import Boosting
 from gpu_ensembles.ensemble.emphasis import ErrorEmphasis
 from gpu_ensembles.ensemble.model import Ensemble, fixed_votes
-from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.boosted import BoostedEnsemble
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_positive
 from gpu_ensembles.learners.members import Members
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.ensemble.scoring import Scoring
-from gpu_ensembles.estimators.base import Job
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.own_estimator import estimator_learner
 from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -13,6 +12,7 @@ from sklearn.metrics import accuracy_score, get_scorer
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gpu_ensembles.cluster.partitions import accuracy_of, is_partitioned, partitionwise, workers_of
 from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.limits import MAX_MEMBERS
@@ -26,27 +26,11 @@ from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.scoring import vote_shares
 from gpu_ensembles.estimators.engines import check_engine, choose_engine
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_integer
 
 # Walking a tree costs about this part of growing it, row for row.
 PREDICTION_WORK = 0.1
-
-
-@dataclass(frozen=True)
-class Job:
-    """Everything that one call of `fit` works with.
-
-    `engine` is what will run: "native", "cuml" or "sklearn". `table` is X as it was given.
-    """
-
-    data: TrainingSet
-    device: Device
-    seed: int
-    progress: Progress
-    engine: str = "native"
-    requested_engine: str = "auto"
-    n_threads: int = 1
-    table: Any = None
 
 
 class EnsembleClassifier(ClassifierMixin, BaseEstimator):
@@ -64,6 +48,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     device_: str
     engine_: str
     model_: Ensemble
+    _fits_partitions = False
 
     def _check_parameters(self) -> None:
         check_integer("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
@@ -89,14 +74,17 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         """About what the smallest batch takes with the table, where that is known beforehand."""
         return 0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, client: Any = None
+    ) -> Self:
         """Fit the ensemble. If this fails or is interrupted, the earlier fit stays whole.
 
         Parameters
         ----------
         X : array or table of shape (n_rows, n_features)
             A NumPy or CuPy array, or a pandas, Polars, Arrow or cuDF table. Columns may hold
-            numbers, booleans, strings, categories, dates and missing values.
+            numbers, booleans, strings, categories, dates and missing values. The forest and
+            `RobustClassifier` also take a Dask array or DataFrame, which stays on the cluster.
         y : array of shape (n_rows,)
             Labels of any one type.
         sample_weight : array of shape (n_rows,), optional
@@ -104,13 +92,30 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         groups : array of shape (n_rows,), optional
             The rows of a group are in or out of a sample together, so that they cannot vouch
             for each other.
+        client : dask.distributed.Client, optional
+            Its workers share the work, and the model is the same as without them. A Dask table
+            takes the current client by default.
         """
         self._check_parameters()
         draft = copy.copy(self)
         for name in fitted_names(draft):
             delattr(draft, name)
-        data = draft._read_training_set(X, y, sample_weight, groups)
-        self.__dict__ = draft._trained(data, X).__dict__
+        name, class_weight = type(self).__name__, getattr(self, "class_weight", None)
+        if is_partitioned(X) and not self._fits_partitions:
+            raise TypeError(
+                f"{name} needs its table in memory: pass X.compute(), with client= to share the "
+                "work. SubsampledForestClassifier and RobustClassifier take a Dask table."
+            )
+        with workers_of(client, X, self.device) as workers:
+            if is_partitioned(X):
+                from gpu_ensembles.cluster.shards import Shards
+
+                shards = Shards(workers, name, X, y, sample_weight, groups, class_weight)
+                fitted = draft._trained_on_shards(shards)
+            else:
+                data = draft._read_training_set(X, y, sample_weight, groups)
+                fitted = draft._trained(data, table=X, crew=workers)
+        self.__dict__ = fitted.__dict__
         return self
 
     def _read_training_set(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingSet:
@@ -133,8 +138,15 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         if encoder.has_names:
             self.feature_names_in_ = np.array([column.name for column in encoder.columns], object)
 
-    def _trained(self, data: TrainingSet, table: Any = None) -> Self:
-        """A fitted copy of this estimator, which has described its table already."""
+    def _trained_on_shards(self, shards: Any) -> Self:
+        self._describe_table(shards.encoder, shards.survey.classes)
+        device_name = shards.device_name()
+        fitted = self._trained(shards.training_set(), shards=shards)
+        fitted.device_ = device_name
+        return fitted
+
+    def _trained(self, data: TrainingSet, **extras: Any) -> Self:
+        """A fitted copy, once the table has been described. `extras` go to the Job."""
         seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
         n_threads, estimator = count_threads(self.n_jobs), self._member_estimator()
 
@@ -147,14 +159,17 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
                 draft = copy.copy(self)
                 draft.engine_, draft.device_ = engine, device.name
                 with Progress(self.verbose) as progress:
-                    job = Job(data, device, seed, progress, engine, self.engine, n_threads, table)
+                    job = Job(
+                        data, device, seed, progress, engine, self.engine, n_threads, **extras
+                    )
                     draft._fit(job)
                 return draft
 
             on_cpu = partial(train, "cpu") if request == "auto" else None
             return within_memory(device, attempt, on_cpu, self._least_gpu_bytes(data))
 
-        return train(self.device)
+        # The client of workers that have GPUs need not have one.
+        return train("auto" if "shards" in extras and self.device != "cpu" else self.device)
 
     def _encode(self, X: Any) -> Array:
         """X as `model_` takes it."""
@@ -201,6 +216,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
         return within_memory(self._prediction_device(values), vote, on_cpu)
 
+    @partitionwise
     def predict(self, X: Any) -> Array:
         """The class with the most votes for each row. A tie goes to the earlier class."""
         return self._labels_of(self._vote(X, lambda tally: tally.argmax(axis=1)))
@@ -211,16 +227,20 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
                 return module_of(codes).asarray(self.classes_)[codes]
         return self.classes_[to_host(codes)]
 
+    @partitionwise
     def predict_proba(self, X: Any) -> Array:
         """The members' mean class shares, with columns in the order of `classes_`."""
         return self._vote(X, vote_shares)
 
+    @partitionwise
     def vote_fractions(self, X: Any) -> Array:
         """The part of the members that vote for each class, each member for one class only."""
         return self._vote(X, vote_shares, hard=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on X and y, which may be on a GPU."""
+        """The accuracy on X and y, which may be on a GPU or a Dask cluster."""
+        if is_partitioned(X):
+            return accuracy_of(self.predict(X), y, sample_weight, X)
         predicted, y, sample_weight = (
             to_host(array) if is_on_gpu(array) else array
             for array in (self.predict(X), y, sample_weight)
@@ -233,6 +253,11 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         if self.classes_.ndim != 1 or self.n_features_in_ != len(self.encoder_.columns):
             raise ValueError("the classes or the columns have the wrong shape")
         self.model_.check(self.n_features_in_, len(self.classes_))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The votes on a Dask table's rows stay on its cluster."""
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if not is_partitioned(value)}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,14 +10,14 @@ from sklearn.frozen import FrozenEstimator
 
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.ensemble.averaged import Averaged
-from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
+from gpu_ensembles.ensemble.bagging import Bagging, OutOfBag
 from gpu_ensembles.ensemble.model import Ensemble, fixed_votes
 from gpu_ensembles.ensemble.pool import WEIGHTED_TOTAL, Pool
-from gpu_ensembles.ensemble.sampling import Sampler
-from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.committee import on_folds
 from gpu_ensembles.estimators.engines import check_engine, choose_engine
 from gpu_ensembles.estimators.independent import on_all_rows
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.own_estimator import estimator_learner, fitted_ensemble
 from gpu_ensembles.estimators.parameters import check_integer, check_positive
 from gpu_ensembles.estimators.tree_options import TreeOptions
@@ -157,8 +157,7 @@ class BayesianVotingClassifier(EnsembleClassifier):
 
     def _sampled(self, job: Job) -> Iterator[Weighed]:
         data, learner = job.data, TreeOptions(self.max_features, self.max_depth).learner(job)
-        sampler = Sampler(job.device, data.labels, data.weights, data.groups)
-        bagging = Bagging(Bagger(job.device, sampler, learner, job.seed, job.progress), 1)
+        bagging = Bagging(job.bagger(job.sampler(), learner), 1)
         job.progress.begin("Sampling trees", self.n_estimators)
         bagging.grow_to(self.n_estimators)
         evidence = Evidence(job.device, data, learner.features, float(self.smoothing))

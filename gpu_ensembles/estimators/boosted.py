@@ -12,7 +12,8 @@ from gpu_ensembles.ensemble.bagging import Bagger
 from gpu_ensembles.ensemble.emphasis import fixed_log
 from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import vote_shares
-from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.base import EnsembleClassifier
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.own_estimator import estimator_learner
 from gpu_ensembles.estimators.parameters import check_choice
 from gpu_ensembles.estimators.tree_options import TreeOptions, importances, least_gpu_bytes
@@ -59,9 +60,7 @@ class BoostedEnsemble(EnsembleClassifier):
             learner = self._tree_options().learner(job)
             if self.member == "pruned_cart":
                 learner = PrunedTreeLearner(job.device, learner)
-        return Bagger(
-            job.device, Sampler(job.device, job.data.labels), learner, job.seed, job.progress
-        )
+        return job.bagger(Sampler(job.device, job.data.labels), learner)
 
     @staticmethod
     def _priors(job: Job) -> tuple[Array, int]:

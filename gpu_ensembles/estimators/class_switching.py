@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.ensemble.scoring import Scoring
-from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.independent import trees_or_estimator
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_positive, count_features
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
 from gpu_ensembles.learners.members import Learner

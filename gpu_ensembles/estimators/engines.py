@@ -2,7 +2,6 @@
 
 import importlib
 import math
-import warnings
 from typing import Any
 
 from sklearn.base import is_classifier
@@ -10,6 +9,7 @@ from sklearn.base import is_classifier
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device, DeviceError, choose_device, why_no_gpu
 from gpu_ensembles.device.gpu import Gpu
+from gpu_ensembles.device.notices import warn
 from gpu_ensembles.estimators.parameters import check_choice
 from gpu_ensembles.learners.estimator_traits import is_from_cuml
 
@@ -103,7 +103,7 @@ def choose_engine(
     if "fallback" not in _announced:
         _announced.add("fallback")
         message = f"engine='cuml' falls back to scikit-learn on the CPU: {obstacle}."
-        warnings.warn(message, EngineFallbackWarning, stacklevel=3)
+        warn(message, EngineFallbackWarning)
     return "sklearn", choose_device("cpu", n_jobs, data, work)
 
 

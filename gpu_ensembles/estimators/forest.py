@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.ensemble.scoring import Scoring
-from gpu_ensembles.estimators.base import Job
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
 from gpu_ensembles.estimators.tree_options import TreeOptions, importances, least_gpu_bytes
@@ -77,6 +77,8 @@ class SubsampledForestClassifier(SubsampledEnsemble):
     engine_ : str
         Which engine ran.
     """
+
+    _fits_partitions = True
 
     def __init__(
         self,

@@ -17,10 +17,11 @@ from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.pool import Pool
 from gpu_ensembles.ensemble.scoring import Scoring
 from gpu_ensembles.ensemble.simplex import Simplex, blend, cumulative_tallies
-from gpu_ensembles.estimators.base import EnsembleClassifier, Job, fitted_names
+from gpu_ensembles.estimators.base import EnsembleClassifier, fitted_names
 from gpu_ensembles.estimators.engines import choose_engine
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
 from gpu_ensembles.estimators.independent import out_of_bag_results
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
 from gpu_ensembles.estimators.parameters import check_choice, check_integer
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble

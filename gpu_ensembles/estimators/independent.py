@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
+from gpu_ensembles.device.rowwise import by_rows
+from gpu_ensembles.ensemble.bagging import Bagging, OutOfBag
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring, vote_shares
-from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.base import EnsembleClassifier
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.own_estimator import estimator_learner
 from gpu_ensembles.estimators.parameters import check_choice
 from gpu_ensembles.estimators.tree_options import TreeOptions
@@ -41,6 +43,9 @@ class IndependentEnsemble(EnsembleClassifier):
         if out_of_bag is not None:
             results = out_of_bag_results(job.data, out_of_bag.tally(), self.scoring)
             self.oob_decision_function_, self.oob_score_ = results
+            if job.shards is not None:
+                shares = by_rows(vote_shares, bagging.partitioned_tally())
+                self.oob_decision_function_ = job.shards.settle(shares)
 
 
 def heeding_weights(job: Job, trees: Learner, replace: bool) -> Learner:
@@ -58,7 +63,7 @@ def trees_or_estimator(
 
 def on_all_rows(job: Job, learner: Learner) -> Bagging:
     sampler = Sampler(job.device, job.data.labels, job.data.weights, replace=False)
-    return Bagging(Bagger(job.device, sampler, learner, job.seed, job.progress), 1)
+    return Bagging(job.bagger(sampler, learner), 1)
 
 
 def out_of_bag_results(

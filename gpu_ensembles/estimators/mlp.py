@@ -9,10 +9,9 @@ import numpy as np
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.ensemble.bagging import member_numbers
 from gpu_ensembles.ensemble.network_search import search_settings
-from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
 from gpu_ensembles.ensemble.svm_search import SEARCH_ROWS
-from gpu_ensembles.estimators.base import Job
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_integer, check_positive, grid_values
 from gpu_ensembles.estimators.tuned import TunedEnsemble
 from gpu_ensembles.learners.members import Learner
@@ -169,7 +168,7 @@ class MLPEnsembleClassifier(TunedEnsemble):
         if len(winners) > 1:
             winners = search_settings(
                 learner,
-                Sampler(job.device, data.labels, data.weights, data.groups, self.replace),
+                job.sampler(self.replace),
                 self._search_rate(data),
                 ScoredRows.for_choosing(data, job.seed, SEARCH_ROWS),
                 self.scoring,

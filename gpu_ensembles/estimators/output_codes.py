@@ -1,19 +1,20 @@
 """Error-correcting output codes."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gpu_ensembles.cluster.partitions import partitionwise
 from gpu_ensembles.device.arrays import Array
-from gpu_ensembles.estimators.base import Job
+from gpu_ensembles.device.notices import warn
 from gpu_ensembles.estimators.independent import (
     IndependentEnsemble,
     on_all_rows,
     trees_or_estimator,
 )
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.learners.codes import Coded, CodeLearner
 from gpu_ensembles.learners.members import VOTE
@@ -88,10 +89,9 @@ class OutputCodeClassifier(IndependentEnsemble):
         learner = CodeLearner(job.device, inner, job.data.n_classes, present)
         self._complete(job, on_all_rows(job, learner), self.n_estimators)
         if n_hidden := len(present) - len({word.tobytes() for word in self.code_book_[present]}):
-            warnings.warn(
+            warn(
                 f"{n_hidden:,} of the {len(present):,} classes have the code word of an earlier "
-                "one, and can never be predicted; raise n_estimators.",
-                stacklevel=3,
+                "one, and can never be predicted; raise n_estimators."
             )
 
     def _coded(self) -> Coded:
@@ -102,10 +102,12 @@ class OutputCodeClassifier(IndependentEnsemble):
     def code_book_(self) -> np.ndarray:
         return self._coded().codes.T
 
+    @partitionwise
     def predict_proba(self, X: Any) -> Array:
         """The class probabilities that best explain the votes, in the order of `classes_`."""
         return self._vote(X, self._coded().class_shares)
 
+    @partitionwise
     def vote_fractions(self, X: Any) -> Array:
         """The part of the members that vote for each class. Each votes for half of them."""
         return self._vote(X, lambda tally: tally / float(VOTE * len(self.model_)))

@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from gpu_ensembles.data.columns import as_frame
 from gpu_ensembles.ensemble.model import Ensemble
-from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.engines import cuml_counterpart
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.learners import estimator_traits as traits
 from gpu_ensembles.learners.estimator_members import EstimatorLearner, EstimatorMembers, Member

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.ensemble.scoring import Scoring
-from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.independent import heeding_weights
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_integer
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
 from gpu_ensembles.estimators.tree_options import TreeOptions

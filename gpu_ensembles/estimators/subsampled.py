@@ -4,12 +4,11 @@ import math
 from typing import Any
 
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.ensemble.bagging import Bagger, Bagging
+from gpu_ensembles.ensemble.bagging import Bagging
 from gpu_ensembles.ensemble.rate_choice import choose_rate, lowest_rate
-from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows
-from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.independent import IndependentEnsemble
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_positive
 from gpu_ensembles.learners.members import Learner
 
@@ -53,13 +52,12 @@ class SubsampledEnsemble(IndependentEnsemble):
     def _begin_bagging(self, job: Job) -> Bagging:
         """Make every choice. The result holds the members, if any, that choosing has grown."""
         data, learner = job.data, self._learner(job)
-        sampler = Sampler(job.device, data.labels, data.weights, data.groups, self.replace)
-        bagger = Bagger(
-            job.device, sampler, learner, job.seed, job.progress, self._members_per_sample(job)
-        )
+        bagger = job.bagger(job.sampler(self.replace), learner, self._members_per_sample(job))
         self.sampling_rate_scores_: dict[float, float] = {}
         highest = self._highest_rate(data)
         if self.sampling_rate == "auto":
+            if job.shards is not None:
+                highest = job.shards.highest_rate(self.n_estimators)
             scored = ScoredRows.for_choosing(data, job.seed)
             lowest = lowest_rate(data) if self.scoring is None else 0
             bagging, self.sampling_rate_scores_ = choose_rate(

@@ -8,11 +8,10 @@ import numpy as np
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.ensemble.bagging import member_numbers
-from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
 from gpu_ensembles.ensemble.svm_search import SEARCH_ROWS, GridSearch
-from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.engines import why_no_cuml
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_positive, grid_values
 from gpu_ensembles.estimators.tuned import TunedEnsemble
 from gpu_ensembles.learners.members import Learner
@@ -184,10 +183,12 @@ class SVMEnsembleClassifier(TunedEnsemble):
         )
         if self.strategy == "cose":
             return SvmLearner(table, search.best_settings)
-        sampler = Sampler(job.device, data.labels, data.weights, data.groups, self.replace)
+        sampler = job.sampler(self.replace)
         rate = self._search_rate(data)
         n_searches = min(self.n_searches, self.n_estimators)
-        winners = search.on_fresh_samples(sampler, rate, job.seed, n_searches, job.progress)
+        winners = search.on_fresh_samples(
+            sampler, rate, job.seed, n_searches, job.progress, job.crew
+        )
         number_of = member_numbers(job.seed)
         return SvmLearner(table, lambda samples, batch, keys: winners[number_of(keys) % n_searches])
 

@@ -13,7 +13,7 @@ from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import nearest_device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble.model import Ensemble
-from gpu_ensembles.estimators.base import Job
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_integer, count_features
 from gpu_ensembles.learners.engine_trees import CumlGrower, EngineTreeLearner, SklearnGrower
 from gpu_ensembles.learners.members import Learner, View
@@ -79,7 +79,10 @@ def least_gpu_bytes(data: TrainingSet, rate: float) -> float:
 def bin_table(job: Job) -> tuple[Binner, Array]:
     values = job.data.values
     with Cpu(job.n_threads) as cpu, nearest_device(values, cpu) as nearest:
-        binner = Binner.fit(cpu, edge_rows(cpu, nearest, values), job.data.n_categories)
+        if job.shards is None:
+            binner = Binner.fit(cpu, edge_rows(cpu, nearest, values), job.data.n_categories)
+        else:
+            binner = job.shards.bin(cpu)
     return binner, binner.transform(job.device, values)
 
 

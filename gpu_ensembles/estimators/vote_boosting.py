@@ -10,8 +10,8 @@ from gpu_ensembles.ensemble.emphasis import BetaEmphasis
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.scoring import Scoring
 from gpu_ensembles.ensemble.shape_choice import choose_shape
-from gpu_ensembles.estimators.base import Job
 from gpu_ensembles.estimators.boosted import BoostedEnsemble
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_positive
 
 MAX_SHAPE = 1000

@@ -42,7 +42,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     _check_size("The model's list of names and labels", len(text), MAX_DESCRIPTION_BYTES)
     # A parameter that was set after the fit, for one, may be something that `load` refuses.
     try:
-        rebuild(description, arrays.__getitem__, trust_arrays=True)
+        rebuild(description, arrays.__getitem__)
     except ValueError as error:
         raise ValueError(
             f"The model is not saved, since it could not be loaded: {error}"

@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime as dt
-import warnings
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
@@ -12,8 +11,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from gpu_ensembles.cluster.partitions import is_partitioned
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.encoding import Column, TableEncoder
+from gpu_ensembles.device.notices import warn
 from gpu_ensembles.ensemble.averaged import Averaged
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.pool import Pool
@@ -153,35 +154,36 @@ def _flatten_each(values: dict[str, Any], arrays: list[np.ndarray]) -> dict[str,
 def _flatten_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
     parameters = estimator.get_params(deep=False)
     if callable(parameters.get("scoring")):
-        warnings.warn(
+        warn(
             "A model file holds no code, so the callable `scoring` is left out. The model predicts "
-            "the same; set `scoring` again before you refit it.",
-            stacklevel=4,
+            "the same; set `scoring` again before you refit it."
         )
         parameters["scoring"] = None
     fitted = {name: getattr(estimator, name) for name in fitted_names(estimator)}
+    # The votes on a Dask table's rows stay on its cluster.
+    fitted = {name: value for name, value in fitted.items() if not is_partitioned(value)}
     return {
         "parameters": _flatten_each(parameters, arrays),
         "fitted": _flatten_each(fitted, arrays),
     }
 
 
-def rebuild(data: Any, read_array: Callable[[int], np.ndarray], trust_arrays: bool = False) -> Any:
-    """The inverse of `flatten`. With `trust_arrays`, what the arrays hold is not checked."""
+def rebuild(data: Any, read_array: Callable[[int], np.ndarray]) -> Any:
+    """The inverse of `flatten`."""
     if isinstance(data, list):
-        return [rebuild(item, read_array, trust_arrays) for item in data]
+        return [rebuild(item, read_array) for item in data]
     if not isinstance(data, dict):
         return data
 
     def rebuild_each(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: rebuild(value, read_array, trust_arrays) for name, value in values.items()}
+        return {name: rebuild(value, read_array) for name, value in values.items()}
 
     ((tag, content),) = data.items()
     if tag == "array":
         array = read_array(content)
         return array if array.ndim else array[()]
     if tag == "objects":
-        return np.fromiter(rebuild(content, read_array, trust_arrays), object)
+        return np.fromiter(rebuild(content, read_array), object)
     if tag in RECORDS:
         record = RECORDS[tag](**rebuild_each(content))
         check_record(record)
@@ -193,10 +195,8 @@ def rebuild(data: Any, read_array: Callable[[int], np.ndarray], trust_arrays: bo
             raise ValueError("it names an attribute that no fit sets")
         if content["fitted"]:
             check_estimator(estimator)
-            estimator._check_parameters()
-            if not trust_arrays:
-                estimator._check_loaded()
+            estimator._check_loaded()
         return estimator
     if tag not in VALUES:
         raise ValueError(f"it holds a {tag}, which this version does not know")
-    return VALUES[tag][2](rebuild(content, read_array, trust_arrays))
+    return VALUES[tag][2](rebuild(content, read_array))

@@ -39,7 +39,9 @@ class Numbers:
             elif keep_missing:
                 features.append((source, VALUE, np.nan))
             else:
-                features.append((source, VALUE, float(xp.median(known)) if len(known) else 0))
+                # Halves cannot overflow.
+                median = 2 * float(xp.median(known / 2)) if len(known) else 0
+                features.append((source, VALUE, median))
                 if 0 < len(known) < len(column):
                     features.append((source, IS_MISSING, 0))
         return cls(*map(np.array, zip(*features, strict=True)))
@@ -52,7 +54,9 @@ class Numbers:
         xp, kinds = device.xp, device.put(self.kinds)
         cells = device.put(values)[:, device.put(self.sources)]
         missing = xp.isnan(cells)
-        numbers = xp.where(missing, device.put(self.fills.astype(cells.dtype)), cells)
+        largest = float(np.finfo(cells.dtype).max)
+        fills = self.fills.clip(-largest, largest).astype(cells.dtype)
+        numbers = xp.where(missing, device.put(fills), cells)
         if (self.kinds == VALUE).all():
             return numbers
         return xp.where(kinds == VALUE, numbers, xp.where(kinds >= 0, cells == kinds, missing))

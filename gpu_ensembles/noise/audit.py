@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpu_ensembles.cluster.partitions import is_partitioned, workers_of
 from gpu_ensembles.data.columns import as_frame
 from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.data.labels import encode_labels
@@ -14,7 +15,9 @@ from gpu_ensembles.data.weights import encode_groups
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.choice import count_threads, nearest_device
 from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.device.rowwise import by_rows
+from gpu_ensembles.ensemble.crew import Crew
 from gpu_ensembles.ensemble.scoring import ScoredRows
 from gpu_ensembles.noise.audit_result import LabelAudit
 from gpu_ensembles.noise.findings import Findings, examine_columns
@@ -39,6 +42,7 @@ def audit_labels(
     n_jobs: int | None = None,
     random_state: int | np.random.RandomState | None = 0,
     verbose: bool | None = None,
+    client: Any = None,
 ) -> LabelAudit:
     """Estimate, for every row, the probability that its label is wrong.
 
@@ -62,6 +66,8 @@ def audit_labels(
         column would make every label look right.
     time_limit, device, n_jobs, random_state, verbose
         As for `RobustClassifier`. The seed is fixed by default, so that a review can be repeated.
+    client : dask.distributed.Client, optional
+        As for `fit`. With a Dask table, the result's `table` is a Dask DataFrame.
     """
     if X is None and pred_probs is None:
         raise ValueError("audit_labels needs X, or pred_probs from your own model.")
@@ -74,7 +80,27 @@ def audit_labels(
         verbose=verbose,
     )
     model._check_parameters()
-    n_threads = count_threads(n_jobs)
+    with workers_of(client, X, device) as workers:
+        if not is_partitioned(X):
+            return _audit(model, workers, X, y, groups, confirmed, pred_probs, drop_ids)
+        if confirmed is not None or pred_probs is not None:
+            raise ValueError("confirmed and pred_probs need a table in memory, not a Dask table.")
+        from gpu_ensembles.noise.partitioned_audit import audit_partitions
+
+        return audit_partitions(model, workers, X, y, groups, drop_ids)
+
+
+def _audit(
+    model: RobustClassifier,
+    crew: Crew | None,
+    X: Any,
+    y: Any,
+    groups: Any,
+    confirmed: Any,
+    pred_probs: Any,
+    drop_ids: bool,
+) -> LabelAudit:
+    n_threads = count_threads(model.n_jobs)
     encoder, values = (None, None) if X is None else fit_encoder(X, NAME, n_threads)
     n_rows = len(pred_probs if values is None else values)
     classes, labels = encode_labels(y, n_rows, NAME)
@@ -96,14 +122,15 @@ def audit_labels(
                 values, encoder.n_categories, classes, labels, None, groups, may_have_copies=False
             )
             model._describe_table(encoder, classes)
-            model = model._trained(data)
+            model = model._trained(data, crew=crew)
             noise, probabilities = model.model_.noise, model.oob_decision_function_
     if pred_probs is not None:
         findings = replace(findings, ids_left_out=False)
         shares = _read_probabilities(pred_probs, classes, n_rows)
         scored = ScoredRows(None, classes, labels, None).thinned(0)
         on_scored = shares if scored.rows is None else shares[scored.rows]
-        noise = NoiseModel.fit(on_scored, scored.labels, scored.weights)
+        with one_blas_thread():
+            noise = NoiseModel.fit(on_scored, scored.labels, scored.weights)
         probabilities = by_rows(noise.true_class_probabilities, shares, n_threads=n_threads)
     verdicts = Verdicts.reach(noise, probabilities, labels, is_confirmed)
     table, fitted = verdicts.table(classes, index), model if pred_probs is None else None

@@ -4,6 +4,7 @@ import html
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,8 @@ class LabelAudit:
     table : DataFrame
         In the input's order and index: the `given` label, `p_wrong`, whether the row is `flagged`,
         and the `suggested` label, which for a flagged row is the likeliest other one.
+    n_rows, n_flagged : int
+        How many rows there are, and how many of them are flagged.
     noise_rate : float
         The expected part of the labels that are wrong.
     noise_matrix : DataFrame
@@ -76,15 +79,36 @@ class LabelAudit:
         found = findings.id_columns, findings.leaking_columns, findings.conflicts
         return cls(table, noise_rate, matrix, *found, unchecked, warnings, model)
 
+    @cached_property
+    def _classes(self) -> pd.DataFrame:
+        """For each given label: its `rows`, how many are `flagged`, and the sum of `p_wrong`."""
+        return sums_by_class(self.table)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self._classes["rows"].sum())
+
+    @property
+    def n_flagged(self) -> int:
+        return int(self._classes["flagged"].sum())
+
+    @cached_property
+    def _running_sums(self) -> np.ndarray:
+        return np.cumsum(np.sort(self.table["p_wrong"].to_numpy())[::-1])
+
+    def _expected_wrong(self, sizes: np.ndarray) -> np.ndarray:
+        """Among the most suspect rows, for each of these numbers of them."""
+        return self._running_sums[sizes - 1]
+
     def most_suspect(self, k: int | None = None) -> pd.DataFrame:
         """The k rows of `table` to review first; by default all that are flagged."""
-        order = np.argsort(-self.table["p_wrong"].to_numpy(), kind="stable")
-        return self.table.iloc[order[: self.table["flagged"].sum() if k is None else k]]
+        p_wrong, k = self.table["p_wrong"].to_numpy(), self.n_flagged if k is None else k
+        rows = np.flatnonzero(p_wrong > (FLAG_ABOVE if 0 <= k <= self.n_flagged else -1))
+        return self.table.iloc[rows[np.argsort(-p_wrong[rows], kind="stable")[:k]]]
 
     def review_plan(self, sizes: Any = None) -> pd.DataFrame:
         """How many wrong labels to expect among the k most suspect rows, for each k in `sizes`."""
-        found = np.cumsum(np.append(0, np.sort(self.table["p_wrong"].to_numpy())[::-1]))
-        n_rows, n_flagged = len(self.table), int(self.table["flagged"].sum())
+        n_rows, n_flagged = self.n_rows, self.n_flagged
         if sizes is None:
             round_sizes = [10**power for power in range(1, 10) if 10**power < n_rows]
             sizes = sorted({*round_sizes, n_flagged or n_rows, n_rows})
@@ -92,22 +116,21 @@ class LabelAudit:
         if sizes.dtype.kind not in "iu" or (sizes < 1).any():
             raise ValueError(f"sizes must be whole numbers of rows from 1 up, not {sizes}.")
         sizes = np.minimum(sizes, n_rows)
+        *_, in_all = found = self._expected_wrong(np.append(sizes, n_rows))
         return pd.DataFrame(
             {
-                "expected_wrong": found[sizes],
-                "hit_rate": found[sizes] / sizes,
-                "share_found": found[sizes] / (found[-1] or 1),
+                "expected_wrong": found[:-1],
+                "hit_rate": found[:-1] / sizes,
+                "share_found": found[:-1] / (in_all or 1),
             },
             pd.Index(sizes, name="rows_reviewed"),
         )
 
     def by_class(self) -> pd.DataFrame:
         """For each given label: its rows, flags, part that is wrong, and whether it was checked."""
-        grouped = self.table.groupby("given")
-        counts = grouped.agg(
-            rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "mean")
-        )
-        return counts.assign(checked=~counts.index.isin(self.unchecked_classes))
+        sums = self._classes
+        checked = ~sums.index.isin(self.unchecked_classes)
+        return sums.assign(wrong=sums["wrong"] / sums["rows"], checked=checked)
 
     def to_html(
         self,
@@ -136,12 +159,12 @@ class LabelAudit:
         write_report(self, path, rows, title, notes)
 
     def __repr__(self) -> str:
-        n_rows, n_flagged = len(self.table), int(self.table["flagged"].sum())
+        n_rows, n_flagged = self.n_rows, self.n_flagged
         lines = [
             f"About {self.noise_rate * n_rows:,.0f} of {n_rows:,} labels look wrong "
             f"({self.noise_rate:.1%}); flagged: {n_flagged:,}."
         ]
-        if n_unchecked := self.table["given"].isin(self.unchecked_classes).sum():
+        if n_unchecked := self.by_class().query("not checked")["rows"].sum():
             lines[0] += f" {n_unchecked:,} could not be checked."
         if n_flagged:
             worst = self.by_class().nlargest(3, "wrong")["wrong"]
@@ -156,10 +179,16 @@ class LabelAudit:
         return "\n".join([*lines, *self.warnings])
 
     def _repr_html_(self) -> str:
-        suspects = self.most_suspect().head(10)
+        suspects = self.most_suspect(min(10, self.n_flagged))
         return f"<pre>{html.escape(repr(self))}</pre>" + (
             suspects.to_html() if len(suspects) else ""
         )
+
+
+def sums_by_class(table: pd.DataFrame) -> pd.DataFrame:
+    return table.groupby("given").agg(
+        rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "sum")
+    )
 
 
 def _named(names: list[Any]) -> str:

@@ -7,7 +7,8 @@ a bounded subset of the rows, on which all candidates are then compared.
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
 from gpu_ensembles.ensemble.folds import assign_folds
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.sampling import Sampler
-from gpu_ensembles.estimators.base import Job
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.tree_options import TreeOptions, bin_table
 from gpu_ensembles.learners.kernel_ridge import KernelRidges, fit_ridges
 from gpu_ensembles.learners.members import Learner
@@ -41,6 +42,8 @@ FORESTS = {
 # A pilot gives each row this many votes; fewer as the table grows, down to the second number.
 PILOT_VOTES = (100, 24)
 PILOT_WORK = 1_000_000
+# The pilots of the highest rate, and the forests that are kept.
+MOST_TREES_HELD = 400
 # Trees are added this many at a time under a time limit.
 TREES_PER_STEP = 8
 
@@ -65,6 +68,9 @@ class Candidate(Protocol):
 
     def tally(self, rows: np.ndarray | None) -> np.ndarray:
         """Votes on these training rows (by default all), by members that never saw them."""
+
+    def partitioned_tally(self, shards: Any) -> Any:
+        """The same on all the rows of a partitioned table, as a Dask array."""
 
     def ensemble(self) -> Ensemble: ...
 
@@ -91,6 +97,9 @@ class Forest:
         self._bagging.out_of_bag = self._jury
         return out_of_bag.tally()
 
+    def partitioned_tally(self, shards: Any) -> Any:
+        return self._bagging.partitioned_tally()
+
     def ensemble(self) -> Ensemble:
         return Ensemble(self._bagging.bagger.learner.view, self._bagging.members())
 
@@ -111,9 +120,7 @@ class Smooth:
 
     def tally(self, rows: np.ndarray | None) -> np.ndarray:
         values = self.values if rows is None else self.values[rows]
-        step = self.device.chunk_rows(values.shape[1] * values.itemsize + self.model.row_bytes())
-        chunks = (values[span] for span in spans_of(len(values), step))
-        tally = np.concatenate([to_host(self.model.tally(self.device, chunk)) for chunk in chunks])
+        tally = _tally_in_chunks(self.model, values, self.device)
         if rows is None:
             tally[self.jury] = self.on_jury
         else:
@@ -121,8 +128,18 @@ class Smooth:
             tally[here] = self.on_jury[there]
         return tally
 
+    def partitioned_tally(self, shards: Any) -> Any:
+        jury, vote = shards.sample.take(self.jury), partial(_tally_in_chunks, self.model)
+        return shards.tally_of_trained(vote, jury, self.on_jury)
+
     def ensemble(self) -> Ensemble:
         return self.model
+
+
+def _tally_in_chunks(model: Ensemble, values: Array, device: Device) -> np.ndarray:
+    step = device.chunk_rows(values.shape[1] * values.itemsize + model.row_bytes())
+    chunks = (values[rows] for rows in spans_of(len(values), step))
+    return np.concatenate([to_host(model.tally(device, chunk)) for chunk in chunks])
 
 
 def highest_rate(n_rows: int) -> float:
@@ -131,17 +148,19 @@ def highest_rate(n_rows: int) -> float:
 
 def pilot_forests(job: Job, jury: np.ndarray, deadline: float) -> Iterator[Forest]:
     """The cheapest first. There is always one, whatever the deadline."""
-    data, binned = job.data, bin_table(job)
-    sampler = Sampler(job.device, data.labels, data.weights, data.groups)
+    binned, sampler, n_rows = bin_table(job), job.sampler(), job.n_rows
     learners = {name: options.on_bins(job, *binned) for name, options in FORESTS.items()}
-    votes = min(PILOT_VOTES[0], max(PILOT_VOTES[1], PILOT_WORK / data.n_rows))
-    rates = (min(rate, highest_rate(data.n_rows)) for rate in FOREST_RATES)
+    votes = min(PILOT_VOTES[0], max(PILOT_VOTES[1], PILOT_WORK / n_rows))
+    highest = highest_rate(n_rows)
+    if job.shards is not None:
+        highest = min(highest, job.shards.highest_rate(MOST_TREES_HELD))
+    rates = (min(rate, highest) for rate in FOREST_RATES)
     sizes = {rate: round(votes / sampler.out_of_bag_share(rate)) for rate in rates}
     job.progress.begin("Trying forests", len(learners) * sum(sizes.values()))
     seeds = iter(random_keys(job.seed, "forests", range(len(sizes) * len(learners))).tolist())
     for rate, size in sizes.items():
         for name, learner in learners.items():
-            bagger = Bagger(job.device, sampler, learner, next(seeds), job.progress)
+            bagger = replace(job, seed=next(seeds)).bagger(sampler, learner)
             forest = Forest(name, bagger, rate, jury)
             forest.grow_to(size, deadline)
             yield forest

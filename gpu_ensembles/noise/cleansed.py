@@ -12,13 +12,15 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from gpu_ensembles.cluster.partitions import partitionwise
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import read_weights
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.ensemble.scoring import Scoring
-from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.engines import check_engine
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_integer
 from gpu_ensembles.learners import estimator_traits as traits
 from gpu_ensembles.learners.estimator_views import AsGiven
@@ -182,7 +184,10 @@ class CleansedClassifier(EnsembleClassifier):
             random_state=job.seed % 2**31,
         )
         table, relabel = AsGiven(self.n_features_in_, None).read(job.table), self.action != "filter"
-        return Stages(table, job.data, groups, detector, final, relabel, self.protect_classes)
+        client = getattr(job.crew, "client", None)
+        return Stages(
+            table, job.data, groups, detector, final, relabel, self.protect_classes, client
+        )
 
     def _fit(self, job: Job) -> None:
         data = job.data
@@ -223,16 +228,19 @@ class CleansedClassifier(EnsembleClassifier):
         vars(final).update(placement)
         return final
 
+    @partitionwise
     def predict(self, X: Any) -> Array:
         """The final estimator's class for each row."""
         return self._final().predict(X)
 
     @available_if(_final_has("predict_proba"))
+    @partitionwise
     def predict_proba(self, X: Any) -> Array:
         """The final estimator's, in the order of `classes_`; zero for a class it never saw."""
         return widen(self._final().predict_proba(X), self.trained_classes_, len(self.classes_))
 
     @available_if(_final_has("vote_fractions"))
+    @partitionwise
     def vote_fractions(self, X: Any) -> Array:
         """The final estimator's, in the order of `classes_`."""
         return widen(self._final().vote_fractions(X), self.trained_classes_, len(self.classes_))

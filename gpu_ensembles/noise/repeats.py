@@ -1,7 +1,7 @@
 """Finding rows whose features are identical."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, flat_layout, to_host
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_bits
 from gpu_ensembles.device.kernels import at, twin
 
@@ -73,6 +74,25 @@ def row_hashes(device: Device, values: Array) -> np.ndarray:
 
 def groups_of_copies(device: Device, data: TrainingSet) -> np.ndarray | None:
     return Repeats.among(row_hashes(device, data.values)).groups(data.labels)
+
+
+def group_copies(shards: Any) -> None:
+    """The same for a partitioned table. Sampling by hash takes all copies of a row, or none."""
+    if shards.sample.groups is None:
+        parts = shards.client.gather(shards.map(_sample_by_hash, shards.chance))
+        hashes, labels = map(np.concatenate, zip(*parts, strict=True))
+        if Repeats.among(hashes).are_copies(labels):
+            shards.change(_grouped_by_hash)
+
+
+def _sample_by_hash(shard: Any, chance: float) -> tuple[np.ndarray, np.ndarray]:
+    hashes = row_hashes(Cpu(), shard.values)
+    kept = hashes / 2.0**64 <= chance
+    return hashes[kept], shard.labels[kept]
+
+
+def _grouped_by_hash(shard: Any) -> Any:
+    return replace(shard, groups=row_hashes(Cpu(), shard.values))
 
 
 @twin(cell_nanoseconds=2)

@@ -1,9 +1,10 @@
 """One classifier that needs no settings."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.device.rowwise import by_rows
 from gpu_ensembles.ensemble.pool import Pool
 from gpu_ensembles.ensemble.scoring import ScoredRows, vote_shares
-from gpu_ensembles.estimators.base import EnsembleClassifier, Job
+from gpu_ensembles.estimators.base import EnsembleClassifier
+from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_positive
 from gpu_ensembles.estimators.tree_options import least_gpu_bytes
 from gpu_ensembles.noise.candidates import (
@@ -25,7 +27,7 @@ from gpu_ensembles.noise.candidates import (
 )
 from gpu_ensembles.noise.corrected import CorrectedPool
 from gpu_ensembles.noise.noise_model import NoiseModel
-from gpu_ensembles.noise.repeats import groups_of_copies
+from gpu_ensembles.noise.repeats import group_copies, groups_of_copies
 from gpu_ensembles.noise.stacking import centred_shares, mean_shares, stack
 
 JURY_ROWS = 12_000
@@ -77,6 +79,7 @@ class RobustClassifier(EnsembleClassifier):
 
     n_estimators, engine = TREES, "native"
     model_: Any
+    _fits_partitions = True
 
     def __init__(
         self,
@@ -104,6 +107,10 @@ class RobustClassifier(EnsembleClassifier):
     def _least_gpu_bytes(self, data: TrainingSet) -> float:
         return least_gpu_bytes(data, highest_rate(data.n_rows))
 
+    def _trained_on_shards(self, shards: Any) -> Self:
+        group_copies(shards)
+        return super()._trained_on_shards(shards)
+
     def _fit(self, job: Job) -> None:
         deadlines = time.monotonic() + np.multiply(TIME_SHARES, self.time_limit or np.inf)
         if job.data.groups is None and job.data.may_have_copies:
@@ -123,9 +130,6 @@ class RobustClassifier(EnsembleClassifier):
             else:
                 self._correct(job, jury, _elect(job, jury, candidates, deadlines[2]), most_rows)
         self.noise_matrix_ = self.model_.noise.matrix
-        if self.oob_score:
-            hits = self.oob_decision_function_.argmax(axis=1) == job.data.labels
-            self.oob_score_ = float(np.average(hits, weights=job.data.weights))
 
     def _take_as_given(self, job: Job, candidates: list[Candidate]) -> None:
         """With nothing to judge by, the forest that trusts the labels most."""
@@ -139,7 +143,39 @@ class RobustClassifier(EnsembleClassifier):
         )
         self.composition_ = {forest.name: 1.0}
         if self.oob_score:
-            self.oob_decision_function_ = vote_shares(forest.tally(None) + 1)
+            tally, whole = self._votes_of(job, forest, np.empty(0), None)
+            everyone = ScoredRows(None, job.data.classes, job.data.labels, job.data.weights)
+            self._keep_out_of_bag(job, lambda votes: vote_shares(votes + 1), whole, everyone, tally)
+
+    def _votes_of(
+        self, job: Job, candidate: Candidate, jury: np.ndarray, scored: np.ndarray | None
+    ) -> tuple[np.ndarray, Any]:
+        """Its tally on the scored rows, and with `oob_score` on all rows."""
+        wants_all = self.oob_score and job.shards is None
+        rows = None if wants_all else scored
+        is_jury = rows is None and len(jury) == job.data.n_rows
+        tally = candidate.jury_tally() if is_jury else candidate.tally(rows)
+        if wants_all:
+            return tally if scored is None else tally[scored], tally
+        return tally, candidate.partitioned_tally(job.shards) if self.oob_score else None
+
+    def _keep_out_of_bag(
+        self,
+        job: Job,
+        estimate: Callable[..., Any],
+        on_all: Any,
+        scored: ScoredRows,
+        on_scored: Any,
+    ) -> None:
+        """`estimate` gives the probabilities. A partitioned table is scored on its sample."""
+        probabilities = by_rows(estimate, on_all, n_threads=job.n_threads)
+        if job.shards is None:
+            everyone = ScoredRows(None, job.data.classes, job.data.labels, job.data.weights)
+            self.oob_score_ = everyone.score(probabilities)
+        else:
+            probabilities = job.shards.settle(probabilities)
+            self.oob_score_ = scored.score(estimate(on_scored))
+        self.oob_decision_function_ = probabilities
 
     def _correct(
         self, job: Job, jury: np.ndarray, elected: list[tuple[Candidate, float]], most_rows: int
@@ -150,18 +186,12 @@ class RobustClassifier(EnsembleClassifier):
         shift = np.bincount(scored.labels, weights, data.n_classes) / weights.sum()
         on_scored = on_all = shift.astype(np.float32)
         for candidate, weight in elected:
-            if scored.rows is None and len(jury) == data.n_rows:
-                tally = whole = candidate.jury_tally()
-            elif self.oob_score:
-                whole = candidate.tally(None)
-                tally = whole if scored.rows is None else whole[scored.rows]
-            else:
-                tally = candidate.tally(scored.rows)
+            tally, whole = self._votes_of(job, candidate, jury, scored.rows)
             mean = mean_shares(tally, weights)
             shift -= weight * mean
             part = partial(_weighted_part, weight, mean)
             on_scored = on_scored + part(tally)
-            if self.oob_score:
+            if whole is not None:
                 on_all = by_rows(part, whole, n_threads=job.n_threads) + on_all
         noise = NoiseModel.fit(on_scored, scored.labels, scored.weights)
 
@@ -169,9 +199,7 @@ class RobustClassifier(EnsembleClassifier):
         self.model_ = CorrectedPool(Pool(parts, np.array(votes)), shift, noise)
         self.composition_ = {each.name: weight / sum(votes) for each, weight in elected}
         if self.oob_score:
-            self.oob_decision_function_ = by_rows(
-                noise.true_class_probabilities, on_all, n_threads=job.n_threads
-            )
+            self._keep_out_of_bag(job, noise.true_class_probabilities, on_all, scored, on_scored)
 
 
 def _weighted_part(weight: float, mean: np.ndarray, tally: np.ndarray) -> np.ndarray:
@@ -204,7 +232,7 @@ def _elect(
         return [(among[k], float(weights[k])) for k in np.argsort(-weights) if weights[k] > 0]
 
     elected = weigh(candidates)
-    n_trees = TREES // (1 if data.n_rows < LARGE_ROWS else 2) / sum(weight for _, weight in elected)
+    n_trees = TREES // (1 if job.n_rows < LARGE_ROWS else 2) / sum(weight for _, weight in elected)
     wanted = [(each, round(n_trees * w)) for each, w in elected if isinstance(each, Forest)]
     job.progress.begin("Growing", sum(max(0, size - len(forest)) for forest, size in wanted))
     for forest, size in wanted:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, module_of, to_host
 from gpu_ensembles.ensemble.scoring import ScoredRows
+from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
 from gpu_ensembles.learners.estimator_views import GivenRows
 from gpu_ensembles.noise.suspects import Suspects
@@ -32,6 +33,7 @@ class Stages:
     final: Any
     relabel: bool
     protect: bool
+    client: Any = None
 
     def can_detect(self, rows: np.ndarray) -> bool:
         needed = (self.data.labels, self.groups)
@@ -43,7 +45,11 @@ class Stages:
         given = ScoredRows(None, data.classes, data.labels, data.weights).take(rows)
         groups = None if self.groups is None else self.groups[rows]
         forest = clone(self.detector).fit(
-            self.table[rows].native(None), data.classes[given.labels], given.weights, groups
+            self.table[rows].native(None),
+            data.classes[given.labels],
+            given.weights,
+            groups,
+            client=self.client,
         )
         shares = widen(forest.oob_decision_function_, np.unique(given.labels), data.n_classes)
         return Suspects.find(given, shares, self.relabel, self.protect), forest.sampling_rate_
@@ -64,6 +70,8 @@ class Stages:
             if keyword is not None and values is not None
         }
         estimator = clone(self.final)
+        if self.client is not None and isinstance(estimator, EnsembleClassifier):
+            options["client"] = self.client
         estimator.fit(self.table[rows].native(None), self.data.classes[labels], **options)
         return estimator
 

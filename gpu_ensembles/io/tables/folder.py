@@ -54,6 +54,24 @@ def list_files(folder: str | os.PathLike[str]) -> list[str]:
     return sorted(ds.dataset(Path(folder).absolute(), pa.schema([])).files, key=natural)
 
 
+def split_dataset(path: Path, n_rows: int) -> Iterator[tuple[ds.FileSystemDataset, int]]:
+    """A Parquet file or folder as runs of whole row groups, each with its number of rows."""
+    whole = open_folder(path) if path.is_dir() else ds.dataset(path.absolute(), format="parquet")
+    run, length = list[ds.Fragment](), 0
+    for file in whole.get_fragments():
+        for group in file.row_groups:
+            if length and length + group.num_rows > n_rows:
+                yield (
+                    ds.FileSystemDataset(run, whole.schema, whole.format, whole.filesystem),
+                    length,
+                )
+                run, length = [], 0
+            run.append(file.subset(row_group_ids=[group.id]))
+            length += group.num_rows
+    if length:
+        yield ds.FileSystemDataset(run, whole.schema, whole.format, whole.filesystem), length
+
+
 def read_batches(
     table: ds.FileSystemDataset, n_rows: int, columns: list[str] | None
 ) -> Iterator[pa.RecordBatch]:

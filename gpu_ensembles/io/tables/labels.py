@@ -13,6 +13,7 @@ from gpu_ensembles.io.tables.text import MISSING_TEXT, distinct, folded, tidy
 
 # Up to this many, even 0.5, 1.5, ... are taken as classes.
 FEW_CLASSES = 20
+UNLABELLED_NOTE = "Left out of training:"
 
 
 def read_labels(
@@ -46,7 +47,7 @@ def read_labels(
     labelled = codes >= 0
     _refuse_unless_classes(name, classes, int(labelled.sum()))
     if not labelled.all():
-        notes.append(f"Left out of training: {counted((~labelled).sum(), 'row')} without a label.")
+        notes.append(f"{UNLABELLED_NOTE} {counted((~labelled).sum(), 'row')} without a label.")
     for label in {"NA", "N/A", "NULL"}.intersection(classes):
         notes.append(f"{label!r} is taken as a class; if it means no label, use --missing {label}.")
     return pd.Categorical.from_codes(codes[labelled], _typed(classes, column.type)), labelled

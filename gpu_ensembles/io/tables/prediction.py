@@ -1,10 +1,11 @@
 """A file read by the meanings that a model's columns were given at fit."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from gpu_ensembles.data.encoding import Column
 from gpu_ensembles.io.tables.options import ReadOptions, TableError, counted, listed, quoted
 from gpu_ensembles.io.tables.table_file import Chunk, TableFile
 from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidy
-from gpu_ensembles.io.tables.values import Kind, Misfit, ValueReader
+from gpu_ensembles.io.tables.values import Kind, Misfit, Reading, ValueReader
 
 
 class PredictionInput:
@@ -38,8 +39,7 @@ class PredictionInput:
         at_fit = schema.get("columns", features)
         if options.header is None and not schema.get("has_header", True):
             options = replace(options, header=0)
-        file = self._file = TableFile(path, options, expected=at_fit)
-        self.notes = file.notes
+        file = self.file = TableFile(path, options, expected=at_fit)
 
         named = model.encoder_.has_names and schema.get("has_header", True)
         if named and options.header != 0:
@@ -67,15 +67,16 @@ class PredictionInput:
         }
         self._unseen: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
+        self._blank = features
 
     def _by_position(self, at_fit: list[str]) -> dict[str, str]:
-        names, target = self._file.names, self._schema.get("target")
+        names, target = self.file.names, self._schema.get("target")
         if target is not None and len(names) == len(at_fit) - 1:
-            self.notes.append(f"Took the columns to be those at fit, without {target!r}.")
+            self.file.notes.append(f"Took the columns to be those at fit, without {target!r}.")
             at_fit = [name for name in at_fit if name != target]
         if len(names) != len(at_fit):
             raise TableError(
-                f"Without names, columns are matched by position: {self._file.path} has "
+                f"Without names, columns are matched by position: {self.file.path} has "
                 f"{len(names)}, and needs the {len(at_fit)} that were there at fit"
                 + (", or those without the target." if target else ".")
             )
@@ -88,24 +89,40 @@ class PredictionInput:
         if missing := [name for name in features if name not in self._sources]:
             advice = " If it has no header, use --no-header." if not self._sources else ""
             raise TableError(
-                f"{self._file.path} lacks {counted(len(missing), 'column')} that the model "
+                f"{self.file.path} lacks {counted(len(missing), 'column')} that the model "
                 f"needs: {listed(missing)}.{advice}"
             )
 
     def __iter__(self) -> Iterator[tuple[Chunk, pa.Table]]:
         wanted = {self._sources[column.name] for column in self._columns}.union(self.ids)
-        blank = [column.name for column in self._columns]
-        for chunk in self._file.chunks(wanted):
+        for chunk in self.file.chunks(wanted):
             features = self._features(chunk)
-            blank = [name for name in blank if _is_blank(features[name])]
+            self._blank = [name for name in self._blank if _is_blank(features[name])]
             yield chunk, features
-        if blank := [name for name in blank if name not in self._unseen]:
-            self.notes.append(f"No row has a value in {listed(blank)}, which the model uses.")
-        for name, count in self._unseen.items():
-            self.notes.append(
-                f"{name!r} has a category unseen at fit, such as {quoted(self._examples[name])}, "
-                f"in {counted(count, 'row')}; it counts as missing."
-            )
+
+    def of_part(self, part: TableFile) -> Self:
+        """A copy that reads one part of the file, in another process."""
+        other = copy.copy(self)
+        other.file, other._unseen, other._examples = part, Counter(), {}
+        return other
+
+    def take_in(self, part: Self) -> None:
+        """Remember what such a copy has met."""
+        self._blank = [name for name in self._blank if name in part._blank]
+        self._unseen += part._unseen
+        self._examples = part._examples | self._examples
+
+    @property
+    def notes(self) -> list[str]:
+        """Complete once every row has been read."""
+        notes = list(self.file.notes)
+        if blank := [name for name in self._blank if name not in self._unseen]:
+            notes.append(f"No row has a value in {listed(blank)}, which the model uses.")
+        return notes + [
+            f"{name!r} has a category unseen at fit, such as {quoted(self._examples[name])}, "
+            f"in {counted(count, 'row')}; it counts as missing."
+            for name, count in self._unseen.items()
+        ]
 
     def _features(self, chunk: Chunk) -> pa.Table:
         columns = {}
@@ -120,10 +137,7 @@ class PredictionInput:
             # A stored 0.5 could be 0.5% or 50%, just as a typed one could.
             elif column.kind in ("number", "datetime") and (is_text(cells) or unit == "%"):
                 kind: Kind = "number" if column.kind == "number" else "datetime"
-                result = self._values.survey(name, as_text(cells), chunk.rows, kind, unit)
-                if isinstance(result, Misfit):
-                    raise result.error(name, f"was fitted {f'in {unit} ' if unit else ''}as")
-                columns[name] = result
+                columns[name] = read_as_fitted(self._values, name, cells, chunk.rows, kind, unit)
         return pa.table(self._values.finish(columns, chunk.rows))
 
     def _categories(self, column: Column, stored: pa.ChunkedArray) -> pa.Array:
@@ -143,6 +157,15 @@ class PredictionInput:
                 self._unseen[name] += count
                 self._examples.setdefault(name, text)
         return pa.array(categories, pa.string()).take(places)
+
+
+def read_as_fitted(
+    values: ValueReader, name: str, cells: pa.ChunkedArray, rows: np.ndarray, kind: Kind, unit: str
+) -> Reading:
+    result = values.survey(name, as_text(cells), rows, kind, unit)
+    if isinstance(result, Misfit):
+        raise result.error(name, f"was fitted {f'in {unit} ' if unit else ''}as")
+    return result
 
 
 def _matches(

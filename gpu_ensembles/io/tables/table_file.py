@@ -1,5 +1,6 @@
 """A table file of any format as named columns, in chunks, with the file's row numbers."""
 
+import copy
 import difflib
 import os
 import zlib
@@ -58,6 +59,8 @@ class TableFile:
         self.notes: list[str] = []
         self.separator: str | None = None
         self.names: list[str]
+        # In a part of a Parquet table: the rows before it, and its own.
+        self._first_row = self.n_stored_rows = 0
         self._parquet: Callable[..., Iterator[pa.RecordBatch]] | None = None
         if self.path.is_dir():
             self._open_folder()
@@ -141,6 +144,18 @@ class TableFile:
             advice = f"Its columns are {listed(self.names, 15)}."
         raise TableError(f"{option}: {self.path} has no column {quoted(given)}. {advice}")
 
+    def split(self, n_rows: int) -> list[Self]:
+        """A Parquet table as parts of about this length, for other processes. Others have none."""
+        from gpu_ensembles.io.tables.folder import read_batches, split_dataset
+
+        parts, first_row = [], 0
+        for table, length in split_dataset(self.path, n_rows) if self._parquet else ():
+            parts.append(part := copy.copy(self))
+            part._parquet, part.notes = partial(read_batches, table), []
+            part._first_row, part.n_stored_rows = first_row, length
+            first_row += length
+        return parts
+
     def read(self) -> Chunk:
         """The whole table, with its row numbers in the narrowest type."""
         if self._parquet is None:
@@ -188,7 +203,7 @@ class TableFile:
             wanted = None
         names = [name for name in self.names if wanted is None or name in wanted]
         columns = None if wanted is None else [stored[name] for name in names]
-        done = 0
+        done = self._first_row
         for batch in self._parquet(self._chunk_rows, columns=columns):
             plain = [c.cast(to) if (to := _VIEWS.get(str(c.type))) else c for c in batch.columns]
             yield Chunk(pa.table(plain, names), done + 1 + np.arange(len(batch)))

@@ -1,6 +1,7 @@
 """A file as features, labels and groups. This is where each column's meaning is decided."""
 
 import os
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from gpu_ensembles.io.tables.header import unnamed
 from gpu_ensembles.io.tables.labels import read_labels
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions, TableError, listed, quoted
 from gpu_ensembles.io.tables.storage import arrange
-from gpu_ensembles.io.tables.table_file import TableFile
+from gpu_ensembles.io.tables.table_file import Chunk, TableFile
 from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidied
 from gpu_ensembles.io.tables.values import Kind, Misfit, Reading, ValueReader
 
@@ -44,6 +45,14 @@ def read_training_table(
     path: str | os.PathLike[str], choices: ColumnChoices, options: ReadOptions
 ) -> TrainingTable:
     file = TableFile(path, options, expected=[choices.target])
+    return interpret(file, None, choices)
+
+
+def interpret(
+    file: TableFile, sample: Chunk | None, choices: ColumnChoices, known_ids: Collection[str] = ()
+) -> TrainingTable:
+    """The whole file, or only a sample of its rows."""
+    options = file.options
     target = file.resolve(choices.target, "--target")
     group = None if choices.group is None else file.resolve(choices.group, "--group")
     drop = {file.resolve(name, "--drop") for name in choices.drop}
@@ -54,7 +63,7 @@ def read_training_table(
     if both := sorted(keep & drop):
         raise TableError(f"{listed(both)} cannot be both kept and dropped.")
 
-    chunk = file.read()
+    chunk = sample or file.read()
     cells, notes = dict(zip(file.names, chunk.cells.columns, strict=True)), file.notes
     rows = chunk.rows
     del chunk
@@ -65,6 +74,8 @@ def read_training_table(
         remarks: list[str] = []
         if name in drop or (name == group and name not in keep):
             return "dropped" if name in drop else "group", remarks
+        if name in known_ids:
+            return "ID", remarks
         return features.examine(
             name, cells[name], name in keep, name in categorical, remarks
         ), remarks
@@ -88,13 +99,23 @@ def read_training_table(
         "conventions": features.values.conventions,
         "units": features.units,
     }
-    groups = None if group is None else _group_codes(features.categories(cells[group]))[labelled]
+    groups = (
+        None
+        if group is None
+        else _group_codes(as_categories(cells[group], options.missing))[labelled]
+    )
     matrix = arrange(cells, columns, labelled)
     table, rows = pa.table(columns), np.concatenate([rows[labelled], rows[~labelled]])
     X = table[: len(y)] if matrix is None else matrix
     return TrainingTable(
         pa.table(cells), rows, table, X, y, groups, target, ids, left_out, notes, schema
     )
+
+
+def as_categories(column: pa.ChunkedArray, missing: Collection[str]) -> pa.Array:
+    cells, places = distinct(column)
+    names, absent = tidied(cells), pa.array([*MISSING_TEXT, *missing], pa.string())
+    return pc.if_else(pc.is_in(names, absent), None, names).take(places)
 
 
 def _group_codes(text: pa.Array) -> np.ndarray:
@@ -112,10 +133,7 @@ class _Features:
         self.units: dict[str, str] = {}
 
     def categories(self, column: pa.ChunkedArray) -> pa.Array:
-        cells, places = distinct(column)
-        absent = pa.array([*MISSING_TEXT, *self._file.options.missing], pa.string())
-        names = tidied(cells)
-        return pc.if_else(pc.is_in(names, absent), None, names).take(places)
+        return as_categories(column, self._file.options.missing)
 
     def examine(
         self, name: str, cells: pa.ChunkedArray, keep: bool, categorical: bool, notes: list[str]

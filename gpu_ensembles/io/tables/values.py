@@ -66,7 +66,7 @@ class ValueReader:
     def __init__(
         self, file: TableFile, missing: Collection[str], at_fit: Mapping[str, str] | None = None
     ) -> None:
-        self._file, self._at_fit = file, at_fit or {}
+        self._separator, self._at_fit = file.separator, at_fit or {}
         self._given = {"number": file.options.decimal, "datetime": file.options.dates}
         self._missing = pa.array(["", "?", "NA", *missing], pa.string())
         numbers = (cast_plain(pa.array([text])) for text in missing)
@@ -127,7 +127,7 @@ class ValueReader:
             hints.add(self._at_fit[name])
         row, cell = reading.doubt
         # Files that are not separated by commas are the ones that may have thousands points.
-        if reading.kind == "number" and "." in cell and self._file.separator in (None, ","):
+        if reading.kind == "number" and "." in cell and self._separator in (None, ","):
             hints.add(".")
         if len(hints := hints & reading.values.keys()) == 1:
             return hints.pop()

@@ -1,0 +1,175 @@
+"""What the commands do with a Parquet table that stays on a Dask cluster."""
+
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gpu_ensembles.cli import arguments
+from gpu_ensembles.cli.outcome import show_notes
+from gpu_ensembles.cli.review import Review
+from gpu_ensembles.cli.scoring import Score, count_hits, score_of
+from gpu_ensembles.cli.training import describe_table
+from gpu_ensembles.cluster.partitions import parts_of
+from gpu_ensembles.cluster.workers import Workers
+from gpu_ensembles.io.tables.in_parts import Meanings, PartSample
+from gpu_ensembles.io.tables.labels import UNLABELLED_NOTE
+from gpu_ensembles.io.tables.options import counted
+from gpu_ensembles.io.tables.table_file import TableFile
+from gpu_ensembles.io.tables.training import TrainingTable
+from gpu_ensembles.noise.audit_result import LabelAudit
+
+# A table stays on the cluster when its cells, at eight bytes each, pass this part of the memory of
+# a worker or of this process. A part of it takes the second share, up to MOST_PART_BYTES.
+WHOLE_SHARE, PART_SHARE, MOST_PART_BYTES = 1 / 4, 1 / 32, 2**28
+WRITTEN_CELLS = 2**23
+
+_task = dask.delayed(pure=False)
+
+
+def split_if_large(args: Namespace, client: Any) -> tuple[TableFile, list[TableFile]] | None:
+    """The file and its parts, if it is Parquet and too large to read whole."""
+    file = TableFile(args.file, arguments.read_options(args), [args.target])
+    memory = Workers(client, args.device).memory_bytes
+    parts = file.split(rows_per_part(file, memory))
+    n_bytes = 8 * len(file.names) * sum(part.n_stored_rows for part in parts)
+    return (file, parts) if n_bytes > WHOLE_SHARE * memory else None
+
+
+def rows_per_part(file: TableFile, memory_bytes: float) -> int:
+    return 1 + int(min(PART_SHARE * memory_bytes, MOST_PART_BYTES) / 8 / len(file.names))
+
+
+@dataclass(frozen=True)
+class _Column:
+    """One field of every part, as the estimators take a Dask collection."""
+
+    parts: list[Any]
+
+    def to_delayed(self, optimize_graph: bool) -> list[Any]:
+        return self.parts
+
+
+def _count_rows(table: TrainingTable) -> tuple[Counter[Any], int]:
+    return Counter(pd.Series(table.y).value_counts().to_dict()), len(table.rows) - len(table.y)
+
+
+def _count_hits(table: TrainingTable, shares: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return count_hits(table.y.to_numpy(), shares, classes)
+
+
+class ClusterTable:
+    """Stands in for a `TrainingTable`. Its parts are read again whenever they are needed."""
+
+    def __init__(
+        self, args: Namespace, client: Any, file: TableFile, parts: list[TableFile]
+    ) -> None:
+        self._client, choices = client, arguments.column_choices(args)
+        whole = file.resolve(args.target, "--target"), sum(part.n_stored_rows for part in parts)
+        samples = client.compute([_task(PartSample.of)(part, *whole) for part in parts], sync=True)
+        meanings = Meanings.agree(file, samples, choices)
+        once = dask.delayed(meanings, pure=False, traverse=False)
+        self._tables = [_task(Meanings.read)(once, part) for part in parts]
+        self.X, self.y = self._column("X"), self._column("y")
+        self.groups = None if meanings.group is None else self._column("groups")
+
+        sizes, self._n_unlabelled = zip(*self._each(_count_rows), strict=True)
+        notes, n_unlabelled = list(meanings.sample.notes), sum(self._n_unlabelled)
+        if n_unlabelled:
+            notes.append(f"{UNLABELLED_NOTE} {counted(n_unlabelled, 'row')} without a label.")
+        notes.append(f"The table stays on the cluster, in {counted(len(parts), 'part')}.")
+        show_notes(notes)
+        table = replace(meanings.sample, notes=notes)
+        self.schema = table.schema
+        self.summary = describe_table(args, table, sum(sizes, Counter()), n_unlabelled)
+
+    def _column(self, name: str) -> _Column:
+        return _Column([_task(getattr)(table, name) for table in self._tables])
+
+    def _each(self, function: Callable[..., Any], *more: Any) -> list[Any]:
+        return self._client.compute(list(map(_task(function), self._tables, *more)), sync=True)
+
+    def fit_and_score(self, model: Any) -> Score | None:
+        model.set_params(oob_score=True).fit(
+            self.X, self.y, groups=self.groups, client=self._client
+        )
+        shares = parts_of(model.oob_decision_function_)
+        counts = self._each(_count_hits, shares, [model.classes_] * len(shares))
+        return score_of("out-of-bag", np.sum(counts, axis=0))
+
+    def review(self, audit: LabelAudit, everything: bool) -> "ClusterReview":
+        # The model goes only where there are rows without a label.
+        lone = [
+            dask.delayed(replace(audit, table=None, model=model), pure=False, traverse=False)
+            for model in (None, audit.model)
+        ]
+        parts = zip(self._tables, parts_of(audit.table), self._n_unlabelled, strict=True)
+        reviews = [
+            _task(_review_part)(table, lone[n_unlabelled > 0], verdicts, everything)
+            for table, verdicts, n_unlabelled in parts
+        ]
+        return ClusterReview(self._client, self._client.compute(reviews))
+
+
+@dataclass(frozen=True)
+class _PartReview:
+    rows: pa.Table
+    names: dict[str, str]
+    notes: list[str]
+
+    def __sizeof__(self) -> int:
+        return self.rows.nbytes
+
+    def suspicion(self) -> np.ndarray:
+        """Rows without a label come last."""
+        return self.rows[self.names["p_wrong"]].fill_null(-1).to_numpy().astype(np.float32)
+
+    def run(self, first: int, length: int) -> pa.Table:
+        # A slice would be pickled with all of its parent.
+        return self.rows.take(np.arange(first, first + length))
+
+
+def _review_part(
+    table: TrainingTable, audit: LabelAudit, verdicts: pd.DataFrame, everything: bool
+) -> _PartReview:
+    own = {field.name: getattr(audit, field.name) for field in fields(audit)}
+    own["table"] = verdicts.reset_index(drop=True)
+    review = Review(table, LabelAudit(**own), everything)
+    return _PartReview(pa.concat_tables(review.chunks()), review.names, review.notes())
+
+
+class ClusterReview:
+    """As `Review`: it merges the parts' reviews, each of which is in order."""
+
+    def __init__(self, client: Any, parts: list[Any]) -> None:
+        self._client, self._parts = client, parts
+        suspicions = client.gather(client.map(_PartReview.suspicion, parts, pure=False))
+        owners = np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, suspicions)))
+        self._owners = owners[np.argsort(-np.concatenate(suspicions), kind="stable")]
+        self.names, self._notes = client.submit(attrgetter("names", "notes"), parts[0]).result()
+        heads = client.map(_PartReview.run, parts, first=0, length=0, pure=False)
+        self._empty = pa.concat_tables(client.gather(heads), promote_options="permissive")
+
+    def __len__(self) -> int:
+        return len(self._owners)
+
+    def notes(self) -> list[str]:
+        return self._notes
+
+    def chunks(self) -> Iterator[pa.Table]:
+        yield self._empty
+        done, step = np.zeros(len(self._parts), int), 1 + WRITTEN_CELLS // self._empty.num_columns
+        for first in range(0, len(self), step):
+            owners = self._owners[first : first + step]
+            lengths = np.bincount(owners, minlength=len(self._parts))
+            runs = self._client.map(_PartReview.run, self._parts, done, lengths, pure=False)
+            rows = pa.concat_tables(self._client.gather(runs), promote_options="permissive")
+            yield rows.cast(self._empty.schema).take(np.argsort(np.argsort(owners, kind="stable")))
+            done = done + lengths

@@ -1,0 +1,79 @@
+"""Some of a partitioned table's rows, encoded, as a worker holds them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.cluster.survey import Survey
+from gpu_ensembles.data.labels import read_vector
+from gpu_ensembles.data.weights import read_weights
+from gpu_ensembles.device.arrays import to_host
+
+
+@dataclass(frozen=True)
+class Shard:
+    """`values` are floats, or later bins. `numbers` are the rows' places in the whole table.
+
+    Rows with the same uint64 in `groups` belong together. `weights` includes the class weights.
+    """
+
+    values: np.ndarray
+    labels: np.ndarray
+    numbers: np.ndarray
+    groups: np.ndarray | None
+    weights: np.ndarray | None
+    sample_weights: np.ndarray | None
+    index: pd.Index | None = None
+
+    @classmethod
+    def encode(
+        cls,
+        survey: Survey,
+        name: str,
+        rows: range,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+    ) -> Self:
+        if len(X) != len(rows):
+            raise ValueError("X gave other rows when it was computed again; persist it first.")
+        labels, weights = survey.codes_of(y, name), None
+        if sample_weight is not None:
+            sample_weight = read_weights(sample_weight, len(X))
+        if survey.factors is not None:
+            weights = survey.factors[labels] * (1 if sample_weight is None else sample_weight)
+        if groups is not None:
+            cells = read_vector(groups, len(X), "groups")
+            names = cells.values.astype(object) if cells.values.dtype.kind in "US" else cells.values
+            groups = cells.spread(pd.util.hash_array(names), 0)
+        index: Any = getattr(X, "index", None)
+        index = index.to_pandas() if hasattr(index, "to_pandas") else index
+        values = to_host(survey.encoder.transform(X, name))
+        numbers = np.arange(rows.start, rows.stop)
+        return cls(values, labels, numbers, groups, weights, sample_weight, index)
+
+    @property
+    def units(self) -> np.ndarray:
+        """What is drawn, as int64: each row's group, or else the row itself."""
+        return self.numbers if self.groups is None else self.groups.view(np.int64)
+
+    def _arrays(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self) if field.name != "index"]
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this in deciding what to spill to disk."""
+        return sum(each.nbytes for each in (*self._arrays(), self.index) if each is not None)
+
+    def take(self, rows: np.ndarray) -> "Shard":
+        arrays: list[Any] = [None if each is None else each[rows] for each in self._arrays()]
+        return Shard(*arrays)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Shard"]) -> "Shard":
+        columns = zip(*(part._arrays() for part in parts), strict=True)
+        arrays: list[Any] = [None if each[0] is None else np.concatenate(each) for each in columns]
+        return Shard(*arrays)

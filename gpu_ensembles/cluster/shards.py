@@ -1,0 +1,230 @@
+"""A training table that stays on the workers, and the sample of it that comes to the client.
+
+Every choice (bin edges, the rate, the pool's weights) is made on that sample by the code that
+serves a table in memory. Only growing and the last votes go to all the rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import dask
+import numpy as np
+import pandas as pd
+from distributed import wait
+
+from gpu_ensembles.cluster.lots import LotSampler, Lottery
+from gpu_ensembles.cluster.partitions import array_of, parts_of
+from gpu_ensembles.cluster.shard import Shard
+from gpu_ensembles.cluster.survey import Survey, survey_part
+from gpu_ensembles.cluster.workers import Workers, on_own_device
+from gpu_ensembles.data.binning import Binner
+from gpu_ensembles.data.edge_rows import Familiar
+from gpu_ensembles.data.samples import offsets_of
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.ensemble.scoring import RARE_ROWS, SCORED_ROWS
+
+Vote: TypeAlias = Callable[[np.ndarray, Device], np.ndarray]
+
+SAMPLED_ROWS, FEWEST_SAMPLED, SAMPLED_CELLS = SCORED_ROWS, 20_000, 2**25
+# The trees take about this much for each draw, and may fill this part of a worker's memory.
+MODEL_DRAW_BYTES, MODEL_SHARE = 6, 1 / 4
+
+
+def _lots(numbers: np.ndarray) -> np.ndarray:
+    return random_keys(0, "sampled", numbers) / 2.0**64
+
+
+def _sample_of(shard: Shard, chances: np.ndarray) -> Shard:
+    return shard.take(np.flatnonzero(_lots(shard.numbers) < chances[shard.labels]))
+
+
+def _columns_of(shard: Shard, columns: Sequence[int]) -> Shard:
+    return replace(shard, values=shard.values[:, columns])
+
+
+def _strangers_in(shard: Shard, familiar: Familiar) -> np.ndarray:
+    return shard.values[familiar.strangers(Cpu(), shard.values)]
+
+
+def _binned(shard: Shard, binner: Binner) -> Shard:
+    bins = binner.transform(Cpu(), shard.values)
+    return replace(shard, values=bins, sample_weights=None, index=None)
+
+
+def _unseen_votes(
+    shard: Shard,
+    request: str,
+    vote: Vote,
+    numbers: np.ndarray,
+    groups: np.ndarray | None,
+    held_out: np.ndarray,
+) -> np.ndarray:
+    tally = on_own_device(request, partial(vote, shard.values))
+    if shard.groups is not None and groups is not None:
+        tally[np.isin(shard.groups, groups)] = 0
+    places = numbers - shard.numbers[0]
+    is_here = (places >= 0) & (places < len(tally))
+    tally[places[is_here]] = held_out[is_here]
+    return tally
+
+
+class Shards:
+    """`futures` holds a Shard for each partition that has rows; `sizes` counts those of all.
+
+    Each future can be computed again from the user's table, so a worker's death loses only time.
+    """
+
+    def __init__(
+        self,
+        workers: Workers,
+        name: str,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        class_weight: Any = None,
+    ) -> None:
+        self.workers, self.client, self.table = workers, workers.client, X
+        tables = parts_of(X)
+        columns = [parts_of(y, X, "y")] + [
+            [None] * len(tables) if column is None else parts_of(column, X, what)
+            for what, column in (("sample_weight", sample_weight), ("groups", groups))
+        ]
+        parts = list(zip(tables, *columns, strict=True))
+        look = dask.delayed(survey_part, pure=False)
+        surveys = self.client.compute([look(name, *part) for part in parts], sync=True)
+        found = [survey for survey in surveys if survey is not None]
+        self.survey = Survey.agree(found, name, class_weight, sample_weight is not None)
+        self.encoder = self.survey.encoder
+        self.sizes = [0 if survey is None else int(survey.counts.sum()) for survey in surveys]
+        self.n_rows = sum(self.sizes)
+        encode, survey = dask.delayed(Shard.encode, pure=False), self.once(self.survey)
+        starts = offsets_of(np.array(self.sizes)).tolist()
+        self.futures = self.client.compute(
+            [
+                encode(survey, name, range(start, start + size), *part)
+                for start, size, part in zip(starts, self.sizes, parts, strict=False)
+                if size
+            ]
+        )
+        self.bins: list[Any] = []
+
+    def once(self, value: Any) -> Any:
+        """A future of a value that many tasks need. The scheduler keeps it, so none is lost."""
+        return self.client.submit(lambda: value, pure=False)
+
+    def map(self, function: Callable[..., Any], *shared: Any, over: Any = None) -> list[Any]:
+        """A future of `function(shard, *shared)` for each shard, or each future in `over`."""
+        arguments = [self.once(value) for value in shared]
+        return [
+            self.client.submit(function, shard, *arguments, pure=False)
+            for shard in over or self.futures
+        ]
+
+    def change(self, function: Callable[..., Shard], *shared: Any) -> None:
+        """Replace each shard, and the sample, by a function of it."""
+        self.sample = function(self.sample, *shared)
+        self.futures = self.map(function, *shared)
+
+    def keep_columns(self, columns: Sequence[int]) -> None:
+        self.encoder = self.encoder.only(columns)
+        self.change(_columns_of, columns)
+
+    @cached_property
+    def chance(self) -> float:
+        """That of a row to be in the sample, unless its class is rare."""
+        affordable = max(FEWEST_SAMPLED, SAMPLED_CELLS // len(self.encoder.columns))
+        return min(1, min(SAMPLED_ROWS, affordable) / self.n_rows)
+
+    @cached_property
+    def _chances(self) -> np.ndarray:
+        sizes, share = self.survey.class_sizes, self.chance * self.n_rows / SCORED_ROWS
+        return np.clip(share * RARE_ROWS / len(sizes) / sizes, self.chance, 1)
+
+    @cached_property
+    def sample(self) -> Shard:
+        return Shard.concatenate(self.client.gather(self.map(_sample_of, self._chances)))
+
+    def even_sample(self) -> Shard:
+        """The part of the sample in whose choice no label had a say."""
+        return self.sample.take(np.flatnonzero(_lots(self.sample.numbers) < self.chance))
+
+    def training_set(self) -> TrainingSet:
+        """The sample, weighted to stand for the whole table."""
+        sample, chances = self.sample, self._chances
+        standing = (
+            None if chances.min() == chances.max() else chances.min() / chances[sample.labels]
+        )
+
+        def weighed(weights: np.ndarray | None) -> np.ndarray | None:
+            if weights is None:
+                return standing
+            weights = weights * (1 if standing is None else standing)
+            if not weights.any():
+                raise ValueError("Nearly all rows have weight zero; filter them out first.")
+            return weights / weights.max()
+
+        groups = None if sample.groups is None else pd.factorize(sample.groups)[0].astype(np.int32)
+        if groups is not None and groups.max() == 0:
+            raise ValueError(
+                "groups holds a single group, so no row could be left out of a sample."
+            )
+        return TrainingSet(
+            *(sample.values, self.encoder.n_categories, self.survey.classes, sample.labels),
+            *(weighed(sample.weights), groups, weighed(sample.sample_weights)),
+            may_have_copies=False,
+        )
+
+    def bin(self, cpu: Cpu) -> Binner:
+        """Agree on the bins, and have the workers make theirs."""
+        sample = self.even_sample().values
+        strangers = self.client.gather(self.map(_strangers_in, Familiar.of(cpu, sample)))
+        binner = Binner.fit(cpu, np.concatenate([sample, *strangers]), self.encoder.n_categories)
+        self.bins = self.map(_binned, binner)
+        return binner
+
+    def sampler(self, device: Device, replace: bool) -> LotSampler:
+        """For the sample's rows."""
+        lottery = Lottery(self.survey.n_present, self.survey.mean_weight, replace)
+        return LotSampler(device, self.sample, lottery)
+
+    def device_name(self) -> str:
+        """Where a worker grows its trees."""
+        ask = on_own_device, self.workers.request, attrgetter("name")
+        return self.client.submit(*ask, pure=False).result()
+
+    def highest_rate(self, n_trees: int) -> float:
+        """Above it, the model would crowd a worker."""
+        n_draws = self.workers.memory_bytes * MODEL_SHARE / MODEL_DRAW_BYTES / n_trees
+        return float(f"{n_draws / self.n_rows:.1g}")
+
+    def in_place(self, results: list[Any], empty: Any) -> list[Any]:
+        """One for each partition of the user's table, from one for each shard."""
+        remaining = iter(results)
+        return [next(remaining) if size else self.once(empty) for size in self.sizes]
+
+    def tally(self, futures: list[Any]) -> Any:
+        """A Dask array of rows by classes, from a tally for each shard."""
+        empty = np.zeros((0, len(self.survey.classes)), np.uint32)
+        return array_of(self.in_place(futures, empty), self.sizes, empty)
+
+    def tally_of_trained(self, vote: Vote, trained_on: Shard, held_out: np.ndarray) -> Any:
+        """The votes of a model that was trained on these rows, whose own votes are `held_out`."""
+        seen = trained_on.numbers, trained_on.groups
+        return self.tally(self.map(_unseen_votes, self.workers.request, vote, *seen, held_out))
+
+    def settle(self, collection: Any) -> Any:
+        """Compute it now, and leave it on the workers."""
+        collection = self.client.persist(collection)
+        with self.client.as_current():
+            futures = wait(collection).done
+        for future in futures:
+            if future.status != "finished":
+                future.result()
+        return collection

@@ -1,0 +1,135 @@
+"""Agreeing on the columns, classes and weights of a table that nobody sees whole."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.data.encoding import Column, TableEncoder, fit_encoder
+from gpu_ensembles.data.labels import encode_labels, factorize, read_vector
+from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_CLASSES
+from gpu_ensembles.data.weights import read_weights, row_weights
+from gpu_ensembles.device.arrays import to_host
+
+
+def as_series(column: Any) -> pd.Series:
+    column = column.to_pandas() if hasattr(column, "to_pandas") else column
+    if isinstance(column, pd.DataFrame | pd.Series):
+        return column.squeeze(axis=1) if column.ndim == 2 else column
+    return pd.Series(to_host(column).reshape(len(column)))
+
+
+@dataclass(frozen=True)
+class PartSurvey:
+    """One partition's labels, once each, and for each its rows and their weights.
+
+    `present` counts the rows whose weight is above zero, and `peaks` is the largest weight.
+    """
+
+    encoder: TableEncoder
+    labels: pd.Series
+    counts: np.ndarray
+    present: np.ndarray
+    totals: np.ndarray
+    peaks: np.ndarray
+
+
+def survey_part(name: str, X: Any, y: Any, sample_weight: Any, groups: Any) -> PartSurvey | None:
+    for what, column in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
+        has_index = isinstance(X, pd.DataFrame) and isinstance(column, pd.Series)
+        if column is not None and (
+            len(column) != len(X) or (has_index and not X.index.equals(column.index))
+        ):
+            raise ValueError(f"A partition of {what} holds other rows than that of X.")
+    if not len(X):
+        return None
+    cells = read_vector(y, len(X), "y")
+    codes = cells.spread(factorize(cells.values)[0], -1)
+    firsts = np.unique(codes, return_index=True)[1]
+    if len(firsts) > MAX_CLASSES:
+        # For its message, which tells a continuous target from too many classes.
+        encode_labels(y, len(X), name)
+    weights = np.ones(len(X)) if sample_weight is None else read_weights(sample_weight, len(X))
+    peaks = np.zeros(len(firsts))
+    np.maximum.at(peaks, codes, weights)
+    sums = np.bincount(codes), np.bincount(codes, weights > 0), np.bincount(codes, weights), peaks
+    return PartSurvey(fit_encoder(X, name)[0], as_series(y).iloc[firsts], *sums)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`examples` holds each label once. A row weighs its sample weight times its class's factor.
+
+    The factors make the largest weight 1. They are None if no weights were given.
+    """
+
+    encoder: TableEncoder
+    classes: np.ndarray
+    examples: pd.Series
+    class_sizes: np.ndarray
+    factors: np.ndarray | None
+    n_present: int
+    mean_weight: float
+
+    @classmethod
+    def agree(cls, parts: list[PartSurvey], name: str, class_weight: Any, weighted: bool) -> Self:
+        if not parts:
+            raise ValueError("X has no rows: 0 sample(s) while a minimum of 1 is required.")
+        first = parts[0].encoder
+        if len({tuple(column.name for column in part.encoder.columns) for part in parts}) > 1:
+            raise ValueError("The partitions of X have different columns.")
+        columns = zip(*(part.encoder.columns for part in parts), strict=True)
+        encoder = replace(first, columns=tuple(map(_agree_on_column, columns)))
+
+        labels = pd.concat([part.labels for part in parts])
+        classes, codes = encode_labels(labels, len(labels), name)
+        counts, present, totals, peaks = (
+            np.concatenate([getattr(part, field) for part in parts])
+            for field in ("counts", "present", "totals", "peaks")
+        )
+        sizes, totals = np.bincount(codes, counts), np.bincount(codes, totals)
+        factors, n_present, mean = None, sizes.sum(), 1.0
+        if weighted or class_weight is not None:
+            # A class stands as one row with its total weight.
+            weights = row_weights(totals, class_weight, classes, np.arange(len(classes)))
+            assert weights is not None
+            factors = np.divide(weights, np.where(totals > 0, totals, 1))
+            factors /= (factors[codes] * peaks).max()
+            n_present = present[factors[codes] > 0].sum()
+            mean = factors @ totals / n_present
+        examples = labels.iloc[np.unique(codes, return_index=True)[1]]
+        return cls(
+            encoder, classes, examples, sizes.astype(np.int64), factors, int(n_present), mean
+        )
+
+    def codes_of(self, y: Any, name: str) -> np.ndarray:
+        labels = pd.concat([self.examples, as_series(y)])
+        classes, codes = encode_labels(labels, len(labels), name)
+        if len(classes) != len(self.classes):
+            raise ValueError("y gave other labels when it was computed again; persist it first.")
+        return codes[len(classes) :]
+
+
+def _agree_on_column(views: tuple[Column, ...]) -> Column:
+    # A partition in which the column is empty says nothing of it.
+    seen = [view for view in views if view.kind != "category" or view.categories] or views
+    first = seen[0]
+    if len(kinds := sorted({view.kind for view in seen})) > 1:
+        raise ValueError(
+            f"Column {first.name!r} is of the kind {kinds[0]!r} in one partition and {kinds[1]!r} "
+            "in another. Give it one type, as with astype."
+        )
+    if first.kind == "ordered" and len({view.categories for view in seen}) > 1:
+        raise ValueError(
+            f"The ordered column {first.name!r} has different categories in different partitions."
+        )
+    if first.kind != "category":
+        return next((view for view in seen if view.offset), first)
+    categories = sorted({category for view in seen for category in view.categories})
+    if len(categories) > MAX_CATEGORIES:
+        raise ValueError(
+            f"Column {first.name!r} has {len(categories):,} categories; the limit is "
+            f"{MAX_CATEGORIES:,}. Drop the column if it is an identifier or free text."
+        )
+    return replace(first, categories=tuple(categories))

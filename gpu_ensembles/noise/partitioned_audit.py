@@ -1,0 +1,96 @@
+"""The audit of a table that stays on a Dask cluster."""
+
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.cluster.partitions import parts_of
+from gpu_ensembles.cluster.shard import Shard
+from gpu_ensembles.cluster.shards import Shards
+from gpu_ensembles.cluster.workers import Workers
+from gpu_ensembles.noise.audit_result import LabelAudit, sums_by_class
+from gpu_ensembles.noise.findings import examine_columns
+from gpu_ensembles.noise.noise_model import NoiseModel
+from gpu_ensembles.noise.robust import RobustClassifier
+from gpu_ensembles.noise.verdicts import Verdicts
+
+# The review plan comes from a histogram of `p_wrong`, which spares sorting the table.
+N_LEVELS = 4096
+
+
+class PartitionedAudit(LabelAudit):
+    """`table` is a Dask DataFrame, partitioned as X is. No `conflicts` are sought."""
+
+    def _on_parts(self, function: Any) -> tuple[Any, ...]:
+        return dask.compute(*map(dask.delayed(function, pure=False), parts_of(self.table)))
+
+    @cached_property
+    def _classes(self) -> pd.DataFrame:
+        return pd.concat(self._on_parts(sums_by_class)).groupby("given").sum()
+
+    @cached_property
+    def _running_sums(self) -> np.ndarray:
+        """Of rows and of `p_wrong`, from the highest level down."""
+        levels = np.sum(self._on_parts(_histogram), axis=0)[:, ::-1]
+        return np.pad(levels[:, levels[0] > 0].cumsum(axis=1), ((0, 0), (1, 0)))
+
+    def _expected_wrong(self, sizes: np.ndarray) -> np.ndarray:
+        return np.interp(sizes, *self._running_sums)
+
+    def most_suspect(self, k: int | None = None) -> pd.DataFrame:
+        """The k rows of `table` to review first, in memory; by default all that are flagged."""
+        table = (
+            self.table[self.table["flagged"]] if k is None else self.table.nlargest(k, "p_wrong")
+        )
+        return table.compute().sort_values("p_wrong", ascending=False, kind="stable")
+
+    def to_html(self, *arguments: Any, **options: Any) -> None:
+        raise NotImplementedError(
+            "The report needs the audit of a table in memory. Use most_suspect() and by_class()."
+        )
+
+
+def _histogram(table: pd.DataFrame) -> np.ndarray:
+    p_wrong = table["p_wrong"].to_numpy()
+    levels = (p_wrong * N_LEVELS).astype(np.int64)
+    return np.stack([np.bincount(levels, each, N_LEVELS + 1) for each in (None, p_wrong)])
+
+
+def _judge(shard: Shard, probabilities: np.ndarray, noise: NoiseModel) -> Verdicts:
+    return Verdicts.reach(noise, probabilities, shard.labels)
+
+
+def _table_of(shard: Shard, verdicts: Verdicts, classes: np.ndarray) -> pd.DataFrame:
+    return verdicts.table(classes, shard.numbers if shard.index is None else shard.index)
+
+
+def audit_partitions(
+    model: RobustClassifier, workers: Workers, X: Any, y: Any, groups: Any, drop_ids: bool
+) -> PartitionedAudit:
+    shards = Shards(workers, "audit_labels", X, y, groups=groups)
+    sample, classes = shards.even_sample(), shards.survey.classes
+    kept, findings = examine_columns(
+        shards.encoder, sample.values, sample.labels, shards.n_rows, drop_ids
+    )
+    if findings.ids_left_out:
+        shards.keep_columns(kept)
+    model = model._trained_on_shards(shards)
+    noise, client = model.model_.noise, workers.client
+
+    blocks = client.compute(parts_of(model.oob_decision_function_))
+    blocks = [block for block, size in zip(blocks, shards.sizes, strict=True) if size]
+    verdicts = client.map(_judge, shards.futures, blocks, noise=shards.once(noise), pure=False)
+    tables = client.map(_table_of, shards.futures, verdicts, classes=classes, pure=False)
+    counts = np.sum(client.gather(client.map(attrgetter("counts"), verdicts)), axis=0)
+    empty = client.submit(pd.DataFrame.head, tables[0], 0).result()
+    divisions = X.divisions if getattr(X, "known_divisions", False) else None
+    # Or Dask would turn labels of any type that it holds as objects into text.
+    with dask.config.set({"dataframe.convert-string": False}):
+        table = dd.from_delayed(shards.in_place(tables, empty), meta=empty, divisions=divisions)
+        table = shards.settle(table)
+    return PartitionedAudit.assemble(table, counts, classes, noise.trust, findings, model)
