@@ -57,13 +57,13 @@ def forest_results(kind, n_threads, table, works):
     # Multiples of the threads keep every thread busy. For ours this run is a further warm-up.
     few = min(max(2, n_threads), N_TREES)
     runs = {few: run(few)}
-    if kind is not Ours and extrapolate(runs, "fit") > MOST_SECONDS:
+    if not issubclass(kind, Ours) and extrapolate(runs, "fit") > MOST_SECONDS:
         seconds = runs[few][0]["fit"]
         times = max(int(MOST_SECONDS / 4 / seconds), 3 if kind.has_fixed_cost else 1)
         if times > 1:
             more = min(few * times, N_TREES)
             runs[more] = run(more)
-    if kind is Ours or extrapolate(runs, "fit") <= MOST_SECONDS:
+    if issubclass(kind, Ours) or extrapolate(runs, "fit") <= MOST_SECONDS:
         runs = {N_TREES: run(N_TREES)}
     scaled = N_TREES not in runs
     _, error, note = runs[max(runs)]
@@ -74,13 +74,17 @@ def forest_results(kind, n_threads, table, works):
     return {work: Result(extrapolate(runs, work), error, n_scored, scaled, note) for work in works}
 
 
-def audit_result(kind, n_threads, table):
-    """Our audit, or cleanlab over a peer's forest."""
+def audit_result(kind, n_threads, table, by_forest=False):
+    """Our audit, by its pool or by one forest's votes; or cleanlab over a peer's forest."""
 
     def audit(X, y):
         if kind is not Ours:
             return cleanlab_audit(kind(N_TREES, n_threads), X, y, MOST_SECONDS)
         options = {"device": Ours.device, "n_jobs": n_threads, "verbose": False}
+        if by_forest:
+            forest = Ours(N_TREES, n_threads)
+            forest.oob_score = True
+            X, options["pred_probs"] = None, forest.fit(X, y).model.oob_decision_function_
         found = gpu_ensembles.audit_labels(X, y, **options).table
         return np.arange(len(y)), found["p_wrong"], found["flagged"], 0
 

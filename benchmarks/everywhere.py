@@ -102,7 +102,9 @@ class Run:
     def audits(self, name, table, n_threads):
         def measure(contender):
             forest = OURS if contender == OURS else forest_for_cleanlab(table)
-            return {"audit": contests.audit_result(FORESTS[forest], n_threads, table)}
+            result = partial(contests.audit_result, FORESTS[forest], n_threads, table)
+            whole = result()
+            return {"audit": whole, "audit by a forest": result(True) if forest == OURS else whole}
 
         self.contest(name, table, (OURS, "cleanlab"), measure)
 

@@ -1,10 +1,13 @@
-"""Run the kernels' tests and the GPU benchmarks on generated data, in under eight minutes."""
+"""Run the kernels' tests and the GPU benchmarks on generated data."""
 
 import argparse
+import shutil
 import subprocess
 import sys
 import traceback
 
+import gpu_breadth
+import gpu_limits
 import gpu_svm
 import gpu_trees
 from harness import REPORTED, ROOT, describe_machine
@@ -13,12 +16,50 @@ from gpu_ensembles.device.choice import why_no_gpu
 
 
 def tests(scale):
-    command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--tb=short", "--maxfail=5"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-m",
+        "gpu",
+        "--tb=short",
+        "--maxfail=5",
+        "-n",
+        "6",
+    ]
     subprocess.run(command, cwd=ROOT, check=True)
     REPORTED.append("tests: passed on this GPU")
 
 
-ROWS = {row.__name__: row for row in (tests, *gpu_trees.ROWS, *gpu_svm.ROWS)}
+def sanitizer(scale):
+    """Every kernel, on small tables, under NVIDIA's checks of memory, races and barriers."""
+    if not shutil.which("compute-sanitizer"):
+        print("skipped: compute-sanitizer is not on the PATH")
+        return
+    script = ROOT / "benchmarks" / "gpu_every_kernel.py"
+    checks = {
+        tool: subprocess.Popen(
+            ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", sys.executable, script]
+        )
+        for tool in ("memcheck", "racecheck", "synccheck")
+    }
+    if failed := [tool for tool, check in checks.items() if check.wait()]:
+        raise RuntimeError(f"compute-sanitizer found faults: {failed}")
+    REPORTED.append(f"sanitizer: {', '.join(checks)} found nothing")
+
+
+ROWS = {
+    row.__name__: row
+    for row in (
+        tests,
+        sanitizer,
+        *gpu_trees.ROWS,
+        *gpu_svm.ROWS,
+        *gpu_limits.ROWS,
+        *gpu_breadth.ROWS,
+    )
+}
 
 
 def main(argv=None):

@@ -123,16 +123,6 @@ def cuml(scale):
             our_fit = our_fit or seconds
 
 
-def crossover(scale):
-    """Where the GPU overtakes the CPU, from which GPU_WORTHWHILE_WORK should be set."""
-    for n_rows in (1000, 10_000, 100_000):
-        table = noisy_table(max(50, round(n_rows * scale)), 1)
-        on_gpu, on_cpu = (
-            time_fit(ours(scaled(300, scale), device=d), table) for d in ("cuda", "cpu")
-        )
-        report(f"fit {len(table.y):,} rows", "gpu_ensembles, CPU", on_cpu, None, on_gpu)
-
-
 def profile(scale):
     """The large fit's time by kernel, waiting for the GPU around each launch."""
     import cupy
@@ -157,4 +147,4 @@ def profile(scale):
         report(name, "profile", spent)
 
 
-ROWS = (forest, xgboost, auto_rate, vote_boosting, audit, cuml, crossover, profile)
+ROWS = (forest, xgboost, auto_rate, vote_boosting, audit, cuml, profile)

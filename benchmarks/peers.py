@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-OURS = "ours"
+OURS, OURS_SUBSAMPLED = "ours", "ours, rate 0.2"
+# Their trees stop short, which outvotes wrong labels much as a lower rate does.
+SHALLOW = ("lightgbm", "xgboost")
 # The share of distinct rows in a bootstrap sample, for peers that draw without replacement.
 IN_BAG = 0.632
 
@@ -68,12 +70,13 @@ class Forest:
 
 class Ours(Forest):
     module = "gpu_ensembles"
-    device = "cpu"
+    device, rate, oob_score = "cpu", 1, False
 
     def fit(self, X, y):
         self.model = self.library.SubsampledForestClassifier(
             self.n_trees,
-            sampling_rate=1,
+            sampling_rate=self.rate,
+            oob_score=self.oob_score,
             device=self.device,
             n_jobs=self.n_threads,
             random_state=0,
@@ -89,6 +92,10 @@ class Ours(Forest):
 
     def load(self, path):
         return self.library.load(path)
+
+
+class OursSubsampled(Ours):
+    rate = 0.2
 
 
 class ScikitLearn(Forest):
@@ -209,6 +216,7 @@ class CuML(Forest):
 
 FORESTS = {
     OURS: Ours,
+    OURS_SUBSAMPLED: OursSubsampled,
     "scikit-learn": ScikitLearn,
     "intelex": Intelex,
     "intelex-filled": FilledIntelex,

@@ -1,13 +1,13 @@
-"""Each row's verdict: the fastest peer that is as accurate as ours, and its time over ours."""
+"""Each row's verdict: the peer that comes closest, and its time over ours."""
 
 from dataclasses import dataclass
-from math import inf, sqrt
+from math import sqrt
 
 from harness import report
-from peers import OURS
+from peers import OURS, OURS_SUBSAMPLED, SHALLOW
 
 TOLERANCE = 0.005
-HEADER = ("input", "work", "ours", "fastest peer as accurate", "ratio", "faster, less accurate")
+HEADER = ("input", "work", "ours", "closest peer", "ratio", "more accurate")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Result:
 
     def matches(self, ours):
         # The error of a part of the work says little about that of the whole.
-        if self.scaled or self.error is None or ours.error is None:
+        if self.scaled or ours.scaled or self.error is None or ours.error is None:
             return True
         standard_error = sqrt(ours.error * (1 - ours.error) / ours.n_scored)
         return self.error <= ours.error + max(TOLERANCE, 2 * standard_error)
@@ -30,10 +30,10 @@ class Result:
     def quality(self, work):
         if self.error is None:
             return ""
-        return f"AP {1 - self.error:.1%}" if work == "audit" else f"error {self.error:.1%}"
+        return f"AP {1 - self.error:.1%}" if "audit" in work else f"error {self.error:.1%}"
 
     def describe(self, work):
-        quality = self.quality(work) if work == "audit" or not self.scaled else ""
+        quality = self.quality(work) if "audit" in work or not self.scaled else ""
         parts = (f"{self.seconds:.3g} s", quality, "scaled" if self.scaled else "")
         return ", ".join(filter(None, parts))
 
@@ -50,34 +50,37 @@ class Standings:
         report(f"{title}: {work}", contender, result.seconds, None, ours, note)
 
     def verdicts(self):
-        """Each row that has a time of ours, as its ratio and its cells."""
+        """Each row's lowest ratio, and its cells."""
         for (title, work), row in self.rows.items():
-            if OURS not in row:
+            peers = sorted(row.keys() - {OURS, OURS_SUBSAMPLED})
+            if OURS not in row or not peers:
                 continue
-            ours = row[OURS]
-            peers = sorted(row.keys() - {OURS}, key=lambda name: row[name].seconds)
-            equal = next((name for name in peers if row[name].matches(ours)), None)
-            ratio, cells = inf, ["", "", ""]
-            if peers and peers[0] != equal:
-                ratio = row[peers[0]].seconds / ours.seconds
-                cells[2] = f"{peers[0]}, {row[peers[0]].describe(work)}: {ratio:.2f}x"
-            if equal:
-                ratio = row[equal].seconds / ours.seconds
-                cells[:2] = f"{equal}, {row[equal].describe(work)}", f"{ratio:.2f}x"
-            yield ratio, (title, work, ours.describe(work), *cells)
+            ratio, peer, setting = min(_against(row, peer) for peer in peers)
+            ours, theirs = row[setting], row[peer]
+            leader = "" if ours.matches(theirs) else "peer"
+            leader = leader if theirs.matches(ours) else "ours"
+            own = ours.describe(work) + setting.removeprefix(OURS)
+            cells = own, f"{peer}, {theirs.describe(work)}", f"{ratio:.2f}x", leader
+            yield ratio, (title, work, *cells)
 
     def summarise(self, first):
-        for _, (title, work, _, equal, ratio, faster) in list(self.verdicts())[first:]:
-            if equal or faster:
-                verdict = f"{ratio} ({equal})" if equal else "no peer is as accurate"
-                print(f"=> {title}: {work}: {verdict}", faster and f"[less accurate: {faster}]")
+        for _, cells in list(self.verdicts())[first:]:
+            print("=>", " | ".join(cells))
 
     def print_tables(self):
-        verdicts = list(self.verdicts())
-        print("\nA ratio is the peer's time over ours. AP is average precision.\n")
-        print_table(HEADER, [cells for _, cells in verdicts])
-        print("\nWorst ratio first:\n")
-        print_table(HEADER, [cells for _, cells in sorted(verdicts)])
+        print("\nA ratio is the peer's time over ours, worst first. AP is average precision.\n")
+        print_table(HEADER, [cells for _, cells in sorted(self.verdicts())])
+
+
+def _against(row, peer):
+    """Full trees meet full trees. Shallow ones meet our lower rate, where that is as accurate."""
+    setting, theirs = OURS, row[peer]
+    lower = row.get(OURS_SUBSAMPLED) if peer in SHALLOW else None
+    # A peer that was scaled is taken to be as accurate as our full trees.
+    bar = row[OURS] if theirs.scaled else theirs
+    if lower and (lower.matches(bar) or lower.error < row[OURS].error):
+        setting = OURS_SUBSAMPLED
+    return theirs.seconds / row[setting].seconds, peer, setting
 
 
 def print_table(header, rows):

@@ -7,12 +7,6 @@ from sklearn.metrics import average_precision_score
 
 from gpu_ensembles import audit_labels
 from gpu_ensembles.datasets import make_twonorm, make_waveform
-from gpu_ensembles.noise import candidates
-
-
-@pytest.fixture(autouse=True)
-def few_centres(monkeypatch):
-    monkeypatch.setattr(candidates, "MOST_CENTRES", 150)
 
 
 def relabel(y, matrix, seed=0):

@@ -26,16 +26,20 @@ def test_everywhere_times_each_work(benchmark, capsys):
     assert all(list(row) == ["ours", "scikit-learn"] for row in standings.rows.values())
 
 
-def test_the_verdict_passes_over_a_less_accurate_peer_unless_it_was_scaled(benchmark):
+@pytest.mark.parametrize(
+    ("their_error", "ratio", "leader"), [(0.10, 2, ""), (0.13, 8, ""), (0.05, 2, "peer")]
+)
+def test_a_shallow_peer_meets_our_lower_rate_only_if_that_is_as_accurate(
+    benchmark, their_error, ratio, leader
+):
     module = benchmark("standings")
     standings = module.Standings()
     standings.add("table", "fit", "ours", module.Result(1, 0.10, 10_000))
-    standings.add("table", "fit", "rough", module.Result(0.5, 0.12, 10_000))
-    standings.add("table", "fit", "scaled", module.Result(3, 0.20, 10_000, scaled=True))
-    standings.add("table", "fit", "slow", module.Result(9, 0.10, 10_000))
-    [(ratio, cells)] = standings.verdicts()
-    assert ratio == 3
-    assert cells[-1].startswith("rough")
+    standings.add("table", "fit", "ours, rate 0.2", module.Result(0.25, 0.13, 10_000))
+    standings.add("table", "fit", "lightgbm", module.Result(2, their_error, 10_000))
+    standings.add("table", "fit", "intelex", module.Result(9, 0.20, 10_000))
+    [(found, cells)] = standings.verdicts()
+    assert (found, cells[-1]) == (ratio, leader)
 
 
 def test_scaling_a_peer_counts_its_fixed_cost_once(benchmark, monkeypatch):

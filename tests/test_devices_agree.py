@@ -149,6 +149,7 @@ def test_a_large_array_comes_back_whole(cupy, monkeypatch):
     monkeypatch.setattr(arrays, "LARGE_COPY_BYTES", 1000)
     values = np.arange(1, 60_001, dtype=np.int32).reshape(-1, 2)
     assert_same_arrays(arrays.to_host(cupy.asarray(values)), values)
+    assert_same_arrays(arrays.concatenate(np.split(values, [5, 5, 900])), values)
 
 
 def test_a_second_gpu_is_used_when_named(noisy_table):

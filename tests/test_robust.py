@@ -15,13 +15,8 @@ from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble import scoring
 from gpu_ensembles.learners.kernel_ridge import JITTER, fit_ridges
 from gpu_ensembles.learners.members import VOTE
-from gpu_ensembles.noise import candidates, robust
+from gpu_ensembles.noise import candidates, robust, smooth
 from gpu_ensembles.noise.stacking import stack
-
-
-@pytest.fixture(autouse=True)
-def few_centres(monkeypatch):
-    monkeypatch.setattr(candidates, "MOST_CENTRES", 150)
 
 
 @pytest.mark.parametrize("is_rough", [False, True])
@@ -41,9 +36,12 @@ def test_kernel_ridge_equals_refitting_without_each_row_or_fold(is_rough, n_fold
         return estimates.clip(0) / estimates.clip(0).sum(axis=1, keepdims=True)
 
     fits = fit_ridges(
-        X, X[:25], 2, is_rough, targets, weights, None if n_folds == 60 else folds, [0.1, 3]
+        Cpu(), X, X[:25], 2, is_rough, targets, weights, None if n_folds == 60 else folds, [0.1, 3]
     )
-    for penalty, (member, left_out) in zip([0.1, 3], fits, strict=True):
+    for penalty, (_, member, left_out, freedom) in zip([0.1, 3], fits, strict=True):
+        centred = (basis - np.average(basis, 0, weights)) * np.sqrt(weights)[:, None]
+        spectrum = np.linalg.svd(centred, compute_uv=False) ** 2
+        assert freedom == pytest.approx((spectrum / (spectrum + penalty)).sum(), rel=1e-3)
         options = {"groups": folds, "cv": LeaveOneGroupOut(), "params": {"sample_weight": weights}}
         expected = cross_val_predict(Ridge(penalty), basis, targets, **options)
         assert left_out / VOTE == pytest.approx(as_shares(expected), abs=1e-3)
@@ -137,3 +135,19 @@ def test_odd_tables_give_proper_probabilities(seed, n_rows, n_classes, cells, we
     for shares in (model.predict_proba(X), model.oob_decision_function_, model.noise_matrix_):
         assert shares.min() >= 0
         assert shares.sum(axis=1) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize(("n_waves", "is_refined"), [(0.5, False), (4, True)])
+def test_a_ridge_gets_more_centres_only_where_it_needs_them(monkeypatch, n_waves, is_refined):
+    monkeypatch.setattr(smooth, "PILOT_CENTRES", 30)
+    X = np.random.RandomState(0).uniform(size=(800, 2))
+    refined, refine = [], smooth.Ridge.refine
+    monkeypatch.setattr(smooth.Ridge, "refine", lambda ridge: refined.append(refine(ridge)))
+    monkeypatch.setattr(smooth, "NEAR_THE_LEAD", 0)
+    y = (
+        np.sin(np.pi * n_waves * X.sum(axis=1))
+        + np.random.RandomState(1).normal(size=800) / n_waves**2
+        > 0
+    )
+    RobustClassifier(random_state=0).fit(X, y)
+    assert len(refined) == is_refined

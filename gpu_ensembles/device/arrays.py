@@ -2,6 +2,7 @@
 
 import mmap
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -37,6 +38,17 @@ def to_host(array: Array) -> np.ndarray:
     with ThreadPoolExecutor(TOUCHING_THREADS) as pool:
         pool.map(lambda part: np.copyto(part, 0), np.array_split(pages, TOUCHING_THREADS))
     return array.get(out=host)
+
+
+def concatenate(parts: Sequence[Array]) -> Array:
+    """Along the first axis. On the host, threads share the faulting in of a large result."""
+    if is_on_gpu(parts[0]) or sum(part.nbytes for part in parts) < 8 * LARGE_COPY_BYTES:
+        return module_of(parts[0]).concatenate(parts)
+    whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+    places = np.split(whole, np.cumsum([len(part) for part in parts[:-1]]))
+    with ThreadPoolExecutor(TOUCHING_THREADS) as pool:
+        list(pool.map(np.copyto, places, parts))
+    return whole
 
 
 def is_readable_in_place(matrix: Array) -> bool:

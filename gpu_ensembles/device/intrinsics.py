@@ -6,6 +6,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+# A vector of this many bytes is one register on any processor.
+LANES = 16
+
 
 @intrinsic
 def high_product(typing_context: Any, first: Any, second: Any) -> Any:
@@ -42,3 +45,56 @@ def take_flags(typing_context: Any, flags: Any, start: Any) -> Any:
         return builder.bitcast(is_set, ir.IntType(64))
 
     return types.uint64(flags, types.int64), generate
+
+
+def _lanes_at(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
+    """A pointer to LANES elements of a contiguous array of integers, as one vector."""
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(ir.IntType(kind.dtype.bitwidth), LANES)
+    return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+
+@intrinsic
+def widen_ranges(typing_context: Any, values: Any, start: Any, ranges: Any) -> Any:
+    """Take LANES bytes into as many minima, which lead `ranges`, and the maxima after them."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cells = _lanes_at(context, builder, signature.args[0], *arguments[:2])
+        cells = builder.load(cells, align=1)
+        for offset, beyond in (0, "<"), (LANES, ">"):
+            place = ir.IntType(64)(offset)
+            bounds = _lanes_at(context, builder, signature.args[2], arguments[2], place)
+            old = builder.load(bounds, align=1)
+            new = builder.select(builder.icmp_unsigned(beyond, cells, old), cells, old)
+            builder.store(new, bounds, align=1)
+
+    return types.none(values, types.int64, ranges), generate
+
+
+@intrinsic
+def add_where_at_most(
+    typing_context: Any,
+    values: Any,
+    start: Any,
+    limits: Any,
+    first_limit: Any,
+    amount: Any,
+    sums: Any,
+    first_sum: Any,
+) -> Any:
+    """Add `amount` to each of LANES uint32 sums whose byte is at most its limit."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cells, bounds, totals = (
+            _lanes_at(context, builder, signature.args[k], *arguments[k : k + 2]) for k in (0, 2, 5)
+        )
+        is_within = builder.icmp_unsigned(
+            "<=", builder.load(cells, align=1), builder.load(bounds, align=1)
+        )
+        zeros = ir.VectorType(ir.IntType(32), LANES)(None)
+        amounts = builder.insert_element(zeros, arguments[4], ir.IntType(32)(0))
+        amounts = builder.select(is_within, builder.shuffle_vector(amounts, zeros, zeros), zeros)
+        builder.store(builder.add(builder.load(totals, align=4), amounts), totals, align=4)
+
+    index = types.int64
+    return types.none(values, index, limits, index, types.uint32, sums, index), generate

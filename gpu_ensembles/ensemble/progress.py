@@ -35,7 +35,7 @@ class Progress:
             self._bar.close()
             self._bar = None
 
-    def begin(self, stage: str, n_members: int, unit: str = "members") -> None:
+    def begin(self, stage: str, n_members: int | None, unit: str = "members") -> None:
         self.__exit__()
         if self._shown:
             transient = self._delay > 0

@@ -5,15 +5,15 @@ penalty's fit and its exact leave-one-out predictions. The kernel is taken again
 centres (Nystrom's method), which keeps the cost linear in the rows.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
-from gpu_ensembles.device.products import map_products, spans_in_cache
+from gpu_ensembles.device.products import CACHE_BYTES, map_products, spans_in_cache
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.svm.rbf import as_left_factor, as_right_factor
 
@@ -21,6 +21,7 @@ from gpu_ensembles.learners.svm.rbf import as_left_factor, as_right_factor
 JITTER = 1e-4
 # With features of bounded size, no sum of such coefficients overflows.
 LARGEST_NUMBER = 1e12
+ROWS_AT_ONCE = 1024
 
 
 def kernel(
@@ -131,7 +132,17 @@ class KernelRidges:
             raise ValueError("a kernel has an impossible width")
 
 
+class RidgeFit(NamedTuple):
+    """`votes` are of a fit without the row, or its fold. `freedom` is the effective parameters."""
+
+    penalty: float
+    member: KernelRidges
+    votes: Array
+    freedom: float
+
+
 def fit_ridges(
+    device: Device,
     features: Array,
     centres: Array,
     width: float,
@@ -140,37 +151,57 @@ def fit_ridges(
     weights: Array,
     folds: Array | None,
     penalties: Sequence[float],
-) -> Iterator[tuple[KernelRidges, Array]]:
-    """For each penalty a member, and the votes on each row of a fit without it (or its fold).
+) -> Iterator[RidgeFit]:
+    """`targets` are class indicators, and `weights` have a mean of one; both are float32."""
+    xp, n_rows, n_centres = device.xp, len(features), len(centres)
+    spans = spans_in_cache(device, n_rows, max(12 * n_centres, CACHE_BYTES / ROWS_AT_ONCE))
 
-    `targets` are class indicators, and `weights` have a mean of one; both are float32.
-    """
-    xp, n_rows = module_of(features), len(features)
-    among_centres = kernel(centres, centres, width, is_rough, exact=True) + JITTER * xp.eye(
-        len(centres)
-    )
+    def for_each_span(work: Callable[[slice], Array]) -> list[Array]:
+        return map_products(device, work, spans, n_rows * n_centres * (n_centres + 100) * 2e-11)
+
+    among_centres = kernel(centres, centres, width, is_rough, exact=True)
+    among_centres += JITTER * xp.eye(n_centres)
     whitening = xp.linalg.inv(xp.linalg.cholesky(among_centres)).T.astype(np.float32)
-    basis, roots = kernel(features, centres, width, is_rough) @ whitening, xp.sqrt(weights)[:, None]
-    basis_mean, target_mean = weights @ basis / n_rows, weights @ targets / n_rows
-    basis, centred = (basis - basis_mean) * roots, (targets - target_mean) * roots
-    spectrum, rotation = xp.linalg.eigh(basis.T @ basis)
-    basis, spectrum = basis @ rotation, spectrum.clip(0, None)
-    moments = basis.T @ centred
+    basis, roots = xp.empty((n_rows, n_centres), np.float32), xp.sqrt(weights)[:, None]
 
+    def whiten(rows: slice) -> Array:
+        xp.matmul(kernel(features[rows], centres, width, is_rough), whitening, out=basis[rows])
+        return weights[rows] @ basis[rows]
+
+    basis_mean, target_mean = sum(for_each_span(whiten)) / n_rows, weights @ targets / n_rows
+    centred = (targets - target_mean) * roots
+
+    def centre(rows: slice) -> Array:
+        part = basis[rows]
+        part -= basis_mean
+        part *= roots[rows]
+        return part.T @ part
+
+    spectrum, rotation = xp.linalg.eigh(sum(for_each_span(centre)))
+    spectrum = spectrum.clip(0, None)
     shrinkage = 1 / (spectrum[:, None] + xp.asarray(penalties, np.float32))
-    solutions = shrinkage.T[:, :, None] * moments
+
+    def rotate(rows: slice) -> Array:
+        basis[rows] = part = basis[rows] @ rotation
+        return (part * part) @ shrinkage
+
+    leverages = xp.concatenate(for_each_span(rotate)).T + weights / n_rows
+    solutions = shrinkage.T[:, :, None] * (basis.T @ centred)
     if folds is None:
-        leverages = ((basis * basis) @ shrinkage).T + weights / n_rows
-        residuals = (centred - basis @ solutions) / xp.maximum(1 - leverages, 1e-4)[:, :, None]
+        side_by_side = xp.concatenate(list(solutions), axis=1)
+        fitted = xp.concatenate(for_each_span(lambda rows: basis[rows] @ side_by_side))
+        fitted = fitted.reshape(n_rows, len(penalties), -1).transpose(1, 0, 2)
+        residuals = (centred - fitted) / xp.maximum(1 - leverages, 1e-4)[:, :, None]
     else:
         residuals = _fold_residuals(basis, centred, roots, folds, spectrum, penalties)
-    for solution, residual in zip(solutions, residuals, strict=True):
-        direction = rotation @ solution
+    freedoms = (spectrum @ shrinkage).tolist()
+    for number, penalty in enumerate(penalties):
+        direction = rotation @ solutions[number]
         rows = [whitening @ direction, (target_mean - basis_mean @ direction)[None]]
-        member = KernelRidges(
-            centres, width, is_rough, xp.concatenate(rows).astype(np.float64)[None]
-        )
-        yield member, as_votes(targets - residual / roots)
+        coefficients = xp.concatenate(rows).astype(np.float64)[None]
+        member = KernelRidges(centres, width, is_rough, coefficients)
+        votes = as_votes(targets - residuals[number] / roots)
+        yield RidgeFit(penalty, member, votes, freedoms[number])
 
 
 def _fold_residuals(

@@ -18,16 +18,11 @@ from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_positive
 from gpu_ensembles.estimators.tree_options import least_gpu_bytes
-from gpu_ensembles.noise.candidates import (
-    Candidate,
-    Forest,
-    highest_rate,
-    pilot_forests,
-    smooth_candidates,
-)
+from gpu_ensembles.noise.candidates import TREES, Candidate, Forest, highest_rate, pilot_forests
 from gpu_ensembles.noise.corrected import CorrectedPool
 from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.repeats import group_copies, groups_of_copies
+from gpu_ensembles.noise.smooth import smooth_candidates
 from gpu_ensembles.noise.stacking import centred_shares, mean_shares, stack
 
 JURY_ROWS = 12_000
@@ -35,8 +30,6 @@ JURY_ROWS = 12_000
 JUDGED_CELLS, CELLS_PER_SECOND, FEWEST_JUDGED = 2**21, 100_000, 1000
 # The smooth learners need this many rows or groups in the jury.
 FEWEST_UNITS = 10
-# Forests share this many trees by their weights; half as many on a large table.
-TREES, LARGE_ROWS = 300, 30_000
 # The parts of a time limit by which the pilot forests, the smooth models and all growth end.
 TIME_SHARES = (0.4, 0.55, 0.7)
 
@@ -123,7 +116,7 @@ class RobustClassifier(EnsembleClassifier):
             jury, has_whole_groups = _choose_jury(job.data, job.seed, min(JURY_ROWS, most_rows))
             candidates: list[Candidate] = [*pilot_forests(job, jury, deadlines[0])]
             if has_whole_groups and len(jury) >= FEWEST_UNITS and time.monotonic() < deadlines[1]:
-                candidates += smooth_candidates(job, jury, deadlines[1])
+                candidates += smooth_candidates(job, jury, candidates, deadlines[1])
             # Out-of-bag votes need two classes that remain when a row or group is left out.
             if (job.data.units_by_class() >= 2).sum() < 2:
                 self._take_as_given(job, candidates)
@@ -223,7 +216,7 @@ def _choose_jury(data: TrainingSet, seed: int, most: int) -> tuple[np.ndarray, b
 def _elect(
     job: Job, jury: np.ndarray, candidates: list[Candidate], deadline: float
 ) -> list[tuple[Candidate, float]]:
-    """The candidates that earn a weight, heaviest first, once their forests are full grown."""
+    """The candidates that earn a weight, heaviest first, once they are full grown."""
     data = job.data
     row_weights = np.ones(len(jury)) if data.weights is None else data.weights[jury]
 
@@ -232,9 +225,8 @@ def _elect(
         return [(among[k], float(weights[k])) for k in np.argsort(-weights) if weights[k] > 0]
 
     elected = weigh(candidates)
-    n_trees = TREES // (1 if job.n_rows < LARGE_ROWS else 2) / sum(weight for _, weight in elected)
-    wanted = [(each, round(n_trees * w)) for each, w in elected if isinstance(each, Forest)]
-    job.progress.begin("Growing", sum(max(0, size - len(forest)) for forest, size in wanted))
-    for forest, size in wanted:
-        forest.grow_to(size, deadline)
+    total = sum(weight for _, weight in elected)
+    job.progress.begin("Growing", None)
+    for candidate, weight in elected:
+        candidate.develop(weight / total, deadline)
     return weigh([each for each, _ in elected])

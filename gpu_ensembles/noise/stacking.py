@@ -29,6 +29,13 @@ def centred_shares(tally: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return shares
 
 
+def skill_of(tally: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """The root of the squared error that one candidate would remove, at its best weight."""
+    shares = centred_shares(tally, mean_shares(tally, weights))
+    spread = weights @ np.einsum("rc,rc->r", shares, shares)
+    return float(weights @ shares[np.arange(len(labels)), labels] / np.sqrt(spread + 1e-9))
+
+
 def stack(tallies: list[np.ndarray], labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Non-negative weights that minimise the Brier score of the pooled shares. One is positive.
 

@@ -61,6 +61,7 @@ def _modules():
             "LinAlgError": np.linalg.LinAlgError,
         },
         "cupy.cuda": {
+            "alloc_pinned_memory": bytearray,
             "Device": Device,
             "get_current_stream": contextlib.nullcontext,
             "is_available": lambda: machine().n_devices > 0,

@@ -63,15 +63,30 @@ class SvmTable:
                 f"{MAX_SVM_CLASSES}, but y has {data.n_classes:,}. Use a forest."
             )
         view = Scaled.fit(device, data)
-        features, n_rows = view.transform(device, data.values), data.n_rows
+        features = view.transform(device, data.values)
         solver: Solver = SmoSolver(device)
         if engine != "native":
             solver = (CumlSolver if engine == "cuml" else SklearnSolver)(
                 device, features, n_threads
             )
+        return cls.of_features(device, view, features, data, True, solver, max_rows)
+
+    @classmethod
+    def of_features(
+        cls,
+        device: Device,
+        view: Scaled,
+        features: Array,
+        data: TrainingSet,
+        shares: bool,
+        solver: Solver | None = None,
+        max_rows: int = DEFAULT_MAX_ROWS,
+    ) -> Self:
+        """`shares` says that the samples are enough to repay one matrix of all the distances."""
+        solver, n_rows = solver or SmoSolver(device), data.n_rows
         distances, places = None, np.arange(n_rows, dtype=np.int32)
         is_small = n_rows <= min(MOST_SHARED_ROWS, device.chunk_rows(4 * n_rows))
-        if solver.reads_distances and is_small:
+        if shares and solver.reads_distances and is_small:
             distances = device.xp.empty(n_rows**2, np.float32)
             # In order of class, the cells of a pair of classes lie close together.
             order = np.argsort(data.labels, kind="stable")

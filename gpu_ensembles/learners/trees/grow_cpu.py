@@ -15,6 +15,7 @@ from gpu_ensembles.learners.trees.search import (
     impurity,
     new_scratch,
 )
+from gpu_ensembles.learners.trees.search_random import best_random_split
 from gpu_ensembles.learners.trees.trees import Trees, shares_of
 
 SECONDS_PER_ENTRY_AND_CANDIDATE = 3e-8
@@ -37,7 +38,8 @@ def grow_on_cpu(
         node_offsets, share_offsets = np.zeros((2, len(offsets)), np.int64)
         gains = np.zeros(bins.shape[1], np.int64)
         stack = np.empty((min(largest, LEAF * bins.shape[1]) + 2, PAIR + 1), np.int64)
-        work = stack, np.empty(largest, np.uint64), new_scratch(n_classes), cpu.interrupted
+        scratch = new_scratch(n_classes, largest * rules.limits.random_thresholds)
+        work = stack, np.empty(largest, np.uint64), scratch, cpu.interrupted
         inputs = bins, samples.entries, offsets, keys[span[0] :], rules.column_orders, rules.limits
         _grow_trees(*inputs, *work, nodes, node_offsets, mixed_spans, share_offsets, gains)
         weights = np.zeros((share_offsets[-1], n_classes), np.int32)
@@ -136,9 +138,11 @@ def _grow_trees(
                 and len(rows) >= 2 * limits.min_samples_leaf
             ):
                 key = random_bits(keys[tree], (start - origin) << 32 | (end - origin))
-                rule, cost, left_pair = best_split(
-                    bins, rows, key, n_slots, total, column_orders, limits, s
-                )
+                node_rows = bins, rows, key, n_slots, total, column_orders, limits, s
+                if limits.random_thresholds:
+                    rule, cost, left_pair = best_random_split(*node_rows)
+                else:
+                    rule, cost, left_pair = best_split(*node_rows)
             if rule == NO_SPLIT:
                 nodes[node, RULE], nodes[node, LINK] = LEAF, s.present[0]
                 if n_slots > 1:

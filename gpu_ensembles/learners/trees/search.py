@@ -11,12 +11,12 @@ import numpy as np
 
 from gpu_ensembles.data.bin_edges import N_BINS
 from gpu_ensembles.data.samples import class_of, row_of, weight_of
-from gpu_ensembles.device.hashing import below, random_bits
-from gpu_ensembles.device.intrinsics import lowest_bit, take_flags
+from gpu_ensembles.device.hashing import below
+from gpu_ensembles.device.intrinsics import LANES, lowest_bit, take_flags
 from gpu_ensembles.device.kernels import at, inlined, signed
 from gpu_ensembles.learners.trees.rules import Limits
 
-MAX_CANDIDATES_AT_ONCE = 16
+MAX_CANDIDATES_AT_ONCE = LANES
 HISTOGRAM_CELLS = 2**16
 NO_SPLIT = -1
 # The bits of float32 infinity. Costs are never negative, so they compare as their bits do.
@@ -41,9 +41,11 @@ class Scratch(NamedTuple):
     cut_squares: np.ndarray  # [side, cut]: the sum of the squared class weights
     cut_cost: np.ndarray
     cut_cost_bits: np.ndarray
+    gathered: np.ndarray  # [row, candidate], for random thresholds
+    lanes: np.ndarray
 
 
-def new_scratch(n_classes: int) -> Scratch:
+def new_scratch(n_classes: int, n_gathered_rows: int) -> Scratch:
     n_cuts = MAX_CANDIDATES_AT_ONCE * N_BINS
     n_cells = max(n_classes * N_BINS, min(n_classes * n_cuts, HISTOGRAM_CELLS))
     histogram, costs = np.zeros(n_cells, np.uint32), np.empty(n_cuts, np.float32)
@@ -63,6 +65,8 @@ def new_scratch(n_classes: int) -> Scratch:
         cut_squares=np.empty((2, n_cuts), np.int64),
         cut_cost=costs,
         cut_cost_bits=costs.view(np.uint32),
+        gathered=np.empty(n_gathered_rows * LANES, np.uint8),
+        lanes=np.zeros(3 * LANES, np.uint8),
     )
 
 
@@ -145,13 +149,6 @@ def _cost_many_classes(n_cuts: int, n_slots: int, total: int, s: Scratch) -> Non
 
 
 @inlined
-def _random_threshold(key: np.uint64, turn: int, candidate: int, s: Scratch) -> int:
-    lowest = signed(s.cut_bin[s.first_cut[candidate]])
-    highest = signed(s.cut_bin[s.first_cut[candidate + 1] - 1])
-    return lowest + below(random_bits(key, turn), highest - lowest)
-
-
-@inlined
 def _forbid_small_leaves(
     bins: np.ndarray, rows: np.ndarray, candidate: int, least: int, s: Scratch
 ) -> None:
@@ -163,6 +160,45 @@ def _forbid_small_leaves(
         s.row_counts[np.uint8(s.cut_bin[cut])] = 0
         if n_left < least or len(rows) - n_left < least:
             s.cut_cost_bits[cut] = WORST_COST
+
+
+@inlined
+def _cheapest(n_cuts: int, s: Scratch) -> int:
+    """The cost's bits, and below them the cut's number."""
+    winner = WORST_COST << 16
+    for cut in range(n_cuts):
+        winner = min(winner, signed(s.cut_cost_bits[cut]) << 16 | cut)
+    return winner
+
+
+@inlined
+def _cheapest_with_rows(
+    bins: np.ndarray,
+    rows: np.ndarray,
+    n_cuts: int,
+    n_slots: int,
+    total: int,
+    least: int,
+    to_beat: int,
+    s: Scratch,
+) -> int:
+    """Counting a column's rows takes a pass over them, so only the leading columns get one."""
+    for cut in range(n_cuts):
+        left = s.cut_left[cut]
+        left = (left & 0xFFFFFFFF) + (left >> 32) if n_slots == 2 else left
+        # No side has more rows than weight.
+        is_light = min(left, total - left) < least
+        s.cut_cost_bits[cut] = WORST_COST if is_light else s.cut_cost_bits[cut]
+    counted = 0
+    while True:
+        winner = _cheapest(n_cuts, s)
+        candidate = signed(s.cut_bin[winner & 0xFFFF]) >> 8
+        if winner >> 16 >= to_beat or counted >> candidate & 1:
+            return winner
+        _forbid_small_leaves(bins, rows, candidate, least, s)
+        if s.cut_cost_bits[winner & 0xFFFF] != WORST_COST:
+            return winner
+        counted |= 1 << candidate
 
 
 @inlined
@@ -197,24 +233,15 @@ def best_split(
         else:
             _cost_many_classes(n_cuts, n_slots, total, s)
         if limits.min_samples_leaf > 1:
-            for candidate in range(n_columns):
-                _forbid_small_leaves(bins, rows, candidate, limits.min_samples_leaf, s)
-        if limits.random_thresholds:
-            for candidate in range(n_columns):
-                chosen = _random_threshold(key, turn + candidate, candidate, s)
-                for cut in range(s.first_cut[candidate], s.first_cut[candidate + 1] - 1):
-                    if not s.cut_bin[cut] <= chosen < s.cut_bin[cut + 1]:
-                        s.cut_cost_bits[cut] = WORST_COST
-        winner = WORST_COST << 16
-        for cut in range(n_cuts):
-            winner = min(winner, signed(s.cut_cost_bits[cut]) << 16 | cut)
+            winner = _cheapest_with_rows(
+                bins, rows, n_cuts, n_slots, total, limits.min_samples_leaf, best_bits, s
+            )
+        else:
+            winner = _cheapest(n_cuts, s)
         if winner >> 16 < best_bits:
             cut = winner & 0xFFFF
             best_bits, best_cost, best_left = winner >> 16, s.cut_cost[cut], s.cut_left[cut]
             chosen = (signed(s.cut_bin[cut]) + signed(s.cut_bin[cut + 1])) >> 1
-            candidate = chosen >> 8
-            if limits.random_thresholds:
-                chosen = _random_threshold(key, turn + candidate, candidate, s)
-            rule = signed(s.columns[candidate]) << 8 | chosen & 0xFF
+            rule = signed(s.columns[chosen >> 8]) << 8 | chosen & 0xFF
         turn += n_columns
     return rule, best_cost, best_left

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gpu_ensembles.data.samples import offsets_of
-from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.arrays import Array, concatenate, module_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.choices import bag_arguments
 from gpu_ensembles.learners.members import VOTE
@@ -40,11 +40,10 @@ class Trees:
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        xp = module_of(parts[0].nodes)
         return cls(
-            xp.concatenate([part.nodes for part in parts]),
+            concatenate([part.nodes for part in parts]),
             offsets_of(np.concatenate([np.diff(part.node_offsets) for part in parts])),
-            xp.concatenate([part.shares for part in parts]),
+            concatenate([part.shares for part in parts]),
             offsets_of(np.concatenate([np.diff(part.share_offsets) for part in parts])),
             np.sum([part.gains for part in parts], axis=0),
         )
