@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.datasets import make_moons
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import euclidean_distances
@@ -137,17 +138,11 @@ def test_odd_tables_give_proper_probabilities(seed, n_rows, n_classes, cells, we
         assert shares.sum(axis=1) == pytest.approx(1, abs=1e-5)
 
 
-@pytest.mark.parametrize(("n_waves", "is_refined"), [(0.5, False), (4, True)])
-def test_a_ridge_gets_more_centres_only_where_it_needs_them(monkeypatch, n_waves, is_refined):
-    monkeypatch.setattr(smooth, "PILOT_CENTRES", 30)
-    X = np.random.RandomState(0).uniform(size=(800, 2))
+@pytest.mark.parametrize("n_centres", [10, 300])
+def test_a_ridge_gets_more_centres_only_if_it_uses_those_it_has(monkeypatch, n_centres):
+    monkeypatch.setattr(smooth, "PILOT_CENTRES", n_centres)
+    X, y = make_moons(600, noise=0.3, random_state=0)
     refined, refine = [], smooth.Ridge.refine
     monkeypatch.setattr(smooth.Ridge, "refine", lambda ridge: refined.append(refine(ridge)))
-    monkeypatch.setattr(smooth, "NEAR_THE_LEAD", 0)
-    y = (
-        np.sin(np.pi * n_waves * X.sum(axis=1))
-        + np.random.RandomState(1).normal(size=800) / n_waves**2
-        > 0
-    )
     RobustClassifier(random_state=0).fit(X, y)
-    assert len(refined) == is_refined
+    assert len(refined) == (n_centres == 10)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
+from dask.sizeof import sizeof
 
 from gpu_ensembles.cluster.lots import LotSampler, Lottery
 from gpu_ensembles.cluster.shard import Shard
@@ -18,10 +19,14 @@ from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble.bagging import Bagger, OutOfBag
 from gpu_ensembles.ensemble.sampling import Bags
 from gpu_ensembles.learners.members import Members
+from gpu_ensembles.learners.trees.trees import Trees
 
 # A batch's rows are held twice while they are joined, and threads may work on several batches.
 BATCH_SHARE, MOST_BATCH_BYTES = 1 / 16, 2**28
 DRAW_CELLS = 2**22
+
+# Dask goes by this in deciding what to spill to disk, and where to run a task.
+sizeof.register(Trees, lambda trees: trees.nodes.nbytes + trees.shares.nbytes)
 
 
 @dataclass(frozen=True)
