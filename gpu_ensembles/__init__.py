@@ -3,72 +3,56 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gpu_ensembles import catalogue
+
 __version__ = "0.1.0.dev0"
 
 # Names are imported on first use, so that the command's --help need not wait for scikit-learn.
-_HOMES = {
-    "SubsampledBaggingClassifier": "estimators.bagging",
-    "SubsampledForestClassifier": "estimators.forest",
-    "VoteBoostingClassifier": "estimators.vote_boosting",
-    "AdaBoostClassifier": "estimators.adaboost",
-    "SVMEnsembleClassifier": "estimators.svm",
-    "MLPEnsembleClassifier": "estimators.mlp",
-    "RobustClassifier": "noise.robust",
-    "CleansedClassifier": "noise.cleansed",
+_HOMES = {name: entry.module for name, entry in catalogue.ESTIMATORS.items()} | {
     "audit_labels": "noise.audit",
     "LabelAudit": "noise.audit_result",
-    "HeterogeneousEnsembleClassifier": "estimators.heterogeneous",
-    "ClassSwitchingClassifier": "estimators.class_switching",
-    "RotationForestClassifier": "estimators.rotation_forest",
-    "CommitteeClassifier": "estimators.committee",
-    "OutputCodeClassifier": "estimators.output_codes",
-    "BayesianVotingClassifier": "estimators.bayesian_voting",
     "load": "io.model_file",
     "save": "io.model_file",
 }
 _MODULES = ("analysis", "datasets")
-__all__ = [
-    "AdaBoostClassifier",
-    "BayesianVotingClassifier",
-    "ClassSwitchingClassifier",
-    "CleansedClassifier",
-    "CommitteeClassifier",
-    "HeterogeneousEnsembleClassifier",
-    "LabelAudit",
-    "MLPEnsembleClassifier",
-    "OutputCodeClassifier",
-    "RobustClassifier",
-    "RotationForestClassifier",
-    "SVMEnsembleClassifier",
-    "SubsampledBaggingClassifier",
-    "SubsampledForestClassifier",
-    "VoteBoostingClassifier",
-    "analysis",
-    "audit_labels",
-    "datasets",
-    "load",
-    "save",
-]
+__all__ = sorted([*_HOMES, *_MODULES])
 
+# Editors and type checkers cannot follow `__getattr__`, and take "as" to mark a public name.
 if TYPE_CHECKING:
-    from gpu_ensembles import analysis, datasets
-    from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
-    from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
-    from gpu_ensembles.estimators.bayesian_voting import BayesianVotingClassifier
-    from gpu_ensembles.estimators.class_switching import ClassSwitchingClassifier
-    from gpu_ensembles.estimators.committee import CommitteeClassifier
-    from gpu_ensembles.estimators.forest import SubsampledForestClassifier
-    from gpu_ensembles.estimators.heterogeneous import HeterogeneousEnsembleClassifier
-    from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
-    from gpu_ensembles.estimators.output_codes import OutputCodeClassifier
-    from gpu_ensembles.estimators.rotation_forest import RotationForestClassifier
-    from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
-    from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
-    from gpu_ensembles.io.model_file import load, save
-    from gpu_ensembles.noise.audit import audit_labels
-    from gpu_ensembles.noise.audit_result import LabelAudit
-    from gpu_ensembles.noise.cleansed import CleansedClassifier
-    from gpu_ensembles.noise.robust import RobustClassifier
+    from gpu_ensembles import analysis as analysis
+    from gpu_ensembles import datasets as datasets
+    from gpu_ensembles.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
+    from gpu_ensembles.estimators.bagging import (
+        SubsampledBaggingClassifier as SubsampledBaggingClassifier,
+    )
+    from gpu_ensembles.estimators.bayesian_voting import (
+        BayesianVotingClassifier as BayesianVotingClassifier,
+    )
+    from gpu_ensembles.estimators.class_switching import (
+        ClassSwitchingClassifier as ClassSwitchingClassifier,
+    )
+    from gpu_ensembles.estimators.committee import CommitteeClassifier as CommitteeClassifier
+    from gpu_ensembles.estimators.forest import (
+        SubsampledForestClassifier as SubsampledForestClassifier,
+    )
+    from gpu_ensembles.estimators.heterogeneous import (
+        HeterogeneousEnsembleClassifier as HeterogeneousEnsembleClassifier,
+    )
+    from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier as MLPEnsembleClassifier
+    from gpu_ensembles.estimators.output_codes import OutputCodeClassifier as OutputCodeClassifier
+    from gpu_ensembles.estimators.rotation_forest import (
+        RotationForestClassifier as RotationForestClassifier,
+    )
+    from gpu_ensembles.estimators.svm import SVMEnsembleClassifier as SVMEnsembleClassifier
+    from gpu_ensembles.estimators.vote_boosting import (
+        VoteBoostingClassifier as VoteBoostingClassifier,
+    )
+    from gpu_ensembles.io.model_file import load as load
+    from gpu_ensembles.io.model_file import save as save
+    from gpu_ensembles.noise.audit import audit_labels as audit_labels
+    from gpu_ensembles.noise.audit_result import LabelAudit as LabelAudit
+    from gpu_ensembles.noise.cleansed import CleansedClassifier as CleansedClassifier
+    from gpu_ensembles.noise.robust import RobustClassifier as RobustClassifier
 
 
 def __getattr__(name: str) -> Any:

@@ -1,9 +1,9 @@
 """Every estimator, set to fit a small table in milliseconds."""
 
 from gpu_ensembles import MLPEnsembleClassifier, SubsampledForestClassifier, SVMEnsembleClassifier
-from gpu_ensembles.io.state import ESTIMATORS
+from gpu_ensembles.catalogue import ESTIMATORS, estimator_class
 
-KINDS = list(ESTIMATORS.values())
+KINDS = [estimator_class(name) for name in ESTIMATORS]
 # For whichever estimators have these parameters.
 SETTINGS = {
     "n_estimators": 6,

@@ -5,45 +5,42 @@ import inspect
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpu_ensembles import (
-    AdaBoostClassifier,
-    BayesianVotingClassifier,
-    ClassSwitchingClassifier,
-    CleansedClassifier,
-    CommitteeClassifier,
-    HeterogeneousEnsembleClassifier,
-    MLPEnsembleClassifier,
-    OutputCodeClassifier,
-    RobustClassifier,
-    RotationForestClassifier,
-    SubsampledForestClassifier,
-    SVMEnsembleClassifier,
-    VoteBoostingClassifier,
-)
+from gpu_ensembles import MLPEnsembleClassifier, SubsampledForestClassifier, SVMEnsembleClassifier
+from tests.small_models import KINDS
 
-ESTIMATORS = [
-    RobustClassifier(),
-    CleansedClassifier(n_estimators=10, sampling_rate=0.5, n_folds=2),
-    SubsampledForestClassifier(10),
-    VoteBoostingClassifier(10),
-    AdaBoostClassifier(10),
-    ClassSwitchingClassifier(n_estimators=15),
-    RotationForestClassifier(5),
-    CommitteeClassifier(n_estimators=3),
-    OutputCodeClassifier(n_estimators=15),
-    BayesianVotingClassifier(n_estimators=5),
-    SVMEnsembleClassifier(10, n_searches=2, C=[1, 30], gamma=[0.03, 0.3]),
-    MLPEnsembleClassifier(6, n_searches=2, hidden_units=[0, 3], alpha=0.4, max_passes=20),
-    HeterogeneousEnsembleClassifier(
-        [
+# The checks fit each estimator many times, and some want accuracy: these are quick, yet learn.
+SETTINGS = {
+    "RobustClassifier": {},
+    "CleansedClassifier": {"n_estimators": 10, "sampling_rate": 0.5, "n_folds": 2},
+    "ClassSwitchingClassifier": {"n_estimators": 15},
+    "RotationForestClassifier": {"n_estimators": 5},
+    "CommitteeClassifier": {"n_estimators": 3},
+    "OutputCodeClassifier": {"n_estimators": 15},
+    "BayesianVotingClassifier": {"n_estimators": 5},
+    "SVMEnsembleClassifier": {
+        "n_estimators": 10,
+        "n_searches": 2,
+        "C": [1, 30],
+        "gamma": [0.03, 0.3],
+    },
+    "MLPEnsembleClassifier": {
+        "n_estimators": 6,
+        "n_searches": 2,
+        "hidden_units": [0, 3],
+        "alpha": 0.4,
+        "max_passes": 20,
+    },
+    "HeterogeneousEnsembleClassifier": {
+        "estimators": [
             SubsampledForestClassifier(sampling_rate=1.0),
             SVMEnsembleClassifier(C=1, gamma=0.3),
             MLPEnsembleClassifier(hidden_units=3, alpha=1, max_passes=10),
         ],
-        n_estimators=9,
-        n_steps=3,
-    ),
-]
+        "n_estimators": 9,
+        "n_steps": 3,
+    },
+}
+ESTIMATORS = [kind(**SETTINGS.get(kind.__name__, {"n_estimators": 10})) for kind in KINDS]
 
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (

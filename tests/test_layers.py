@@ -1,12 +1,18 @@
+"""Imports point one way: from the commands down to the device."""
+
 import ast
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
 import gpu_ensembles
 
+PACKAGE = Path(gpu_ensembles.__file__).parent
 LAYERS = [
+    "__main__",
     "cli",
+    "datasets",
     "io",
     "analysis",
     "noise",
@@ -17,15 +23,51 @@ LAYERS = [
     "data",
     "device",
 ]
+# The catalogue imports any estimator when asked, and so ranks with the highest of them.
+ALIASES = {"catalogue": "noise"} | {
+    name: home.partition(".")[0] for name, home in gpu_ensembles._HOMES.items()
+}
+
+
+def imported_layers(source, package):
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names += [f"{module}.{alias.name}" for alias in node.names]
+    # The bare package reaches every public name, as the commands do.
+    paths = [[*name.split("."), "cli"] for name in names]
+    return {ALIASES.get(path[1], path[1]) for path in paths if path[0] == "gpu_ensembles"}
+
+
+def test_every_folder_and_module_is_ranked():
+    found = {path.relative_to(PACKAGE).with_suffix("").parts[0] for path in PACKAGE.rglob("*.py")}
+    assert found == {*LAYERS, "__init__", "catalogue"}
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down(layer):
-    above = tuple(f"gpu_ensembles.{name}." for name in LAYERS[: LAYERS.index(layer)])
-    upward = [
-        (path.name, node.module)
-        for path in (Path(gpu_ensembles.__file__).parent / layer).rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8")))
-        if isinstance(node, ast.ImportFrom) and f"{node.module}.".startswith(above)
-    ]
-    assert upward == []
+    above = set(LAYERS[: LAYERS.index(layer)])
+    upward = {}
+    for path in [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]:
+        package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+        if found := above & imported_layers(path.read_text("utf-8"), package):
+            upward[path.name] = found
+    assert upward == {}
+
+
+@pytest.mark.parametrize(
+    ("source", "layer"),
+    [
+        ("from gpu_ensembles.noise.audit import audit_labels", "noise"),
+        ("import numpy, gpu_ensembles.io.state as state", "io"),
+        ("from gpu_ensembles import analysis", "analysis"),
+        ("from gpu_ensembles import RobustClassifier", "noise"),
+        ("import gpu_ensembles", "cli"),
+        ("def late():\n    from ..cluster import shards", "cluster"),
+    ],
+)
+def test_every_form_of_import_is_seen(source, layer):
+    assert imported_layers(source, "gpu_ensembles.data") == {layer}

@@ -11,7 +11,8 @@ import pytest
 
 from gpu_ensembles import load, save
 from gpu_ensembles.io.model_file import FORMAT_VERSION
-from tests.test_serving import KINDS, NEW_ROWS, fit
+from tests.small_models import KINDS
+from tests.test_serving import NEW_ROWS, fit
 
 FOLDER = Path(__file__).with_name("saved_models")
 ROWS = NEW_ROWS[:12]

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import BaseEstimator
 from sklearn.tree import DecisionTreeClassifier
 
 import gpu_ensembles
@@ -15,10 +14,8 @@ from gpu_ensembles import load, save
 from gpu_ensembles.device import cpu, products
 from gpu_ensembles.device.kernels import compiled
 from tests.forking import exit_code_of, needs_fork
-from tests.small_models import small
+from tests.small_models import KINDS, small
 
-PUBLIC = (getattr(gpu_ensembles, name) for name in gpu_ensembles.__all__)
-KINDS = [kind for kind in PUBLIC if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
 # For whichever estimators have these parameters.
 QUICK = {"n_estimators": 6, "n_searches": 1, "max_passes": 5, "n_jobs": 1, "random_state": 0}
 METHODS = ("predict", "predict_proba", "vote_fractions")

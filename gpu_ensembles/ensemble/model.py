@@ -1,9 +1,9 @@
-"""A fitted ensemble: host arrays that predict on any device."""
+"""What an estimator asks of its fitted model, and the plain kind: one view and its members."""
 
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +18,25 @@ from gpu_ensembles.learners.members import Members, View
 _ready: "weakref.WeakKeyDictionary[Ensemble, dict[tuple[str, bool], Members]]" = (
     weakref.WeakKeyDictionary()
 )
+
+
+class Model(Protocol):
+    """An estimator's `model_`: host arrays that predict on any device."""
+
+    def __len__(self) -> int:
+        """The number of members."""
+
+    def row_bytes(self) -> int:
+        """The working memory that predicting takes for each row."""
+
+    def read(self, X: Any, encoded: Array) -> Array:
+        """What `tally` takes, from a table and its encoding."""
+
+    def tally(self, device: Device, values: Array, hard: bool = False) -> Array:
+        """The votes on each row, by class, as uint32. With `hard`, no member divides its vote."""
+
+    def check(self, n_sources: int, n_classes: int) -> None:
+        """Raise ValueError if the arrays, which may come from a damaged file, are inconsistent."""
 
 
 def fixed_votes(weights: np.ndarray) -> np.ndarray:
@@ -37,11 +56,9 @@ class Ensemble:
         return len(self.members)
 
     def row_bytes(self) -> int:
-        """The working memory that predicting takes for each row."""
         return 4 * self.view.n_outputs + 24 * self.members.n_classes
 
     def read(self, X: Any, encoded: Array) -> Array:
-        """What `tally` takes, from a table and its encoding."""
         return self.view.read(X) if isinstance(self.view, AsGiven) else encoded
 
     def _members_on(self, device: Device, hard: bool = False) -> Members:
@@ -52,7 +69,6 @@ class Ensemble:
         return copies[device.name, hard]
 
     def tally(self, device: Device, values: Array, hard: bool = False) -> Array:
-        """The votes on each row, by class. With `hard`, no member divides its vote."""
         if self.votes is not None:
             *_, tally = self.tallies(device, values, device.batch_size(2 * len(values)))
             return tally

@@ -49,16 +49,14 @@ class Pool:
         return sum(map(len, self.parts))
 
     def row_bytes(self) -> int:
-        """The working memory that predicting takes for each row. Parts vote one at a time."""
+        """Parts vote one at a time, so the largest counts."""
         return max(part.row_bytes() for part in self.parts) + 24 * self.parts[0].members.n_classes
 
     def read(self, X: Any, encoded: Array) -> Array:
-        """What `tally` takes, from a table and its encoding."""
         by_part = tuple(part.read(X, encoded) for part in self.parts)
         return encoded if all(rows is encoded for rows in by_part) else _Readings(encoded, by_part)
 
     def tally(self, device: Device, values: Array, hard: bool = False) -> Array:
-        """The votes on each row, by class. With `hard`, no member divides its vote."""
         if isinstance(values, _Readings):
             by_part = values.by_part
         else:

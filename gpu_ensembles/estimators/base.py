@@ -1,7 +1,6 @@
-"""What every ensemble does at its door: checking input, choosing the device, and voting."""
+"""The scikit-learn interface that every ensemble shares: checking input, choosing the device."""
 
 import copy
-from collections.abc import Callable, Iterator
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -18,16 +17,17 @@ from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import encode_groups, row_weights
-from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, spans_of, to_host
+from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 from gpu_ensembles.device.choice import Device, choose_device, count_threads
-from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.memory import within_memory
-from gpu_ensembles.ensemble.model import Ensemble
+from gpu_ensembles.ensemble.model import Ensemble, Model
 from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.scoring import vote_shares
+from gpu_ensembles.ensemble.voting import Summary, vote
 from gpu_ensembles.estimators.engines import check_engine, choose_engine
 from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_integer
+from gpu_ensembles.learners.codes import Coded
 
 # Walking a tree costs about this part of growing it, row for row.
 PREDICTION_WORK = 0.1
@@ -47,7 +47,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
     device_: str
     engine_: str
-    model_: Ensemble
+    model_: Model
     _fits_partitions = False
 
     def _check_parameters(self) -> None:
@@ -188,33 +188,11 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         work = self._prediction_work(len(values)) if is_ours else 0
         return choose_device(self.device, self.n_jobs, values, work, may_fall_back=True)
 
-    def _vote_in_stages(self, X: Any, summarise: Callable[[Array], Array]) -> Iterator[Array]:
-        """`summarise` of the hard votes of the first member, the first two, and so on."""
-        values = self._encode(X)
-        device = self._prediction_device(values)
-        tallies = self.model_.tallies(device, values)
-        for _ in range(len(self.model_)):
-            # The caller's code runs between the stages, and must not find the device changed.
-            with device:
-                stage = _where_given(summarise(next(tallies)), values)
-            yield stage
-
-    def _vote(self, X: Any, summarise: Callable[[Array], Array], hard: bool = False) -> Array:
+    def _vote(self, X: Any, summarise: Summary, hard: bool = False) -> Array:
         """`summarise` of the tally, taken in chunks of rows. A CuPy array if X is on a GPU."""
         values = self._encode(X)
-
-        def vote(device: Device) -> Array:
-            step = device.chunk_rows(values.shape[1] * values.itemsize + self.model_.row_bytes())
-            parts = [
-                _where_given(summarise(self.model_.tally(device, values[rows], hard)), values)
-                for rows in spans_of(len(values), step)
-            ]
-            return parts[0] if len(parts) == 1 else module_of(parts[0]).concatenate(parts)
-
-        def on_cpu() -> Array:
-            return within_memory(Cpu(count_threads(self.n_jobs)), vote, None)
-
-        return within_memory(self._prediction_device(values), vote, on_cpu)
+        device = self._prediction_device(values)
+        return vote(self.model_, device, values, summarise, hard, count_threads(self.n_jobs))
 
     @partitionwise
     def predict(self, X: Any) -> Array:
@@ -249,10 +227,16 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     def _check_loaded(self) -> None:
         """Raise ValueError if the state that came from a file is inconsistent."""
+        if not self._could_have_fitted(self.model_):
+            raise ValueError(f"its model is not that of a {type(self).__name__}")
         self._check_parameters()
         if self.classes_.ndim != 1 or self.n_features_in_ != len(self.encoder_.columns):
             raise ValueError("the classes or the columns have the wrong shape")
         self.model_.check(self.n_features_in_, len(self.classes_))
+
+    def _could_have_fitted(self, model: object) -> bool:
+        """Whether a model from a file is of the kind that `_fit` makes."""
+        return isinstance(model, Ensemble) and not isinstance(model.members, Coded)
 
     def __getstate__(self) -> dict[str, Any]:
         """The votes on a Dask table's rows stay on its cluster."""
@@ -263,10 +247,6 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _where_given(result: Array, values: Array) -> Array:
-    return module_of(values).asarray(result) if is_on_gpu(values) else to_host(result)
 
 
 def fitted_names(estimator: BaseEstimator) -> list[str]:

@@ -78,7 +78,7 @@ class BayesianVotingClassifier(EnsembleClassifier):
         The sorted labels, where the fit ran, and whose code ran it.
     """
 
-    model_: Averaged | Pool  # type: ignore[assignment]
+    model_: Averaged | Pool
 
     def __init__(
         self,
@@ -140,6 +140,9 @@ class BayesianVotingClassifier(EnsembleClassifier):
     def _member_estimator(self) -> Any:
         """The hypothesis that decides the device: one of cuML's, if there is one."""
         return max(self.hypotheses or (), key=is_from_cuml, default=None)
+
+    def _could_have_fitted(self, model: object) -> bool:
+        return isinstance(model, Pool) or super()._could_have_fitted(model)
 
     def _fit(self, job: Job) -> None:
         weighed = self._sampled(job) if self.hypotheses is None else self._listed(job)

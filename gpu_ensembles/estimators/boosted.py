@@ -10,8 +10,10 @@ from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.ensemble.bagging import Bagger
 from gpu_ensembles.ensemble.emphasis import fixed_log
+from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import vote_shares
+from gpu_ensembles.ensemble.voting import Summary, vote_in_stages
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.own_estimator import estimator_learner
@@ -36,6 +38,7 @@ class BoostedEnsemble(EnsembleClassifier):
     member: str
     estimator: Any
     max_depth: int | None
+    model_: Ensemble
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -72,6 +75,10 @@ class BoostedEnsemble(EnsembleClassifier):
         self.row_weights_ = final_weights / final_weights.sum()
         if self.estimator is None:
             self.feature_importances_ = importances(self.model_, self.n_features_in_)
+
+    def _vote_in_stages(self, X: Any, summarise: Summary) -> Iterator[Array]:
+        values = self._encode(X)
+        yield from vote_in_stages(self.model_, self._prediction_device(values), values, summarise)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each round."""

@@ -96,7 +96,7 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
         Which engine ran.
     """
 
-    model_: Pool  # type: ignore[assignment]
+    model_: Pool
 
     def __init__(
         self,
@@ -170,6 +170,9 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
         job.progress.begin(f"Fitting {type(part).__name__}", self.n_estimators - len(bagging))
         bagging.grow_to(self.n_estimators)
         return bagging
+
+    def _could_have_fitted(self, model: object) -> bool:
+        return isinstance(model, Pool)
 
     def _fit(self, job: Job) -> None:
         parts = self._parts()

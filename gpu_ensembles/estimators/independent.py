@@ -24,6 +24,7 @@ class IndependentEnsemble(EnsembleClassifier):
 
     oob_score: bool = False
     scoring: Scoring = None
+    model_: Ensemble
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpu_ensembles.cluster.partitions import partitionwise
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.notices import warn
+from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.estimators.independent import (
     IndependentEnsemble,
     on_all_rows,
@@ -81,6 +82,9 @@ class OutputCodeClassifier(IndependentEnsemble):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         count_features(self.max_features, 1)
+
+    def _could_have_fitted(self, model: object) -> bool:
+        return isinstance(model, Ensemble) and isinstance(model.members, Coded)
 
     def _fit(self, job: Job) -> None:
         present = job.data.present_classes()

@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_ensembles import __version__
+from gpu_ensembles.catalogue import is_listed
 from gpu_ensembles.data.atomic import atomic_write
 from gpu_ensembles.data.limits import MAX_DESCRIPTION_BYTES, MAX_MODEL_BYTES
 from gpu_ensembles.io.array_members import ArrayReader, write_array
-from gpu_ensembles.io.state import ESTIMATORS, flatten, rebuild
+from gpu_ensembles.io.state import flatten, rebuild
 
 FORMAT = "gpu_ensembles model"
 FORMAT_VERSION = 1
@@ -27,7 +28,7 @@ class ModelFileError(ValueError):
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file that holds no code. A failure leaves `path` as it was."""
-    if type(model) not in ESTIMATORS.values():
+    if not is_listed(model):
         raise TypeError(
             f"save(model, path) takes an estimator of this library, not a {type(model).__name__}; "
             "use pickle for others."
@@ -106,6 +107,6 @@ def _read_description(archive: zipfile.ZipFile, n_bytes: int, path: str | os.Pat
 
 def _rebuild_model(document: Any, read_array: ArrayReader) -> Any:
     model = rebuild(document["model"], read_array)
-    if type(model) not in ESTIMATORS.values() or not hasattr(model, "classes_"):
+    if not is_listed(model) or not hasattr(model, "classes_"):
         raise ValueError("it holds no fitted estimator")
     return model

@@ -1,4 +1,4 @@
-"""A fitted estimator as JSON and flat arrays, and back. Only the types listed here can be built."""
+"""A fitted estimator as JSON and flat arrays, and back. Only listed types can be built."""
 
 import dataclasses
 import datetime as dt
@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from gpu_ensembles.catalogue import ESTIMATORS, estimator_class, is_listed
 from gpu_ensembles.cluster.partitions import is_partitioned
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.encoding import Column, TableEncoder
@@ -18,19 +19,7 @@ from gpu_ensembles.device.notices import warn
 from gpu_ensembles.ensemble.averaged import Averaged
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.pool import Pool
-from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
-from gpu_ensembles.estimators.bagging import SubsampledBaggingClassifier
 from gpu_ensembles.estimators.base import fitted_names
-from gpu_ensembles.estimators.bayesian_voting import BayesianVotingClassifier
-from gpu_ensembles.estimators.class_switching import ClassSwitchingClassifier
-from gpu_ensembles.estimators.committee import CommitteeClassifier
-from gpu_ensembles.estimators.forest import SubsampledForestClassifier
-from gpu_ensembles.estimators.heterogeneous import HeterogeneousEnsembleClassifier
-from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
-from gpu_ensembles.estimators.output_codes import OutputCodeClassifier
-from gpu_ensembles.estimators.rotation_forest import RotationForestClassifier
-from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
-from gpu_ensembles.estimators.vote_boosting import VoteBoostingClassifier
 from gpu_ensembles.io.array_members import check_storable
 from gpu_ensembles.io.structure import check_estimator, check_record
 from gpu_ensembles.learners.codes import Coded
@@ -41,31 +30,10 @@ from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.trees.rotated import RotatedTrees
 from gpu_ensembles.learners.trees.trees import Trees
-from gpu_ensembles.noise.cleansed import CleansedClassifier
 from gpu_ensembles.noise.corrected import CorrectedPool
 from gpu_ensembles.noise.noise_model import NoiseModel
-from gpu_ensembles.noise.robust import RobustClassifier
 
 # These names and their fields are part of the file format.
-ESTIMATORS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        RobustClassifier,
-        CleansedClassifier,
-        AdaBoostClassifier,
-        VoteBoostingClassifier,
-        SubsampledBaggingClassifier,
-        SubsampledForestClassifier,
-        SVMEnsembleClassifier,
-        MLPEnsembleClassifier,
-        HeterogeneousEnsembleClassifier,
-        ClassSwitchingClassifier,
-        RotationForestClassifier,
-        CommitteeClassifier,
-        OutputCodeClassifier,
-        BayesianVotingClassifier,
-    )
-}
 RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
@@ -137,7 +105,7 @@ def flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     if RECORDS.get(name) is type(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {name: _flatten_each(fields, arrays)}
-    if ESTIMATORS.get(name) is type(value):
+    if is_listed(value):
         return {name: _flatten_estimator(value, arrays)}
     for tag, (kind, take_apart, _) in VALUES.items():
         if isinstance(value, kind):
@@ -189,13 +157,12 @@ def rebuild(data: Any, read_array: Callable[[int], np.ndarray]) -> Any:
         check_record(record)
         return record
     if tag in ESTIMATORS:
-        estimator = ESTIMATORS[tag](**rebuild_each(content["parameters"]))
+        estimator = estimator_class(tag)(**rebuild_each(content["parameters"]))
         vars(estimator).update(rebuild_each(content["fitted"]))
         if len(fitted_names(estimator)) != len(content["fitted"]):
             raise ValueError("it names an attribute that no fit sets")
         if content["fitted"]:
             check_estimator(estimator)
-            estimator._check_loaded()
         return estimator
     if tag not in VALUES:
         raise ValueError(f"it holds a {tag}, which this version does not know")

@@ -12,8 +12,6 @@ from gpu_ensembles.data.limits import MAX_CLASSES, MAX_MEMBERS
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.pool import Pool
-from gpu_ensembles.estimators.boosted import BoostedEnsemble
-from gpu_ensembles.estimators.output_codes import OutputCodeClassifier
 from gpu_ensembles.learners.codes import Coded
 from gpu_ensembles.learners.kernel_ridge import KernelRidges
 from gpu_ensembles.learners.members import Members, View
@@ -22,8 +20,6 @@ from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.trees.rotated import RotatedTrees
 from gpu_ensembles.learners.trees.trees import Trees
-from gpu_ensembles.noise.cleansed import CleansedClassifier
-from gpu_ensembles.noise.corrected import CorrectedPool
 
 # A kernel that was handed another view's features would take bytes for floats.
 VIEW_OF: dict[type, type] = {
@@ -83,10 +79,4 @@ def check_estimator(estimator: Any) -> None:
         raise ValueError("there are fewer than two classes")
     if not isinstance(estimator.encoder_, TableEncoder):
         raise ValueError("the encoding of the columns is missing")
-    if isinstance(estimator, CleansedClassifier):
-        return
-    model = estimator.model_
-    kinds = Ensemble if isinstance(estimator, BoostedEnsemble) else (Ensemble, Pool, CorrectedPool)
-    is_coded = isinstance(getattr(model, "members", None), Coded)
-    if not isinstance(model, kinds) or is_coded != isinstance(estimator, OutputCodeClassifier):
-        raise ValueError(f"its model is not that of a {type(estimator).__name__}")
+    estimator._check_loaded()

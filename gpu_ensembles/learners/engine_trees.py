@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import has_fit_parameter
 
 from gpu_ensembles.data.samples import Samples
@@ -47,11 +46,17 @@ class SklearnGrower:
     n_trees = 1
     weighted = True
 
+    def __init__(self) -> None:
+        # Imported here, so that native fits and `load` need not wait for it.
+        from sklearn.tree import DecisionTreeClassifier
+
+        self._tree = DecisionTreeClassifier
+
     def count_threads(self, device: Device, most: int) -> int:
         return most
 
     def grow(self, codes: Array, sample: Sample, limits: Limits, seed: int) -> list[ForeignTree]:
-        tree = DecisionTreeClassifier(
+        tree = self._tree(
             criterion="gini",
             splitter="random" if limits.random_thresholds else "best",
             max_depth=limits.max_depth,

@@ -71,7 +71,7 @@ class RobustClassifier(EnsembleClassifier):
     """
 
     n_estimators, engine = TREES, "native"
-    model_: Any
+    model_: CorrectedPool
     _fits_partitions = True
 
     def __init__(
@@ -103,6 +103,9 @@ class RobustClassifier(EnsembleClassifier):
     def _trained_on_shards(self, shards: Any) -> Self:
         group_copies(shards)
         return super()._trained_on_shards(shards)
+
+    def _could_have_fitted(self, model: object) -> bool:
+        return isinstance(model, CorrectedPool)
 
     def _fit(self, job: Job) -> None:
         deadlines = time.monotonic() + np.multiply(TIME_SHARES, self.time_limit or np.inf)
