@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CUML ?= 26.10
 
-.PHONY: demo test test-docs test-install test-cuml lint bench
+.PHONY: demo test docs test-docs test-install test-cuml lint bench
 
 # One stamp for each set of extras, so that the demo does not wait for the test tools.
 $(VENV)/.with-%: pyproject.toml
@@ -20,7 +20,11 @@ demo: $(VENV)/.with-$(or $(CUDA),none)
 test: $(VENV)/.with-dev
 	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
-# Runs the notebooks at a small size, and the examples in the README and docs/.
+# Writes docs/api.md from the docstrings.
+docs: $(VENV)/.with-none
+	$(BIN)/python scripts/api_reference.py
+
+# Runs the notebooks at a small size and the manual's examples, and checks links and docs/api.md.
 test-docs: $(VENV)/.with-dev
 	$(BIN)/python -m pytest -q -n 2 tests/docs
 
