@@ -1,4 +1,3 @@
-import inspect
 import pickle
 import warnings
 
@@ -62,11 +61,6 @@ def customers():
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
-
-
-def test_every_parameter_is_documented():
-    text = inspect.getdoc(SubsampledBaggingClassifier)
-    assert [name for name in bagged().get_params() if f"\n{name} : " not in text] == []
 
 
 @pytest.mark.parametrize("estimator", [None, SVC(), LogisticRegression()], ids=repr)

@@ -48,6 +48,10 @@ def row_weights(
     return np.maximum(weights, np.finfo(np.float64).tiny, out=weights, where=positive)
 
 
+def weights_or_ones(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
+    return np.ones(n_rows) if weights is None else weights
+
+
 def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     """Int32 codes in order of first appearance, which needs no order among the groups."""
     if groups is None:

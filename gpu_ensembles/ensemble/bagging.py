@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from gpu_ensembles.data.limits import MAX_MEMBERS
-from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.arrays import spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
@@ -37,7 +37,7 @@ class Bagger:
         draw_bytes = 4 * self.sampler.n_units * (2 * self.members_per_sample - 1)
         working_bytes = self.learner.working_bytes(self.sampler.expected_rows(rate))
         size = self.device.batch_size(draw_bytes + working_bytes) * self.members_per_sample
-        return (numbers[first : first + size] for first in range(0, len(numbers), size))
+        return (numbers[span] for span in spans_of(len(numbers), size))
 
     def _samples_of(self, numbers: range) -> range:
         each = self.members_per_sample

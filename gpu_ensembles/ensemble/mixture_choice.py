@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.data.weights import weights_or_ones
+from gpu_ensembles.device.arrays import spans_of
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.ensemble.scoring import SCORED_ROWS, ScoredRows, Scoring
 from gpu_ensembles.ensemble.selection import SKILL_WEIGHT, Contest, class_skills
@@ -72,7 +74,7 @@ def _score_all(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each point's accuracy and score, and for each row the part of the points that are right."""
     n_points, n_rows = len(simplex.cuts), len(scored.labels)
-    weights = np.ones(n_rows) if scored.weights is None else scored.weights
+    weights = weights_or_ones(scored.weights, n_rows)
     accuracies, scores = np.empty((2, n_points))
 
     def score(points: range) -> np.ndarray:
@@ -91,17 +93,17 @@ def _score_all(
                 scores[point] = accuracies[point] + SKILL_WEIGHT * skill
         return n_right
 
-    tasks = [range(n_points)[k : k + POINTS_PER_TASK] for k in range(0, n_points, POINTS_PER_TASK)]
+    tasks = [range(n_points)[span] for span in spans_of(n_points, POINTS_PER_TASK)]
     agreement, seconds = np.zeros(n_rows), POINTS_PER_TASK * tallies[0][0].size * 1e-8
     with Cpu(n_threads) as host:
-        for first in range(0, len(tasks), n_threads):
-            agreement += np.sum(host.map(score, tasks[first : first + n_threads], seconds), axis=0)
+        for span in spans_of(len(tasks), n_threads):
+            agreement += np.sum(host.map(score, tasks[span], seconds), axis=0)
     return accuracies, scores, agreement / n_points
 
 
 def _spread(agreement: np.ndarray, weights: np.ndarray | None) -> float:
     """The standard error of the difference in accuracy between two typical mixtures."""
-    weights = np.ones(len(agreement)) if weights is None else weights
+    weights = weights_or_ones(weights, len(agreement))
     shares = weights / (weights.sum() or 1)
     return float(np.sqrt((shares**2 * 2 * agreement * (1 - agreement)).sum()))
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.arrays import Array, spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.choices import add_choices
 from gpu_ensembles.learners.estimator_views import AsGiven
@@ -80,9 +80,9 @@ class Ensemble:
         """One tally of hard votes, yielded again after every `step` members."""
         members, features = self._members_on(device), self.view.transform(device, values)
         tally = device.xp.zeros((len(values), members.n_classes), np.uint32)
-        for first in range(0, len(members), step):
-            choices = members.part(first, first + step).choices(device, features)
-            votes = None if self.votes is None else self.votes[first : first + step]
+        for span in spans_of(len(members), step):
+            choices = members.part(span.start, span.stop).choices(device, features)
+            votes = None if self.votes is None else self.votes[span]
             add_choices(device, choices, tally, weights=votes)
             yield tally
 

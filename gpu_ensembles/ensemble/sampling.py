@@ -13,6 +13,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from gpu_ensembles.data.samples import MAX_SAMPLE_WEIGHT, Samples
+from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.gpu import WARP
@@ -57,7 +58,7 @@ class Sampler:
         self._row_scales: np.ndarray | None = None
         self._largest_unit = self._mean_unit = 1.0
         if weights is not None or groups is not None:
-            self._arrange_units(np.ones(self.n_rows) if weights is None else weights, groups)
+            self._arrange_units(weights_or_ones(weights, self.n_rows), groups)
 
     def _arrange_units(self, weights: np.ndarray, groups: np.ndarray | None) -> None:
         present = weights > 0

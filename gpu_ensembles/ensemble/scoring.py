@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
 from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.hashing import random_keys
 
 Scoring: TypeAlias = str | Callable[..., float] | None
@@ -72,7 +73,7 @@ class ScoredRows:
 
     def voted(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tally, labels and weights of the rows that have both a vote and a weight."""
-        weights = np.ones(len(tally)) if self.weights is None else self.weights
+        weights = weights_or_ones(self.weights, len(tally))
         # A product with ones sums short rows several times faster than `any` does.
         kept = (tally @ np.ones(tally.shape[1], tally.dtype) > 0) & (weights > 0)
         if kept.all():

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.ensemble.bagging import Bagger
 from gpu_ensembles.ensemble.boosting import Boosting
@@ -77,7 +78,7 @@ def choose_shape(
     n_present = int((folds != NO_FOLD).sum())
     n_run = count_folds_to_run(folds, N_FOLDS)
     rows = np.flatnonzero((folds != NO_FOLD) & (folds < n_run))
-    weights = np.ones(len(folds)) if chosen.weights is None else chosen.weights
+    weights = weights_or_ones(chosen.weights, len(folds))
     priors = device.put(fixed_log(weights * (folds != np.arange(n_run)[:, None])))
 
     # Chain `index * n_run + fold` is for `shapes[index]`.

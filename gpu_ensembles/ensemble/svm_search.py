@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_ensembles.data.samples import Samples
-from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.arrays import spans_of, to_host
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.ensemble.crew import Crew, map_over
 from gpu_ensembles.ensemble.progress import Progress
@@ -97,11 +97,11 @@ class GridSearch:
             for values, wanted in ((self.costs, 1), (self.gammas, self.table.typical_gamma()))
         )
         fallback = tuple(usual)
-        for first in range(0, len(batch), step):
-            left_out = (np.flatnonzero(~np.isin(rows, own)) for own in drawn[first : first + step])
+        for span in spans_of(len(batch), step):
+            left_out = (np.flatnonzero(~np.isin(rows, own)) for own in drawn[span])
             races = {
                 owner: _Race(self.scored, places, self.scoring, len(self.gammas))
-                for owner, places in enumerate(left_out, first)
+                for owner, places in enumerate(left_out, span.start)
             }
             self._run(races, batch, rows)
             cells += [race.winner() or fallback for race in races.values()]

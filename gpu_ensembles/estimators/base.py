@@ -3,7 +3,7 @@
 import copy
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -28,6 +28,9 @@ from gpu_ensembles.estimators.engines import check_engine, choose_engine
 from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_integer
 from gpu_ensembles.learners.codes import Coded
+
+if TYPE_CHECKING:
+    from gpu_ensembles.cluster.shards import Shards
 
 # Walking a tree costs about this part of growing it, row for row.
 PREDICTION_WORK = 0.1
@@ -138,7 +141,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         if encoder.has_names:
             self.feature_names_in_ = np.array([column.name for column in encoder.columns], object)
 
-    def _trained_on_shards(self, shards: Any) -> Self:
+    def _trained_on_shards(self, shards: "Shards") -> Self:
         self._describe_table(shards.encoder, shards.survey.classes)
         device_name = shards.device_name()
         fitted = self._trained(shards.training_set(), shards=shards)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.ensemble.bagging import Bagger
 from gpu_ensembles.ensemble.emphasis import fixed_log
@@ -68,7 +69,7 @@ class BoostedEnsemble(EnsembleClassifier):
     @staticmethod
     def _priors(job: Job) -> tuple[Array, int]:
         """The user's weights as one chain's log weights, and the number of rows that have any."""
-        weights = np.ones(job.data.n_rows) if job.data.weights is None else job.data.weights
+        weights = weights_or_ones(job.data.weights, job.data.n_rows)
         return job.device.put(fixed_log(weights)[None]), int(np.count_nonzero(weights))
 
     def _describe(self, final_weights: np.ndarray) -> None:

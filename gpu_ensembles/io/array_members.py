@@ -11,6 +11,8 @@ from io import BufferedReader
 
 import numpy as np
 
+from gpu_ensembles.device.arrays import spans_of
+
 # While one piece is read, the checksum of the one before it is taken.
 PIECE_BYTES = 2**22
 MAGIC = b"\x93NUMPY\x01\x00"
@@ -44,8 +46,8 @@ def write_array(archive: zipfile.ZipFile, index: int, array: np.ndarray) -> None
     with archive.open(zipfile.ZipInfo(_name(index)), "w", force_zip64=True) as member:
         np.lib.format.write_array_header_1_0(member, header)
         content = _bytes_of(array)
-        for start in range(0, len(content), PIECE_BYTES):
-            member.write(content[start : start + PIECE_BYTES])
+        for piece in spans_of(len(content), PIECE_BYTES):
+            member.write(content[piece])
 
 
 class ArrayReader:
@@ -95,8 +97,8 @@ class ArrayReader:
 
         # A single worker takes the pieces in order.
         with ThreadPoolExecutor(1, "gpu_ensembles") as worker:
-            for start in range(0, len(content), PIECE_BYTES):
-                worker.submit(take, self._read_into(content[start : start + PIECE_BYTES]))
+            for piece in spans_of(len(content), PIECE_BYTES):
+                worker.submit(take, self._read_into(content[piece]))
         return checksum
 
     def _read_into(self, piece: memoryview) -> memoryview:

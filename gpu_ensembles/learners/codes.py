@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gpu_ensembles.data.samples import CLASS_BITS, Samples
-from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.arrays import Array, module_of, spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.products import one_blas_thread
@@ -62,8 +62,7 @@ class Coded:
         n_rows = device.chunk_rows(8 * len(self) + 16 * self.n_classes)
         in_first, in_second = ((self.codes == group).astype(np.float32) for group in (0, 1))
         base, change = device.put(in_first.sum(axis=0)), device.put(in_second - in_first)
-        for first in range(0, len(features), n_rows):
-            rows = slice(first, first + n_rows)
+        for rows in spans_of(len(features), n_rows):
             groups = self.binary.choices(device, features[rows]).astype(np.float32)
             # Counts of members are exact in float32, in whatever order they are added.
             with one_blas_thread():

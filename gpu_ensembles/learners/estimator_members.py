@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from gpu_ensembles.data.samples import Samples
-from gpu_ensembles.device.arrays import Array, module_of, to_host
+from gpu_ensembles.device.arrays import Array, module_of, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners import estimator_traits as traits
 from gpu_ensembles.learners.choices import add_choices
@@ -109,8 +109,8 @@ class EstimatorMembers:
                 device, n_threads, lambda k: question(members[k], device, features), len(members)
             )
 
-        for first in range(0, len(self), step):
-            yield from enumerate(answers(self.members[first : first + step]), first)
+        for span in spans_of(len(self), step):
+            yield from enumerate(answers(self.members[span]), span.start)
 
     def add_votes(
         self,

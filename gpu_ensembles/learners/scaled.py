@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.device.arrays import Array, module_of, to_host
+from gpu_ensembles.device.arrays import Array, module_of, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.estimator_views import IS_MISSING, VALUE, Numbers
 
@@ -62,13 +62,11 @@ class Scaled:
         features = device.xp.empty((len(values), self.n_outputs), np.float32)
         centres, spreads = device.put(self.centres), device.put(self.spreads)
         step = max(1, FITTING_CELLS // self.n_outputs)
-        for first in range(0, len(values), step):
-            cells = self.numbers.transform(device, values[first : first + step])
+        for rows in spans_of(len(values), step):
+            cells = self.numbers.transform(device, values[rows])
             cells = _drawn_in(device, cells, self.numbers.fills, self.widths)
             with np.errstate(over="ignore"):
-                features[first : first + step] = ((cells - centres) / spreads).clip(
-                    -FARTHEST, FARTHEST
-                )
+                features[rows] = ((cells - centres) / spreads).clip(-FARTHEST, FARTHEST)
         return features
 
     def check(self, n_sources: int) -> None:

@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.tree_options import TreeOptions, bin_table
+
+if TYPE_CHECKING:
+    from gpu_ensembles.cluster.shards import Shards
 
 FOREST_RATES = (0.03, 0.1, 0.35, 1.0)
 # Trees take as much memory as their samples, so on a long table the rates stop at this many
@@ -47,7 +50,7 @@ class Candidate(Protocol):
     def tally(self, rows: np.ndarray | None) -> np.ndarray:
         """Votes on these training rows (by default all), by members that never saw them."""
 
-    def partitioned_tally(self, shards: Any) -> Any:
+    def partitioned_tally(self, shards: "Shards") -> Any:
         """The same on all the rows of a partitioned table, as a Dask array."""
 
     def ensemble(self) -> Ensemble: ...
@@ -81,7 +84,7 @@ class Forest:
         self._bagging.out_of_bag = self._jury
         return out_of_bag.tally()
 
-    def partitioned_tally(self, shards: Any) -> Any:
+    def partitioned_tally(self, shards: "Shards") -> Any:
         return self._bagging.partitioned_tally()
 
     def ensemble(self) -> Ensemble:

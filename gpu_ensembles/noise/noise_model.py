@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
+from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.noise.noise_matrix import count_noise, recognition
 
@@ -38,8 +39,7 @@ class NoiseModel:
     @classmethod
     def fit(cls, shares: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> Self:
         """`shares` must come from members that never saw their rows."""
-        if weights is None:
-            weights = np.ones(len(labels))
+        weights = weights_or_ones(weights, len(labels))
         kept = weights > 0
         shares, labels = shares[kept].astype(np.float64), labels[kept]
         weights, logs = weights[kept] / weights[kept].mean(), _log_shares(shares)

@@ -1,7 +1,7 @@
 """Finding rows whose features are identical."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,10 @@ from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_bits
 from gpu_ensembles.device.kernels import at, twin
+
+if TYPE_CHECKING:
+    from gpu_ensembles.cluster.shard import Shard
+    from gpu_ensembles.cluster.shards import Shards
 
 # Repeated rows are taken for copies when they are this part of the table or more, hardly any two
 # disagree, and enough distinct rows remain to learn from.
@@ -76,7 +80,7 @@ def groups_of_copies(device: Device, data: TrainingSet) -> np.ndarray | None:
     return Repeats.among(row_hashes(device, data.values)).groups(data.labels)
 
 
-def group_copies(shards: Any) -> None:
+def group_copies(shards: "Shards") -> None:
     """The same for a partitioned table. Sampling by hash takes all copies of a row, or none."""
     if shards.sample.groups is None:
         parts = shards.client.gather(shards.map(_sample_by_hash, shards.chance))
@@ -85,13 +89,13 @@ def group_copies(shards: Any) -> None:
             shards.change(_grouped_by_hash)
 
 
-def _sample_by_hash(shard: Any, chance: float) -> tuple[np.ndarray, np.ndarray]:
+def _sample_by_hash(shard: "Shard", chance: float) -> tuple[np.ndarray, np.ndarray]:
     hashes = row_hashes(Cpu(), shard.values)
     kept = hashes / 2.0**64 <= chance
     return hashes[kept], shard.labels[kept]
 
 
-def _grouped_by_hash(shard: Any) -> Any:
+def _grouped_by_hash(shard: "Shard") -> "Shard":
     return replace(shard, groups=row_hashes(Cpu(), shard.values))
 
 

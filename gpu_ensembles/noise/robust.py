@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.device.rowwise import by_rows
 from gpu_ensembles.ensemble.pool import Pool
@@ -20,16 +20,18 @@ from gpu_ensembles.estimators.parameters import check_choice, check_positive
 from gpu_ensembles.estimators.tree_options import least_gpu_bytes
 from gpu_ensembles.noise.candidates import TREES, Candidate, Forest, highest_rate, pilot_forests
 from gpu_ensembles.noise.corrected import CorrectedPool
+from gpu_ensembles.noise.election import FEWEST_UNITS, choose_jury, elect
 from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.repeats import group_copies, groups_of_copies
 from gpu_ensembles.noise.smooth import smooth_candidates
-from gpu_ensembles.noise.stacking import centred_shares, mean_shares, stack
+from gpu_ensembles.noise.stacking import centred_shares, mean_shares
+
+if TYPE_CHECKING:
+    from gpu_ensembles.cluster.shards import Shards
 
 JURY_ROWS = 12_000
 # Pooling and calibration take at most so many cells of rows by classes, or what time allows.
 JUDGED_CELLS, CELLS_PER_SECOND, FEWEST_JUDGED = 2**21, 100_000, 1000
-# The smooth learners need this many rows or groups in the jury.
-FEWEST_UNITS = 10
 # The parts of a time limit by which the pilot forests, the smooth models and all growth end.
 TIME_SHARES = (0.4, 0.55, 0.7)
 
@@ -100,7 +102,7 @@ class RobustClassifier(EnsembleClassifier):
     def _least_gpu_bytes(self, data: TrainingSet) -> float:
         return least_gpu_bytes(data, highest_rate(data.n_rows))
 
-    def _trained_on_shards(self, shards: Any) -> Self:
+    def _trained_on_shards(self, shards: "Shards") -> Self:
         group_copies(shards)
         return super()._trained_on_shards(shards)
 
@@ -116,7 +118,7 @@ class RobustClassifier(EnsembleClassifier):
         n_cells = min(JUDGED_CELLS, CELLS_PER_SECOND * (self.time_limit or np.inf))
         most_rows = max(FEWEST_JUDGED, int(n_cells / job.data.n_classes))
         with one_blas_thread():
-            jury, has_whole_groups = _choose_jury(job.data, job.seed, min(JURY_ROWS, most_rows))
+            jury, has_whole_groups = choose_jury(job.data, job.seed, min(JURY_ROWS, most_rows))
             candidates: list[Candidate] = [*pilot_forests(job, jury, deadlines[0])]
             if has_whole_groups and len(jury) >= FEWEST_UNITS and time.monotonic() < deadlines[1]:
                 candidates += smooth_candidates(job, jury, candidates, deadlines[1])
@@ -124,7 +126,7 @@ class RobustClassifier(EnsembleClassifier):
             if (job.data.units_by_class() >= 2).sum() < 2:
                 self._take_as_given(job, candidates)
             else:
-                self._correct(job, jury, _elect(job, jury, candidates, deadlines[2]), most_rows)
+                self._correct(job, jury, elect(job, jury, candidates, deadlines[2]), most_rows)
         self.noise_matrix_ = self.model_.noise.matrix
 
     def _take_as_given(self, job: Job, candidates: list[Candidate]) -> None:
@@ -153,7 +155,9 @@ class RobustClassifier(EnsembleClassifier):
         tally = candidate.jury_tally() if is_jury else candidate.tally(rows)
         if wants_all:
             return tally if scored is None else tally[scored], tally
-        return tally, candidate.partitioned_tally(job.shards) if self.oob_score else None
+        if self.oob_score and job.shards is not None:
+            return tally, candidate.partitioned_tally(job.shards)
+        return tally, None
 
     def _keep_out_of_bag(
         self,
@@ -178,7 +182,7 @@ class RobustClassifier(EnsembleClassifier):
     ) -> None:
         data = job.data
         scored = ScoredRows.for_choosing(data, job.seed).thinned(job.seed + 1, most_rows)
-        weights = np.ones(len(scored.labels)) if scored.weights is None else scored.weights
+        weights = weights_or_ones(scored.weights, len(scored.labels))
         shift = np.bincount(scored.labels, weights, data.n_classes) / weights.sum()
         on_scored = on_all = shift.astype(np.float32)
         for candidate, weight in elected:
@@ -200,36 +204,3 @@ class RobustClassifier(EnsembleClassifier):
 
 def _weighted_part(weight: float, mean: np.ndarray, tally: np.ndarray) -> np.ndarray:
     return np.float32(weight) * centred_shares(tally, mean)
-
-
-def _choose_jury(data: TrainingSet, seed: int, most: int) -> tuple[np.ndarray, bool]:
-    """Random rows with a weight, and whether they are whole groups, and enough of those."""
-    rows = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
-    units = rows if data.groups is None else data.groups[rows]
-    if len(rows) <= most:
-        return rows.astype(np.int32), len(np.unique(units)) >= FEWEST_UNITS
-    lots = random_keys(seed, "jury", units)
-    whole = lots < np.partition(lots, most)[most]
-    if len(np.unique(units[whole])) >= FEWEST_UNITS and whole.sum() >= most / 4:
-        return rows[whole].astype(np.int32), True
-    lots = random_keys(seed, "jury", rows)
-    return rows[lots < np.partition(lots, most)[most]].astype(np.int32), False
-
-
-def _elect(
-    job: Job, jury: np.ndarray, candidates: list[Candidate], deadline: float
-) -> list[tuple[Candidate, float]]:
-    """The candidates that earn a weight, heaviest first, once they are full grown."""
-    data = job.data
-    row_weights = np.ones(len(jury)) if data.weights is None else data.weights[jury]
-
-    def weigh(among: list[Candidate]) -> list[tuple[Candidate, float]]:
-        weights = stack([each.jury_tally() for each in among], data.labels[jury], row_weights)
-        return [(among[k], float(weights[k])) for k in np.argsort(-weights) if weights[k] > 0]
-
-    elected = weigh(candidates)
-    total = sum(weight for _, weight in elected)
-    job.progress.begin("Growing", None)
-    for candidate, weight in elected:
-        candidate.develop(weight / total, deadline)
-    return weigh([each for each, _ in elected])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from gpu_ensembles.learners.svm.learner import SvmLearner
 from gpu_ensembles.learners.svm.table import SvmTable
 from gpu_ensembles.noise.candidates import Candidate
 from gpu_ensembles.noise.stacking import skill_of
+
+if TYPE_CHECKING:
+    from gpu_ensembles.cluster.shards import Shards
 
 # Widths are in units of the features' total variance, or of its root for a rough kernel.
 KERNELS = ((2.5, False), (10 / 3, True), (10, False), (2 / 3, False))
@@ -96,7 +99,7 @@ class Smooth:
             tally[outside] = _tally_of(self.ensemble(), job.data.values, job.device, rows[outside])
         return tally
 
-    def partitioned_tally(self, shards: Any) -> Any:
+    def partitioned_tally(self, shards: "Shards") -> Any:
         jury, vote = shards.sample.take(self._jury.rows), partial(_tally_of, self.ensemble())
         return shards.tally_of_trained(vote, jury, self.jury_tally())
 

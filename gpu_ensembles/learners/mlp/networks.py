@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.arrays import Array, module_of, spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.products import map_products, spans_in_cache
 from gpu_ensembles.learners.members import VOTE
@@ -88,7 +88,7 @@ class Networks:
         inputs[:-1, :n_rows] = features.T
         n_units = self.first.shape[1]
         step = max(1, WEIGHT_ROWS_AT_ONCE // n_units)
-        for members in (slice(first, first + step) for first in range(0, len(self), step)):
+        for members in spans_of(len(self), step):
             sums = self.first[members].reshape(-1, n_features + 1) @ inputs
             _, scores = forward(sums.reshape(-1, n_units, inputs.shape[1]), self.second[members])
             yield members, scores[:, :, :n_rows]

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.device.arrays import Array, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
 from gpu_ensembles.learners.trees.trees import Trees, shares_of
@@ -62,8 +62,8 @@ class Evidence:
         device, n_classes = self.device, self.data.n_classes
         labels, weights = device.put(self.data.labels), device.put(as_counts(self.data))
         step = device.batch_size(2 * len(labels))
-        for first in range(0, len(trees), step):
-            batch = trees.part(first, first + step)
+        for span in spans_of(len(trees), step):
+            batch = trees.part(span.start, span.stop)
             singles = [batch.part(member, member + 1) for member in range(len(batch))]
             # Trees that have a class for each leaf, and so choose the leaf that a row reaches.
             finders = replace(

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gpu_ensembles.data.samples import offsets_of
-from gpu_ensembles.device.arrays import Array, concatenate, module_of
+from gpu_ensembles.device.arrays import Array, concatenate, module_of, spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.choices import bag_arguments
 from gpu_ensembles.learners.members import VOTE
@@ -120,8 +120,8 @@ def shares_of(class_weights: Array) -> Array:
     shares = module_of(class_weights).empty(class_weights.shape, np.uint16)
     # In pieces, since the int64 temporaries are several times the size of the weights.
     step = 1 + 2**22 // class_weights.shape[1]
-    for first in range(0, len(shares), step):
-        weights = class_weights[first : first + step].astype(np.int64)
+    for rows in spans_of(len(shares), step):
+        weights = class_weights[rows].astype(np.int64)
         totals = weights.sum(axis=1, keepdims=True)
-        shares[first : first + step] = (weights * VOTE + totals // 2) // totals
+        shares[rows] = (weights * VOTE + totals // 2) // totals
     return shares
