@@ -13,6 +13,11 @@ _HOMES = {name: entry.module for name, entry in catalogue.ESTIMATORS.items()} | 
     "LabelAudit": "noise.audit_result",
     "load": "io.model_file",
     "save": "io.model_file",
+    "DeviceError": "device.choice",
+    "GpuMemoryError": "device.memory",
+    "GpuMemoryWarning": "device.memory",
+    "EngineFallbackWarning": "estimators.engines",
+    "ModelFileError": "io.model_file",
 }
 _MODULES = ("analysis", "datasets")
 __all__ = sorted([*_HOMES, *_MODULES])
@@ -21,6 +26,9 @@ __all__ = sorted([*_HOMES, *_MODULES])
 if TYPE_CHECKING:
     from gpu_ensembles import analysis as analysis
     from gpu_ensembles import datasets as datasets
+    from gpu_ensembles.device.choice import DeviceError as DeviceError
+    from gpu_ensembles.device.memory import GpuMemoryError as GpuMemoryError
+    from gpu_ensembles.device.memory import GpuMemoryWarning as GpuMemoryWarning
     from gpu_ensembles.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from gpu_ensembles.estimators.bagging import (
         SubsampledBaggingClassifier as SubsampledBaggingClassifier,
@@ -32,6 +40,7 @@ if TYPE_CHECKING:
         ClassSwitchingClassifier as ClassSwitchingClassifier,
     )
     from gpu_ensembles.estimators.committee import CommitteeClassifier as CommitteeClassifier
+    from gpu_ensembles.estimators.engines import EngineFallbackWarning as EngineFallbackWarning
     from gpu_ensembles.estimators.forest import (
         SubsampledForestClassifier as SubsampledForestClassifier,
     )
@@ -47,6 +56,7 @@ if TYPE_CHECKING:
     from gpu_ensembles.estimators.vote_boosting import (
         VoteBoostingClassifier as VoteBoostingClassifier,
     )
+    from gpu_ensembles.io.model_file import ModelFileError as ModelFileError
     from gpu_ensembles.io.model_file import load as load
     from gpu_ensembles.io.model_file import save as save
     from gpu_ensembles.noise.audit import audit_labels as audit_labels

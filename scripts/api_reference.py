@@ -8,15 +8,8 @@ from typing import NamedTuple
 
 import gpu_ensembles
 from gpu_ensembles import LabelAudit, analysis, audit_labels, datasets, load, save
-from gpu_ensembles.device.choice import DeviceError
-from gpu_ensembles.device.memory import GpuMemoryError, GpuMemoryWarning
-from gpu_ensembles.estimators.engines import EngineFallbackWarning
-from gpu_ensembles.io.model_file import ModelFileError
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
-ERRORS = DeviceError, GpuMemoryError, GpuMemoryWarning, EngineFallbackWarning, ModelFileError
-# Methods that only the package itself calls.
-INTERNAL = {"assemble"}
 # A description that this many classes have word for word is given once.
 SHARED_BY = 3
 TOP = """# API reference
@@ -60,7 +53,7 @@ def methods_of(cls):
     return [
         method
         for name, method in inspect.getmembers(cls, inspect.isroutine)
-        if not name.startswith("_") and name not in INTERNAL
+        if not name.startswith("_")
         if (getattr(method, "__module__", None) or "").startswith("gpu_ensembles")
         if inspect.getdoc(method)
     ]
@@ -163,8 +156,9 @@ def blocks():
     yield from family(displays, "Shared by the plots")
     yield "## Errors and warnings"
     yield "\n".join(
-        f"- `{cls.__module__}.{cls.__name__}`, a `{cls.__base__.__name__}`: {one_line(cls.__doc__)}"
-        for cls in ERRORS
+        f"- `{cls.__name__}`, a `{cls.__base__.__name__}`: {one_line(cls.__doc__)}"
+        for cls in exports(gpu_ensembles)
+        if inspect.isclass(cls) and issubclass(cls, Exception)
     )
 
 

@@ -23,8 +23,7 @@ def bin_table(values, n_categories=None, device_name="cpu", later=None):
 @given(data=st.data())
 def test_few_distinct_values_keep_their_ranks(device_name, dtype, data):
     width = np.finfo(dtype).bits
-    # A GPU reads subnormal float32 as zero.
-    elements = st.floats(allow_nan=False, allow_infinity=False, allow_subnormal=False, width=width)
+    elements = st.floats(allow_nan=False, allow_infinity=False, width=width)
     column = data.draw(arrays(dtype, st.integers(1, 255), elements=elements))
     _, bins = bin_table(column[:, None], device_name=device_name)
     assert bins[:, 0].tolist() == np.unique(column, return_inverse=True)[1].tolist()

@@ -8,8 +8,10 @@ import pytest
 from sklearn.base import clone
 
 from gpu_ensembles import (
+    MLPEnsembleClassifier,
     RobustClassifier,
     SubsampledForestClassifier,
+    SVMEnsembleClassifier,
     VoteBoostingClassifier,
     audit_labels,
 )
@@ -48,9 +50,11 @@ def capped(cupy, n_bytes):
 
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_the_sample_for_the_edges_misses_no_rare_value(device_name, monkeypatch, order):
-    monkeypatch.setattr(edge_rows, "SAMPLED_ROWS", 200)
+    monkeypatch.setattr(edge_rows, "SAMPLED_ROWS", 500)
     rng = np.random.RandomState(0)
-    X = np.array([rng.choice([0, 10], 5000), rng.normal(size=5000), np.ones(5000)]).T.copy(order)
+    X = np.array([rng.choice([0, 10_000], 5000), rng.normal(size=5000), np.ones(5000)]).T.copy(
+        order
+    )
     X[7, 0], X[8, 1], X[9, 1], X[10, 2] = 5, 40, np.nan, 2
     with open_device("cpu") as host, open_device(device_name) as device:
         rows = edge_rows.edge_rows(host, device, device.put(X))
@@ -185,3 +189,16 @@ def test_the_audit_does_not_depend_on_how_rows_are_divided(monkeypatch):
     np.testing.assert_allclose(audit.table["p_wrong"], expected.table["p_wrong"], atol=1e-6)
     np.testing.assert_allclose(audit.noise_matrix, expected.noise_matrix, atol=1e-6)
     assert audit.noise_rate == pytest.approx(audit.table["p_wrong"].mean())
+
+
+@pytest.mark.parametrize("kind", [SVMEnsembleClassifier, MLPEnsembleClassifier])
+def test_the_cap_on_a_members_rows_keeps_a_small_class(device_name, kind):
+    rng = np.random.RandomState(0)
+    X = rng.normal(size=(8000, 3))
+    y = np.where(np.arange(8000) < 12, 2, X[:, 0] > 0)
+    X[:12, 1] += 8
+    fixed = {"C": 1, "gamma": 0.1} if kind is SVMEnsembleClassifier else {"alpha": 1.0}
+    model = kind(9, max_rows=200, n_searches=1, oob_score=True, device=device_name, **fixed)
+    unseen = model.set_params(random_state=0).fit(X, y).oob_decision_function_.argmax(axis=1)
+    assert (unseen[:12] == 2).mean() > 0.8
+    assert (unseen[12:] == 2).mean() < 0.002

@@ -30,7 +30,9 @@ class RankTest:
     critical_difference : float
         Nemenyi's: mean ranks that are further apart differ at the level `alpha`.
     n_tables : int
+        How many tables were compared.
     alpha : float
+        The level of significance.
     """
 
     mean_ranks: pd.Series

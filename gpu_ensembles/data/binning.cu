@@ -10,7 +10,7 @@ extern "C" __global__ void bin_values(
     FOR_EACH_CELL(cell, n_rows * n_columns) {
         const i64 row = cell / n_columns;
         const Recipe recipe = recipes[cell - row * n_columns];
-        const double value = values[row * row_step + recipe.source * source_step];
+        const double value = widened(values[row * row_step + recipe.source * source_step]);
         const double* table = tables + recipe.table_start;
         int bin = recipe.missing_bin;
         if (recipe.is_lookup) {

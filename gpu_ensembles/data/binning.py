@@ -16,8 +16,12 @@ from gpu_ensembles.device.kernels import at, signed, twin
 SOURCE, TABLE_START, TABLE_LENGTH, MISSING_BIN, FIRST_BIN, IS_LOOKUP = range(6)
 # Rows that stay in the cache while each of their columns is binned.
 ROW_TILE = 128
-# Columns that share a cache line are taken out together.
 COLUMN_TILE = 16
+
+
+def column_tiles(cpu: Cpu, values: np.ndarray) -> list[slice]:
+    """Columns that share a cache line are best taken out together, if that leaves work for all."""
+    return spans_of(values.shape[1], min(COLUMN_TILE, -(-values.shape[1] // cpu.n_threads)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +44,7 @@ class Binner:
 
         # Threads only queue for the GIL while the columns are short.
         seconds = values.size * 1e-8 if len(values) > 20_000 else 0
-        step = min(COLUMN_TILE, -(-values.shape[1] // cpu.n_threads))
-        tiles = cpu.map(variants_of, spans_of(values.shape[1], step), seconds)
+        tiles = cpu.map(variants_of, column_tiles(cpu, values), seconds)
         per_source = [variants for tile in tiles for variants in tile]
         if not any(per_source):
             per_source[0] = [Variant(np.empty(0), 0)]

@@ -5,16 +5,22 @@ constexpr int OUTSIDE = STRETCHES, MISSING = STRETCHES + 1, N_SLOTS = STRETCHES 
 
 extern "C" __global__ void mark_strangers(
     i64 n_rows, i64 n_columns, const real* __restrict__ values, i64 row_step, i64 column_step,
-    const double* __restrict__ ranges, const u8* __restrict__ slots, i64 learns, u8* marks) {
+    const double* __restrict__ ranges, const u8* __restrict__ slots, const double* __restrict__ few,
+    const i64* __restrict__ starts, i64 learns, u8* marks) {
     FOR_EACH_CELL(cell, n_rows * n_columns) {
         const i64 row = row_step == 1 ? cell % n_rows : cell / n_columns;
         const i64 column = row_step == 1 ? cell / n_rows : cell % n_columns;
-        const double value = values[row * row_step + column * column_step];
+        const double value = widened(values[row * row_step + column * column_step]);
         const double low = ranges[2 * column], high = ranges[2 * column + 1];
         const double width = high / 2 - low / 2;
         const double scale = (STRETCHES - 1) / (width > 1e-300 ? width : 1e-300);
         int slot = value == value ? OUTSIDE : MISSING;
-        if (low <= value && value <= high) slot = (int)((value / 2 - low / 2) * scale + 0.5);
+        if (low <= value && value <= high) {
+            const i64 start = starts[column], n_few = starts[column + 1] - start;
+            if (n_few == 0 || few[start + count_at_most(few + start, n_few, value) - 1] == value) {
+                slot = (int)((value / 2 - low / 2) * scale + 0.5);
+            }
+        }
         if (!slots[column * N_SLOTS + slot]) marks[row] = 1;
     }
 }

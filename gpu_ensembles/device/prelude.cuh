@@ -47,7 +47,8 @@ __device__ __forceinline__ T warp_sum(T value) {
 }
 
 // How many of the ascending values are at most `limit`.
-__device__ i64 count_at_most(const i64* values, i64 length, i64 limit) {
+template <typename T>
+__device__ i64 count_at_most(const T* values, i64 length, T limit) {
     i64 place = 0;
     for (; length > 0; length >>= 1) {
         const i64 half = (length + 1) >> 1;
@@ -55,6 +56,14 @@ __device__ i64 count_at_most(const i64* values, i64 length, i64 limit) {
     }
     return place;
 }
+
+// CuPy compiles with subnormal floats flushed to zero, so those are converted from their bits.
+__device__ __forceinline__ double widened(float value) {
+    const u32 bits = __float_as_uint(value);
+    if (bits & 0x7f800000u) return value;
+    return (bits >> 31 ? -0x1p-149 : 0x1p-149) * (int)(bits & 0x7fffffu);
+}
+__device__ __forceinline__ double widened(double value) { return value; }
 
 // The twins of hashing.py.
 __device__ __forceinline__ u64 random_bits(u64 key, u64 position) {

@@ -17,6 +17,7 @@ from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.gpu import WARP
+from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.ensemble.draws import TILE, count_sampled, draw_units, gather_sampled
 
 # The fixed-point value of the largest row scale, where the sample's total allows it.
@@ -57,6 +58,7 @@ class Sampler:
         self._units = self._scales = device.xp.empty(0, np.int32)
         self._row_scales: np.ndarray | None = None
         self._largest_unit = self._mean_unit = 1.0
+        self._favoured: tuple[np.ndarray, np.ndarray] | None = None
         if weights is not None or groups is not None:
             self._arrange_units(weights_or_ones(weights, self.n_rows), groups)
 
@@ -87,6 +89,11 @@ class Sampler:
         elif not present.all():
             self._scales = self.device.put(present.astype(np.int32))
 
+    def favour(self, rows: np.ndarray, chances: np.ndarray) -> None:
+        """Give these rows, with their groups, these further chances of being in a sample."""
+        units, firsts = np.unique(to_host(self.units_of(self.device.put(rows))), return_index=True)
+        self._favoured = units, chances[firsts]
+
     def units_of(self, rows: Array) -> Array:
         """The column of `Bags.draws` for each of these rows."""
         return self._units[rows] if len(self._units) else rows
@@ -116,6 +123,11 @@ class Sampler:
         draws = xp.zeros((n_members, self.n_units), np.int32)
         urn = self.n_units, self.n_drawable, int(self.replace), cumulative, len(cumulative), step
         device.run(draw_units, n_members, n_draws, device.put(keys), *urn, draws)
+        if self._favoured is not None:
+            units, chances = self._favoured
+            lots = np.stack([random_keys(key, "favoured", units) for key in keys.tolist()])
+            columns, is_in = device.put(units), device.put(lots < chances * 2.0**64)
+            draws[:, columns] = xp.maximum(draws[:, columns], is_in)
         return self._bags(draws, scales)
 
     def leave_out(self, units: range) -> Bags:

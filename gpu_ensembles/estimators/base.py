@@ -96,8 +96,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             The rows of a group are in or out of a sample together, so that they cannot vouch
             for each other.
         client : dask.distributed.Client, optional
-            Its workers share the work, and the model is the same as without them. A Dask table
-            takes the current client by default.
+            Its workers share the work; native trees come out as without them. A Dask table takes
+            the current client by default.
         """
         self._check_parameters()
         draft = copy.copy(self)

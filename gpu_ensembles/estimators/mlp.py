@@ -168,7 +168,7 @@ class MLPEnsembleClassifier(TunedEnsemble):
         if len(winners) > 1:
             winners = search_settings(
                 learner,
-                job.sampler(self.replace),
+                self._sampler(job),
                 self._search_rate(data),
                 ScoredRows.for_choosing(data, job.seed, SEARCH_ROWS),
                 self.scoring,

@@ -6,6 +6,7 @@ from typing import Any
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.ensemble.bagging import Bagging
 from gpu_ensembles.ensemble.rate_choice import choose_rate, lowest_rate
+from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.ensemble.scoring import ScoredRows
 from gpu_ensembles.estimators.independent import IndependentEnsemble
 from gpu_ensembles.estimators.job import Job
@@ -24,6 +25,9 @@ class SubsampledEnsemble(IndependentEnsemble):
 
     def _learner(self, job: Job) -> Learner:
         raise NotImplementedError
+
+    def _sampler(self, job: Job) -> Sampler:
+        return job.sampler(self.replace)
 
     def _members_per_sample(self, job: Job) -> int:
         """How many members that learner gives for each sample."""
@@ -52,7 +56,7 @@ class SubsampledEnsemble(IndependentEnsemble):
     def _begin_bagging(self, job: Job) -> Bagging:
         """Make every choice. The result holds the members, if any, that choosing has grown."""
         data, learner = job.data, self._learner(job)
-        bagger = job.bagger(job.sampler(self.replace), learner, self._members_per_sample(job))
+        bagger = job.bagger(self._sampler(job), learner, self._members_per_sample(job))
         self.sampling_rate_scores_: dict[float, float] = {}
         highest = self._highest_rate(data)
         if self.sampling_rate == "auto":

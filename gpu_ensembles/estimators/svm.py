@@ -183,7 +183,7 @@ class SVMEnsembleClassifier(TunedEnsemble):
         )
         if self.strategy == "cose":
             return SvmLearner(table, search.best_settings)
-        sampler = job.sampler(self.replace)
+        sampler = self._sampler(job)
         rate = self._search_rate(data)
         n_searches = min(self.n_searches, self.n_estimators)
         winners = search.on_fresh_samples(

@@ -27,7 +27,10 @@ class ModelFileError(ValueError):
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model to one file that holds no code. A failure leaves `path` as it was."""
+    """Write a fitted model to one file that holds no code. A failure leaves `path` as it was.
+
+    A model that holds code, such as your own `estimator`, raises TypeError: use pickle for it.
+    """
     if not is_listed(model):
         raise TypeError(
             f"save(model, path) takes an estimator of this library, not a {type(model).__name__}; "

@@ -63,7 +63,7 @@ def audit_labels(
         the sorted labels, or are named by them.
     drop_ids : bool, default=True
         Whether to leave out columns that look like row IDs. In a table sorted by label, such a
-        column would make every label look right.
+        column would make every label look right. With `pred_probs` they are only named.
     time_limit, device, n_jobs, random_state, verbose
         As for `RobustClassifier`. The seed is fixed by default, so that a review can be repeated.
     client : dask.distributed.Client, optional
@@ -134,7 +134,7 @@ def _audit(
         probabilities = by_rows(noise.true_class_probabilities, shares, n_threads=n_threads)
     verdicts = Verdicts.reach(noise, probabilities, labels, is_confirmed)
     table, fitted = verdicts.table(classes, index), model if pred_probs is None else None
-    return LabelAudit.assemble(table, verdicts.counts, classes, noise.trust, findings, fitted)
+    return LabelAudit._assemble(table, verdicts.counts, classes, noise.trust, findings, fitted)
 
 
 def _index_of(X: Any, y: Any) -> pd.Index | None:

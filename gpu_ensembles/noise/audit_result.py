@@ -56,7 +56,7 @@ class LabelAudit:
     model: Any
 
     @classmethod
-    def assemble(
+    def _assemble(
         cls,
         table: Any,
         counts: np.ndarray,

@@ -93,4 +93,4 @@ def audit_partitions(
     with dask.config.set({"dataframe.convert-string": False}):
         table = dd.from_delayed(shards.in_place(tables, empty), meta=empty, divisions=divisions)
         table = shards.settle(table)
-    return PartitionedAudit.assemble(table, counts, classes, noise.trust, findings, model)
+    return PartitionedAudit._assemble(table, counts, classes, noise.trust, findings, model)

@@ -5,7 +5,7 @@ extern "C" __global__ void hash_rows(i64 n_rows, i64 n_columns, const real* __re
     FOR_EACH_CELL(row, n_rows) {
         u64 total = 0;
         for (i64 column = 0; column < n_columns; ++column) {
-            const double value = values[row * row_step + column * column_step];
+            const double value = widened(values[row * row_step + column * column_step]);
             const u64 bits = value == 0 ? 0 : __double_as_longlong(value);
             total += random_bits(value == value ? bits : INFINITY_BITS, column);
         }

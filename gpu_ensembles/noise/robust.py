@@ -10,6 +10,7 @@ import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import weights_or_ones
+from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.device.rowwise import by_rows
 from gpu_ensembles.ensemble.pool import Pool
@@ -128,6 +129,10 @@ class RobustClassifier(EnsembleClassifier):
             else:
                 self._correct(job, jury, elect(job, jury, candidates, deadlines[2]), most_rows)
         self.noise_matrix_ = self.model_.noise.matrix
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each true class, with columns in the order of `classes_`."""
+        return super().predict_proba(X)
 
     def _take_as_given(self, job: Job, candidates: list[Candidate]) -> None:
         """With nothing to judge by, the forest that trusts the labels most."""
