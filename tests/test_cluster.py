@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from scipy import stats
 from sklearn.base import clone
 from sklearn.datasets import make_classification
@@ -241,6 +242,49 @@ def test_copies_in_other_partitions_do_not_vouch_for_a_wrong_label(client, table
     audit = ge.audit_labels(*in_parts(X, y, n_rows=1500), client=client)
     flagged = client.compute(audit.table["flagged"], sync=True)
     assert flagged[y != true].mean() > 0.8
+
+
+@pytest.mark.parametrize("other", ["float64", "float32", "int32", "Int64", "object", "category"])
+def test_a_group_is_one_whatever_its_type_in_each_partition(client, other):
+    rng = np.random.RandomState(0)
+    frame = pd.DataFrame({"x": rng.rand(150), "y": rng.randint(2, size=150), "g": range(-150, 0)})
+    parts = dd.from_pandas(pd.concat([frame, frame], ignore_index=True), npartitions=2)
+    mixed = parts["g"].map_partitions(
+        lambda part: part.astype(other) if part.index[0] else part, meta=("g", int)
+    )
+    models = [
+        forest(3, sampling_rate=1).fit(parts[["x"]], parts["y"], groups=groups, client=client)
+        for groups in (parts["g"], mixed)
+    ]
+    assert_same_arrays(*(model.model_ for model in models))
+
+
+def test_rows_that_come_back_in_another_order_stop_the_fit(client, table, tmp_path):
+    frame = pd.DataFrame({"x": table[0][:, 0], "y": table[1]})
+    parts = dd.from_pandas(frame, npartitions=8).map_partitions(lambda part: part.sample(frac=1))
+    with killing(client, "_grow", 2, tmp_path), pytest.raises(ValueError, match="another order"):
+        forest(oob_score=True).fit(parts[["x"]], parts["y"], client=client)
+
+
+def test_only_so_many_unusual_rows_come_to_the_client(client, small_sample, monkeypatch):
+    X = np.random.RandomState(0).lognormal(size=(6000, 100))
+    lengths, fit = [], shards.Binner.fit
+    monkeypatch.setattr("gpu_ensembles.data.edge_rows.STRANGE_CELLS", 500 * X.shape[1])
+    monkeypatch.setattr(
+        shards.Binner, "fit", lambda *given: lengths.append(len(given[1])) or fit(*given)
+    )
+    for n_rows in (2000, 3000):
+        forest(2, sampling_rate=0.1).fit(*in_parts(X, X[:, 0] > 1, n_rows=n_rows), client=client)
+    assert lengths[0] == lengths[1] == pytest.approx(1200 + 500, rel=0.1)
+
+
+def test_an_audit_asks_its_own_client_until_that_is_closed(client, table):
+    parts = in_parts(table[0][::30], table[1][::30], n_rows=100)
+    with Client(client.scheduler.address, set_as_default=False) as own:
+        audit = ge.audit_labels(*parts, time_limit=1, client=own)
+        assert (audit.n_rows, len(audit.most_suspect(3))) == (300, 3)
+    with pytest.raises(RuntimeError, match="client is closed"):
+        audit.most_suspect(3)
 
 
 def test_mistakes_get_clear_errors(client, table):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 from sklearn.datasets import make_moons
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
@@ -17,6 +18,7 @@ from gpu_ensembles.ensemble import scoring
 from gpu_ensembles.learners.kernel_ridge import JITTER, fit_ridges
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.noise import candidates, robust, smooth
+from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.stacking import stack
 
 
@@ -146,3 +148,14 @@ def test_a_ridge_gets_more_centres_only_if_it_uses_those_it_has(monkeypatch, n_c
     monkeypatch.setattr(smooth.Ridge, "refine", lambda ridge: refined.append(refine(ridge)))
     RobustClassifier(random_state=0).fit(X, y)
     assert len(refined) == (n_centres == 10)
+
+
+def test_a_rare_class_that_gets_a_minority_of_votes_is_still_predicted():
+    rng = np.random.RandomState(0)
+    labels = np.where(np.arange(30_000) < 20, 2, rng.randint(2, size=30_000))
+    lean = np.where(labels == 1, 1, -1) + rng.normal(0, 0.4, len(labels))
+    rare = np.where(labels == 2, rng.uniform(0.15, 0.45, len(labels)), 0)
+    shares = np.column_stack([(1 - rare) * expit(-3 * lean), (1 - rare) * expit(3 * lean), rare])
+    predicted = NoiseModel.fit(shares, labels, None).true_class_probabilities(shares).argmax(axis=1)
+    assert (predicted[:20] == 2).mean() > 0.9
+    assert not (predicted[20:] == 2).any()

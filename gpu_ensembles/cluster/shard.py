@@ -1,5 +1,6 @@
 """Some of a partitioned table's rows, encoded, as a worker holds them."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -11,6 +12,23 @@ from gpu_ensembles.cluster.survey import Survey
 from gpu_ensembles.data.labels import read_vector
 from gpu_ensembles.data.weights import read_weights
 from gpu_ensembles.device.arrays import to_host
+
+FINGERPRINTED_ROWS = 1000
+
+
+def _hashes_of(names: np.ndarray) -> np.ndarray:
+    """The same whichever type holds a name: a merge leaves floats in only some partitions."""
+    if names.dtype == object:
+        names = pd.Series(names, dtype=object).infer_objects().to_numpy()
+    kind = names.dtype.kind
+    if kind == "f":
+        names = names.astype(np.float64)
+        is_whole = (names == np.rint(names)) & (abs(names) < 2.0**63)
+        wholes = np.where(is_whole, names, 0).astype(np.int64)
+        return pd.util.hash_array(np.where(is_whole, wholes, names.view(np.int64)))
+    if kind in "mM":
+        return pd.util.hash_array(names.astype(f"{kind}8[us]"))
+    return pd.util.hash_array(names.astype(np.int64 if kind in "biu" else object))
 
 
 @dataclass(frozen=True)
@@ -48,13 +66,26 @@ class Shard:
             weights = survey.factors[labels] * (1 if sample_weight is None else sample_weight)
         if groups is not None:
             cells = read_vector(groups, len(X), "groups")
-            names = cells.values.astype(object) if cells.values.dtype.kind in "US" else cells.values
-            groups = cells.spread(pd.util.hash_array(names), 0)
+            groups = cells.spread(_hashes_of(cells.values), 0)
         index: Any = getattr(X, "index", None)
         index = index.to_pandas() if hasattr(index, "to_pandas") else index
         values = to_host(survey.encoder.transform(X, name))
         numbers = np.arange(rows.start, rows.stop)
         return cls(values, labels, numbers, groups, weights, sample_weight, index)
+
+    def fingerprint(self) -> int:
+        """Changes with the order of the rows."""
+        some = self.values[:: 1 + len(self.labels) // FINGERPRINTED_ROWS]
+        return zlib.crc32(some.tobytes(), zlib.crc32(self.labels.tobytes()))
+
+    def checked(self, fingerprint: int) -> Self:
+        """Lots go by a row's place, so a row that moved would get votes from trees that saw it."""
+        if self.fingerprint() != fingerprint:
+            raise ValueError(
+                "A partition was lost, and X gave its rows in another order when it was computed "
+                "again. Write the table to Parquet, and fit on that."
+            )
+        return self
 
     @property
     def units(self) -> np.ndarray:

@@ -21,7 +21,7 @@ from gpu_ensembles.cluster.shard import Shard
 from gpu_ensembles.cluster.survey import Survey, survey_part
 from gpu_ensembles.cluster.workers import Workers, on_own_device
 from gpu_ensembles.data.binning import Binner
-from gpu_ensembles.data.edge_rows import Familiar
+from gpu_ensembles.data.edge_rows import Familiar, are_kept, chance_for_strangers
 from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.choice import Device
@@ -49,7 +49,11 @@ def _columns_of(shard: Shard, columns: Sequence[int]) -> Shard:
 
 
 def _strangers_in(shard: Shard, familiar: Familiar) -> np.ndarray:
-    return shard.values[familiar.strangers(Cpu(), shard.values)]
+    return familiar.strangers(Cpu(), shard.values)
+
+
+def _some_of(shard: Shard, rows: np.ndarray, chance: float) -> np.ndarray:
+    return shard.values[rows[are_kept(shard.numbers[rows], chance)]]
 
 
 def _binned(shard: Shard, binner: Binner) -> Shard:
@@ -98,7 +102,9 @@ class Shards:
         ]
         parts = list(zip(tables, *columns, strict=True))
         look = dask.delayed(survey_part, pure=False)
-        surveys = self.client.compute([look(name, *part) for part in parts], sync=True)
+        surveys = self.client.compute(
+            [look(k, name, *part) for k, part in enumerate(parts)], sync=True
+        )
         found = [survey for survey in surveys if survey is not None]
         self.survey = Survey.agree(found, name, class_weight, sample_weight is not None)
         self.encoder = self.survey.encoder
@@ -106,13 +112,15 @@ class Shards:
         self.n_rows = sum(self.sizes)
         encode, survey = dask.delayed(Shard.encode, pure=False), self.once(self.survey)
         starts = offsets_of(np.array(self.sizes)).tolist()
-        self.futures = self.client.compute(
+        encoded = self.client.compute(
             [
                 encode(survey, name, range(start, start + size), *part)
                 for start, size, part in zip(starts, self.sizes, parts, strict=False)
                 if size
             ]
         )
+        fingerprints = self.client.gather(self.map(Shard.fingerprint, over=encoded))
+        self.futures = self.client.map(Shard.checked, encoded, fingerprints, pure=False)
         self.bins: list[Any] = []
 
     def once(self, value: Any) -> Any:
@@ -184,7 +192,13 @@ class Shards:
     def bin(self, cpu: Cpu) -> Binner:
         """Agree on the bins, and have the workers make theirs."""
         sample = self.even_sample().values
-        strangers = self.client.gather(self.map(_strangers_in, Familiar.of(cpu, sample)))
+        client, rows = self.client, self.map(_strangers_in, Familiar.of(cpu, sample))
+        n_cells = sum(client.gather(client.map(len, rows, pure=False))) * sample.shape[1]
+        strangers = client.gather(
+            client.map(
+                _some_of, self.futures, rows, chance=chance_for_strangers(n_cells), pure=False
+            )
+        )
         binner = Binner.fit(cpu, np.concatenate([sample, *strangers]), self.encoder.n_categories)
         self.bins = self.map(_binned, binner)
         return binner

@@ -35,7 +35,15 @@ class PartSurvey:
     peaks: np.ndarray
 
 
-def survey_part(name: str, X: Any, y: Any, sample_weight: Any, groups: Any) -> PartSurvey | None:
+def survey_part(number: int, name: str, *columns: Any) -> PartSurvey | None:
+    """`columns` are those of `fit`. Messages count rows from the start of the partition."""
+    try:
+        return _survey(name, *columns)
+    except ValueError as error:
+        raise ValueError(f"In partition {number}: {error}") from error
+
+
+def _survey(name: str, X: Any, y: Any, sample_weight: Any, groups: Any) -> PartSurvey | None:
     for what, column in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
         has_index = isinstance(X, pd.DataFrame) and isinstance(column, pd.Series)
         if column is not None and (

@@ -77,7 +77,9 @@ class Workers(StaysHome):
         self.client, self.request = client, str(request).partition(":")[0]
         threads = client.nthreads()
         self.n_workers, self.n_threads = len(threads), sum(threads.values())
-        limits = [worker["memory_limit"] for worker in client.scheduler_info()["workers"].values()]
+        # Some versions of Dask describe only five workers by default.
+        described = client.scheduler_info(n_workers=-1)["workers"]
+        limits = [worker["memory_limit"] for worker in described.values()]
         self.memory_bytes = min(filter(None, [*limits, MEMORY_LIMIT]))
         self._sent: dict[int, list[Any]] = {}
 

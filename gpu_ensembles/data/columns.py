@@ -197,7 +197,9 @@ def as_frame(data: Any, what: str) -> nw.DataFrame | None:
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"{what} has duplicate column names. {error}") from None
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"{what} is a lazy frame. Compute it first, as with {what}.collect().")
+        raise TypeError(
+            f"{what} is a lazy frame. Compute it first, with {what}.collect() or .compute()."
+        )
     return frame if isinstance(frame, nw.DataFrame) else None
 
 

@@ -20,6 +20,8 @@ from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.kernels import at, inlined, signed, twin
 
 SAMPLED_ROWS = 2**16
+# With hundreds of columns, a large part of all rows is unusual in one of them.
+STRANGE_CELLS = 2**26
 # A column's range is cut into equal stretches. The two slots after them are for values outside the
 # range, and for missing ones. As in edge_rows.cu.
 STRETCHES = 256
@@ -74,6 +76,14 @@ def _describe(column: np.ndarray) -> tuple[float, float, np.ndarray]:
     return float(np.fmin.reduce(column)), float(np.fmax.reduce(column)), few
 
 
+def chance_for_strangers(n_cells: int) -> float:
+    return STRANGE_CELLS / max(n_cells, 1)
+
+
+def are_kept(strangers: np.ndarray, chance: float) -> np.ndarray:
+    return random_keys(0, "strange", strangers) / 2.0**64 <= chance
+
+
 def edge_rows(cpu: Cpu, nearest: Device, values: Array) -> np.ndarray:
     """On the host. `nearest` is the device that holds the table."""
     if len(values) <= 2 * SAMPLED_ROWS:
@@ -83,6 +93,9 @@ def edge_rows(cpu: Cpu, nearest: Device, values: Array) -> np.ndarray:
     lots = random_keys(0, "edges", range(SAMPLED_ROWS)).view(np.int64)
     sample = _take(values, starts[:-1] + lots % np.diff(starts))
     strangers = Familiar.of(cpu, sample).strangers(nearest, values)
+    strangers = strangers[
+        are_kept(strangers, chance_for_strangers(len(strangers) * values.shape[1]))
+    ]
     return np.concatenate([sample, _take(values, strangers)])
 
 

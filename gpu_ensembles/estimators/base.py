@@ -22,7 +22,7 @@ from gpu_ensembles.device.choice import Device, choose_device, count_threads
 from gpu_ensembles.device.memory import within_memory
 from gpu_ensembles.ensemble.model import Ensemble, Model
 from gpu_ensembles.ensemble.progress import Progress
-from gpu_ensembles.ensemble.scoring import vote_shares
+from gpu_ensembles.ensemble.scoring import leaders, vote_shares
 from gpu_ensembles.ensemble.voting import Summary, vote
 from gpu_ensembles.estimators.engines import check_engine, choose_engine
 from gpu_ensembles.estimators.job import Job
@@ -200,7 +200,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     @partitionwise
     def predict(self, X: Any) -> Array:
         """The class with the most votes for each row. A tie goes to the earlier class."""
-        return self._labels_of(self._vote(X, lambda tally: tally.argmax(axis=1)))
+        return self._labels_of(self._vote(X, leaders))
 
     def _labels_of(self, codes: Array) -> Array:
         if is_on_gpu(codes) and self.classes_.dtype.kind in "biuf":

@@ -8,11 +8,17 @@ from scipy.optimize import minimize
 
 from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.ensemble.selection import RARE_SHARE
 from gpu_ensembles.noise.noise_matrix import count_noise, recognition
 
 # Added to the shares, over all classes, before their logarithm: a zero share is not certainty.
 FLOOR = 0.4
+LOWEST_FLOOR, CLEARLY_LIKELIER = 0.01, 3
 TEMPERATURE_RIDGE, OFFSET_RIDGE = 0.2, 0.1
+
+
+def even_floors(n_classes: int) -> np.ndarray:
+    return np.full(n_classes, FLOOR / n_classes)
 
 
 def _softmax(scores: Array) -> Array:
@@ -20,13 +26,14 @@ def _softmax(scores: Array) -> Array:
     return powers / powers.sum(axis=1, keepdims=True)
 
 
-def _log_shares(shares: Array) -> Array:
-    return module_of(shares).log(shares.clip(0, None) + FLOOR / shares.shape[1])
+def _log_shares(shares: Array, floors: np.ndarray) -> Array:
+    xp = module_of(shares)
+    return xp.log(shares.clip(0, None) + xp.asarray(floors, shares.dtype))
 
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
-    """P(true | x) is the softmax of `sharpness * log shares + offsets`.
+    """P(true | x) is the softmax of `sharpness * log(shares + floors) + offsets`.
 
     `matrix[true, given]` is P(given | true), and `trust` is each label's `recognition`.
     """
@@ -35,6 +42,7 @@ class NoiseModel:
     offsets: np.ndarray
     matrix: np.ndarray
     trust: np.ndarray
+    floors: np.ndarray
 
     @classmethod
     def fit(cls, shares: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> Self:
@@ -42,11 +50,14 @@ class NoiseModel:
         weights = weights_or_ones(weights, len(labels))
         kept = weights > 0
         shares, labels = shares[kept].astype(np.float64), labels[kept]
-        weights, logs = weights[kept] / weights[kept].mean(), _log_shares(shares)
+        floors = even_floors(shares.shape[1])
+        weights, logs = weights[kept] / weights[kept].mean(), _log_shares(shares, floors)
         # Noise that depends on the class moves the boundaries, and so which rows are the surest.
         # The second pass counts them where the first has put the boundaries back.
         matrix = count_noise(shares, labels, weights)
-        first = cls(*_calibrate(logs, labels, weights, matrix), matrix, np.ones(len(matrix)))
+        first = cls(
+            *_calibrate(logs, labels, weights, matrix)[1:], matrix, np.ones(len(matrix)), floors
+        )
         probabilities = first.true_class_probabilities(shares)
         right = first.posterior(probabilities, labels)[np.arange(len(labels)), labels]
         given = np.bincount(labels, weights, len(matrix))
@@ -55,11 +66,18 @@ class NoiseModel:
         matrix = _discount(
             count_noise(first.sharpness * logs + first.offsets, labels, weights), trust
         )
-        return cls(*_calibrate(logs, labels, weights, matrix), matrix, trust)
+        loss, sharpness, offsets = _calibrate(logs, labels, weights, matrix)
+        # An even floor can be more than a rare class's whole share, and drown what is known of it.
+        lower = floors * np.sqrt(given / given.mean() / RARE_SHARE).clip(LOWEST_FLOOR, 1)
+        if (lower < floors).any():
+            other = _calibrate(_log_shares(shares, lower), labels, weights, matrix)
+            if other[0] < loss - CLEARLY_LIKELIER:
+                return cls(*other[1:], matrix, trust, lower)
+        return cls(sharpness, offsets, matrix, trust, floors)
 
     def true_class_probabilities(self, shares: Array) -> Array:
         offsets = module_of(shares).asarray(self.offsets)
-        return _softmax(self.sharpness * _log_shares(shares) + offsets)
+        return _softmax(self.sharpness * _log_shares(shares, self.floors) + offsets)
 
     def posterior(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """P(true | x, given label), from P(true | x)."""
@@ -70,11 +88,16 @@ class NoiseModel:
         return joint
 
     def check(self, n_classes: int) -> None:
-        for array, n_axes in ((self.offsets, 1), (self.matrix, 2), (self.trust, 1)):
+        for array, n_axes in (
+            (self.offsets, 1),
+            (self.matrix, 2),
+            (self.trust, 1),
+            (self.floors, 1),
+        ):
             if array.shape != (n_classes,) * n_axes or not np.isfinite(array).all():
                 raise ValueError("the noise model has the wrong shape or impossible numbers")
-        if not 0 <= self.sharpness < np.inf:
-            raise ValueError("the noise model has an impossible sharpness")
+        if not 0 <= self.sharpness < np.inf or self.floors.min() < 1e-30:
+            raise ValueError("the noise model has an impossible sharpness or floor")
 
 
 def _discount(matrix: np.ndarray, trust: np.ndarray) -> np.ndarray:
@@ -89,8 +112,8 @@ def _discount(matrix: np.ndarray, trust: np.ndarray) -> np.ndarray:
 
 def _calibrate(
     logs: np.ndarray, labels: np.ndarray, weights: np.ndarray, matrix: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The sharpness and offsets under which, through the matrix, the given labels are likeliest."""
+) -> tuple[float, float, np.ndarray]:
+    """The least log loss of the given labels through the matrix, and its sharpness and offsets."""
     (n_rows, n_classes), mean = logs.shape, logs.mean(axis=0)
     spread = (logs - mean).std() + 1e-3
     # Classes along the first axis, where NumPy sums a few of them far faster.
@@ -113,5 +136,5 @@ def _calibrate(
     )
     found = minimize(
         loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 60}
-    ).x
-    return float(found[0] / spread), found[1:]
+    )
+    return found.fun * n_rows, float(found.x[0] / spread), found.x[1:]

@@ -8,6 +8,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from distributed import futures_of
 
 from gpu_ensembles.cluster.partitions import parts_of
 from gpu_ensembles.cluster.shard import Shard
@@ -26,8 +27,18 @@ N_LEVELS = 4096
 class PartitionedAudit(LabelAudit):
     """`table` is a Dask DataFrame, partitioned as X is. No `conflicts` are sought."""
 
+    def _compute(self, *collections: Any) -> tuple[Any, ...]:
+        """On the cluster that holds the table, whose client need not be the default one."""
+        client = futures_of(self.table)[0].client
+        if client is not None and client.status != "running":
+            raise RuntimeError(
+                "The audit's table was on a Dask cluster whose client is closed. Keep what you "
+                "need while it is open, as with most_suspect() or table.to_parquet(folder)."
+            )
+        return dask.compute(*collections, scheduler=client)
+
     def _on_parts(self, function: Any) -> tuple[Any, ...]:
-        return dask.compute(*map(dask.delayed(function, pure=False), parts_of(self.table)))
+        return self._compute(*map(dask.delayed(function, pure=False), parts_of(self.table)))
 
     @cached_property
     def _classes(self) -> pd.DataFrame:
@@ -47,7 +58,7 @@ class PartitionedAudit(LabelAudit):
         table = (
             self.table[self.table["flagged"]] if k is None else self.table.nlargest(k, "p_wrong")
         )
-        return table.compute().sort_values("p_wrong", ascending=False, kind="stable")
+        return self._compute(table)[0].sort_values("p_wrong", ascending=False, kind="stable")
 
     def to_html(self, *arguments: Any, **options: Any) -> None:
         raise NotImplementedError(

@@ -22,7 +22,7 @@ from gpu_ensembles.estimators.tree_options import least_gpu_bytes
 from gpu_ensembles.noise.candidates import TREES, Candidate, Forest, highest_rate, pilot_forests
 from gpu_ensembles.noise.corrected import CorrectedPool
 from gpu_ensembles.noise.election import FEWEST_UNITS, choose_jury, elect
-from gpu_ensembles.noise.noise_model import NoiseModel
+from gpu_ensembles.noise.noise_model import NoiseModel, even_floors
 from gpu_ensembles.noise.repeats import group_copies, groups_of_copies
 from gpu_ensembles.noise.smooth import smooth_candidates
 from gpu_ensembles.noise.stacking import centred_shares, mean_shares
@@ -140,7 +140,9 @@ class RobustClassifier(EnsembleClassifier):
         forest = max(
             (each for each in candidates if isinstance(each, Forest)), key=lambda each: each.rate
         )
-        noise = NoiseModel(1.0, np.zeros(n_classes), np.eye(n_classes), np.zeros(n_classes))
+        noise = NoiseModel(
+            1.0, np.zeros(n_classes), np.eye(n_classes), np.zeros(n_classes), even_floors(n_classes)
+        )
         self.model_ = CorrectedPool(
             Pool((forest.ensemble(),), np.ones(1)), np.zeros(n_classes), noise
         )

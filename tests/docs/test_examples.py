@@ -30,9 +30,10 @@ def examples(page):
 
 
 def commands(code):
-    """Ours only: the others install, test or benchmark."""
+    """Ours only, since the others install, test or benchmark; and none that names a cluster."""
     lines = (shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines())
-    return [words[1:] for words in lines if words[:1] == ["gpu-ensembles"]]
+    ours = (words[1:] for words in lines if words[:1] == ["gpu-ensembles"])
+    return [words for words in ours if "--scheduler" not in words]
 
 
 def make_inputs(all_commands):
