@@ -12,9 +12,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-OURS, OURS_SUBSAMPLED = "ours", "ours, rate 0.2"
-# Their trees stop short, which outvotes wrong labels much as a lower rate does.
-SHALLOW = ("lightgbm", "xgboost")
+OURS = "ours"
+# Peers whose trees stop short, and our settings that also give small trees.
+SHALLOW, OURS_SMALL = (
+    ("lightgbm", "xgboost"),
+    ("ours, rate 0.2", "ours, depth 12", "ours, rate 0.2, depth 12"),
+)
 # The share of distinct rows in a bootstrap sample, for peers that draw without replacement.
 IN_BAG = 0.632
 
@@ -70,12 +73,13 @@ class Forest:
 
 class Ours(Forest):
     module = "gpu_ensembles"
-    device, rate, oob_score = "cpu", 1, False
+    device, rate, depth, oob_score = "cpu", 1, None, False
 
     def fit(self, X, y):
         self.model = self.library.SubsampledForestClassifier(
             self.n_trees,
             sampling_rate=self.rate,
+            max_depth=self.depth,
             oob_score=self.oob_score,
             device=self.device,
             n_jobs=self.n_threads,
@@ -96,6 +100,14 @@ class Ours(Forest):
 
 class OursSubsampled(Ours):
     rate = 0.2
+
+
+class OursShallow(Ours):
+    depth = 12
+
+
+class OursBoth(OursSubsampled, OursShallow):
+    pass
 
 
 class ScikitLearn(Forest):
@@ -216,7 +228,7 @@ class CuML(Forest):
 
 FORESTS = {
     OURS: Ours,
-    OURS_SUBSAMPLED: OursSubsampled,
+    **dict(zip(OURS_SMALL, (OursSubsampled, OursShallow, OursBoth), strict=True)),
     "scikit-learn": ScikitLearn,
     "intelex": Intelex,
     "intelex-filled": FilledIntelex,

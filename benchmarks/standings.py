@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import sqrt
 
 from harness import report
-from peers import OURS, OURS_SUBSAMPLED, SHALLOW
+from peers import OURS, OURS_SMALL, SHALLOW
 
 TOLERANCE = 0.005
 HEADER = ("input", "work", "ours", "closest peer", "ratio", "more accurate")
@@ -52,7 +52,7 @@ class Standings:
     def verdicts(self):
         """Each row's lowest ratio, and its cells."""
         for (title, work), row in self.rows.items():
-            peers = sorted(row.keys() - {OURS, OURS_SUBSAMPLED})
+            peers = sorted(row.keys() - {OURS, *OURS_SMALL})
             if OURS not in row or not peers:
                 continue
             ratio, peer, setting = min(_against(row, peer) for peer in peers)
@@ -73,13 +73,16 @@ class Standings:
 
 
 def _against(row, peer):
-    """Full trees meet full trees. Shallow ones meet our lower rate, where that is as accurate."""
-    setting, theirs = OURS, row[peer]
-    lower = row.get(OURS_SUBSAMPLED) if peer in SHALLOW else None
+    """Full trees meet full trees, and shallow ones our fastest setting that is as accurate.
+
+    If none is, they meet our most accurate.
+    """
+    theirs = row[peer]
+    settings = [OURS, *(name for name in OURS_SMALL if name in row and peer in SHALLOW)]
     # A peer that was scaled is taken to be as accurate as our full trees.
-    bar = row[OURS] if theirs.scaled else theirs
-    if lower and (lower.matches(bar) or lower.error < row[OURS].error):
-        setting = OURS_SUBSAMPLED
+    able = [name for name in settings if row[name].matches(row[OURS] if theirs.scaled else theirs)]
+    best = min(settings, key=lambda name: row[name].error or 0)
+    setting = min(able, key=lambda name: row[name].seconds, default=best)
     return theirs.seconds / row[setting].seconds, peer, setting
 
 

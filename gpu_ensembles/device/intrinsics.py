@@ -98,3 +98,19 @@ def add_where_at_most(
 
     index = types.int64
     return types.none(values, index, limits, index, types.uint32, sums, index), generate
+
+
+@intrinsic
+def prefetch_row(typing_context: Any, matrix: Any, row: Any) -> Any:
+    """Start loading the two ends of a row of a contiguous matrix of bytes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        width, word = builder.extract_value(array.shape, 1), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [array.data.type, word, word, word])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [array.data.type], kind)
+        start = builder.mul(arguments[1], width)
+        for place in start, builder.add(start, builder.sub(width, width.type(1))):
+            builder.call(fetch, [builder.gep(array.data, [place]), word(0), word(3), word(1)])
+
+    return types.none(matrix, types.int64), generate

@@ -12,6 +12,7 @@ from gpu_ensembles.learners.trees.search import (
     NO_SPLIT,
     Scratch,
     best_split,
+    fetch_ahead,
     impurity,
     new_scratch,
 )
@@ -80,6 +81,7 @@ def _partition(bins: np.ndarray, rows: np.ndarray, rule: int, spare: np.ndarray)
     n_left = at(0)
     for index in range(len(rows)):
         entry = rows[index]
+        fetch_ahead(bins, rows, index)
         rows[n_left] = entry
         spare[at(index) - n_left] = entry
         n_left += at(bins[at(row_of(entry)), column] <= threshold)

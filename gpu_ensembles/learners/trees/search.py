@@ -12,12 +12,13 @@ import numpy as np
 from gpu_ensembles.data.bin_edges import N_BINS
 from gpu_ensembles.data.samples import class_of, row_of, weight_of
 from gpu_ensembles.device.hashing import below
-from gpu_ensembles.device.intrinsics import LANES, lowest_bit, take_flags
+from gpu_ensembles.device.intrinsics import LANES, lowest_bit, prefetch_row, take_flags
 from gpu_ensembles.device.kernels import at, inlined, signed
 from gpu_ensembles.learners.trees.rules import Limits
 
 MAX_CANDIDATES_AT_ONCE = LANES
 HISTOGRAM_CELLS = 2**16
+CACHED_ROWS, ROWS_AHEAD, TWO_CACHE_LINES = 2048, 32, 128
 NO_SPLIT = -1
 # The bits of float32 infinity. Costs are never negative, so they compare as their bits do.
 WORST_COST = 0x7F800000
@@ -81,9 +82,17 @@ def impurity(weight: int, unlike_pairs: int) -> np.float32:
 
 
 @inlined
+def fetch_ahead(bins: np.ndarray, rows: np.ndarray, index: int) -> None:
+    """A large node's rows lie too far apart for the processor to foresee, or its cache to hold."""
+    if len(rows) > CACHED_ROWS and bins.shape[1] <= TWO_CACHE_LINES:
+        prefetch_row(bins, row_of(rows[at(min(index + ROWS_AHEAD, len(rows) - 1))]))
+
+
+@inlined
 def _count(bins: np.ndarray, rows: np.ndarray, n_columns: int, n_slots: int, s: Scratch) -> None:
     for index in range(len(rows)):
         entry = rows[index]
+        fetch_ahead(bins, rows, index)
         row, slot = at(row_of(entry)), at(s.slot_of[at(class_of(entry))])
         weight = np.uint32(weight_of(entry))
         for candidate in range(at(n_columns)):

@@ -11,7 +11,7 @@ from gpu_ensembles.device.hashing import below, random_bits
 from gpu_ensembles.device.intrinsics import LANES, add_where_at_most, widen_ranges
 from gpu_ensembles.device.kernels import at, inlined, signed
 from gpu_ensembles.learners.trees.rules import Limits
-from gpu_ensembles.learners.trees.search import NO_SPLIT, Scratch, impurity
+from gpu_ensembles.learners.trees.search import NO_SPLIT, Scratch, fetch_ahead, impurity
 
 # Where `Scratch.lanes` holds each candidate's lowest bin, highest bin and threshold.
 LOWEST, HIGHEST, THRESHOLD = 0, LANES, 2 * LANES
@@ -24,6 +24,7 @@ def _draw_thresholds(
     """Also copies the candidates' bins to `s.gathered`. A constant column sends all rows left."""
     for index in range(len(rows)):
         row = at(row_of(rows[index]))
+        fetch_ahead(bins, rows, index)
         for candidate in range(at(n_columns)):
             s.gathered[at(index) * at(LANES) + candidate] = bins[row, s.columns[candidate]]
     for lane in range(LANES):
