@@ -18,7 +18,7 @@ from gpu_ensembles import (
 from gpu_ensembles.data import converted, edge_rows
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.samples import CLASS_BITS, Samples
-from gpu_ensembles.device import cpu, gpu
+from gpu_ensembles.device import cpu, gpu, memory
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.memory import GpuMemoryError, GpuMemoryWarning
 from gpu_ensembles.learners.trees.native import NativeTreeLearner
@@ -202,3 +202,13 @@ def test_the_cap_on_a_members_rows_keeps_a_small_class(device_name, kind):
     unseen = model.set_params(random_state=0).fit(X, y).oob_decision_function_.argmax(axis=1)
     assert (unseen[:12] == 2).mean() > 0.8
     assert (unseen[12:] == 2).mean() < 0.002
+
+
+def test_real_cupys_errors_are_told_apart():
+    real = pytest.importorskip("cupy")
+    shortage, fault = (
+        real.cuda.memory.OutOfMemoryError(1000, 2000),
+        real.cuda.runtime.CUDARuntimeError,
+    )
+    assert (memory.is_gpu_shortage(shortage), memory._bytes_in(shortage)) == (True, 3000)
+    assert (memory.is_gpu_shortage(fault(2)), memory.is_gpu_shortage(fault(700))) == (True, False)

@@ -76,24 +76,31 @@ class Gpu:
     def pieces(self, table: Array) -> Iterator[tuple[slice, Array]]:
         """Runs of a table's rows, on this device, so that the table may be larger than the card."""
         is_here = is_on_gpu(table) and table.device.id == self.index and is_readable_in_place(table)
-        row_bytes, stream = table.shape[1] * table.itemsize, self.xp.cuda.get_current_stream()
+        row_bytes = table.shape[1] * table.itemsize
         step = len(table) if is_here else self.chunk_rows(row_bytes * (UPLOADING_THREADS + 2))
         if is_here or len(table) <= (step := min(step, 1 + PIECE_BYTES // row_bytes)):
             yield slice(0, len(table)), self.put(table[:])
             return
 
         def upload(rows: slice) -> tuple[slice, Array]:
-            with self.xp.cuda.Device(self.index), stream:
-                return rows, self.put(table[rows])
+            piece = table[rows]
+            # CuPy would transpose a piece of a column-major table, which is far slower.
+            if not is_on_gpu(piece) and piece.strides[0] < piece.strides[1]:
+                piece = np.asfortranarray(piece)
+            with self.xp.cuda.Device(self.index) as context:
+                piece = self.put(piece)
+                context.synchronize()
+            return rows, piece
 
+        spans = deque(spans_of(len(table), step))
         with ThreadPoolExecutor(UPLOADING_THREADS) as pool:
             coming: deque[Any] = deque()
-            for rows in spans_of(len(table), step):
-                coming.append(pool.submit(upload, rows))
-                if len(coming) > UPLOADING_THREADS:
-                    yield coming.popleft().result()
-            while coming:
+            while spans or coming:
+                while spans and len(coming) < UPLOADING_THREADS:
+                    coming.append(pool.submit(upload, spans.popleft()))
                 yield coming.popleft().result()
+                # The threads may be on other streams, and will reuse this piece's memory.
+                self._context.synchronize()
 
     def used_bytes(self) -> int:
         return self.xp.get_default_memory_pool().used_bytes()

@@ -63,7 +63,6 @@ def _modules():
         "cupy.cuda": {
             "alloc_pinned_memory": bytearray,
             "Device": Device,
-            "get_current_stream": contextlib.nullcontext,
             "is_available": lambda: machine().n_devices > 0,
         },
         "cupy.cuda.compiler": {"CompileException": CompileException},
