@@ -240,10 +240,11 @@ def gpu(monkeypatch):
     why_no_gpu.cache_clear()
 
 
-def test_doctor_without_a_gpu(run, gpu, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    assert "Device: cpu, because CuPy is not installed" in run("doctor")
-    assert run("doctor --device cuda --json", 1)["device"] is None
+def test_doctor_without_a_gpu(run, gpu):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "cupy", None)
+        assert "Device: cpu, because CuPy is not installed" in run("doctor")
+        assert run("doctor --device cuda --json", 1)["device"] is None
 
 
 def test_doctor_compares_the_devices(run, gpu):

@@ -149,6 +149,20 @@ def test_a_parcel_moves_arrays_and_the_device(cupy):
     assert (on_cpu["device"], on_cpu["there"].tolist()) == (cpu, [0, 1, 2, 3, 4])
 
 
+def test_workers_with_a_gpu_grow_the_same_trees(cupy, table):
+    """The worker is a thread here, so that it shares the emulator."""
+    X, y = table[0][::60], table[1][::60]
+    boosting = ge.VoteBoostingClassifier(2, random_state=0)
+    with local_cluster(1, processes=False, protocol="tcp") as client:
+        for model, data in (forest(4), (X, y)), (boosting, (X, y)), (forest(4), in_parts(X, y)):
+            on_gpu, on_cpu = (
+                clone(model).set_params(device=device).fit(*data, client=client)
+                for device in ("cuda", "cpu")
+            )
+            assert on_gpu.device_ == "cuda:0"
+            assert_same_arrays(on_gpu.model_, on_cpu.model_)
+
+
 def test_a_partitioned_forest_is_as_good_whatever_the_partitions(client, table, small_sample):
     X, y, true = table
     model = forest(40, oob_score=True).fit(*in_parts(X, y), client=client)
