@@ -89,6 +89,18 @@ def fetch_ahead(bins: np.ndarray, rows: np.ndarray, index: int) -> None:
 
 
 @inlined
+def list_candidates(
+    column_orders: np.ndarray, key: np.uint64, turn: int, n_columns: int, s: Scratch
+) -> None:
+    """Into `s.columns`: those that the node with this key tries from this turn on."""
+    n_orders, n_candidates = column_orders.shape
+    order, first = at(below(key, n_orders)), below(key << at(32), n_candidates) + turn
+    for place in range(first, first + n_columns):
+        wrapped = place - n_candidates * (place >= n_candidates)
+        s.columns[at(place - first)] = column_orders[order, at(wrapped)]
+
+
+@inlined
 def _count(bins: np.ndarray, rows: np.ndarray, n_columns: int, n_slots: int, s: Scratch) -> None:
     for index in range(len(rows)):
         entry = rows[index]
@@ -222,8 +234,7 @@ def best_split(
     s: Scratch,
 ) -> tuple[int, np.float32, int]:
     """The rule (or NO_SPLIT), its cost, and the winning cut's `cut_left`."""
-    n_orders, n_candidates = column_orders.shape
-    order, place = at(below(key, n_orders)), below(key << at(32), n_candidates)
+    n_candidates = column_orders.shape[1]
     at_once = min(MAX_CANDIDATES_AT_ONCE, len(s.histogram) // N_BINS // n_slots)
     rule, best_bits, best_cost, best_left = NO_SPLIT, WORST_COST, np.float32(0), 0
     turn = group_end = 0
@@ -231,9 +242,7 @@ def best_split(
         if turn == group_end:
             group_end = min(turn + limits.max_features, n_candidates)
         n_columns = min(at_once, group_end - turn)
-        for candidate in range(n_columns):
-            s.columns[candidate] = column_orders[order, at(place)]
-            place = 0 if place + 1 == n_candidates else place + 1
+        list_candidates(column_orders, key, turn, n_columns, s)
         _count(bins, rows, n_columns, n_slots, s)
         n_cuts = _list_cuts(n_columns, s)
         # A column's last cut leaves nothing on its right: it costs 0 / 0, and NaN never wins.

@@ -11,7 +11,13 @@ from gpu_ensembles.device.hashing import below, random_bits
 from gpu_ensembles.device.intrinsics import LANES, add_where_at_most, widen_ranges
 from gpu_ensembles.device.kernels import at, inlined, signed
 from gpu_ensembles.learners.trees.rules import Limits
-from gpu_ensembles.learners.trees.search import NO_SPLIT, Scratch, fetch_ahead, impurity
+from gpu_ensembles.learners.trees.search import (
+    NO_SPLIT,
+    Scratch,
+    fetch_ahead,
+    impurity,
+    list_candidates,
+)
 
 # Where `Scratch.lanes` holds each candidate's lowest bin, highest bin and threshold.
 LOWEST, HIGHEST, THRESHOLD = 0, LANES, 2 * LANES
@@ -60,17 +66,14 @@ def best_random_split(
     s: Scratch,
 ) -> tuple[int, np.float32, int]:
     """As `best_split`."""
-    n_orders, n_candidates = column_orders.shape
-    order, place = at(below(key, n_orders)), below(key << at(32), n_candidates)
+    n_candidates = column_orders.shape[1]
     least, rule, best_cost, best_left = limits.min_samples_leaf, NO_SPLIT, np.float32(np.inf), 0
     turn = group_end = 0
     while turn < n_candidates and (turn < group_end or rule == NO_SPLIT):
         if turn == group_end:
             group_end = min(turn + limits.max_features, n_candidates)
         n_columns = min(LANES, group_end - turn)
-        for candidate in range(n_columns):
-            s.columns[candidate] = column_orders[order, at(place)]
-            place = 0 if place + 1 == n_candidates else place + 1
+        list_candidates(column_orders, key, turn, n_columns, s)
         _draw_thresholds(bins, rows, n_columns, key, turn, s)
         _weigh_left_sides(rows, n_slots, least > 1, s)
         for candidate in range(at(n_columns)):
