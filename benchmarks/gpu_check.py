@@ -38,9 +38,11 @@ def sanitizer(scale):
         print("skipped: compute-sanitizer is not on the PATH")
         return
     script = ROOT / "benchmarks" / "gpu_every_kernel.py"
+    # CuPy's own kernels are not ours to mend, and racecheck warns of its `nonzero`.
+    options = "--error-exitcode", "1", "--kernel-name-exclude", "kns=cupy_"
     checks = {
         tool: subprocess.Popen(
-            ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", sys.executable, script]
+            ["compute-sanitizer", "--tool", tool, *options, sys.executable, script]
         )
         for tool in ("memcheck", "racecheck", "synccheck")
     }

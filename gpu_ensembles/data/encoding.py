@@ -236,7 +236,9 @@ def _find_infinity(matrix: Array, n_threads: int) -> tuple[int, int] | None:
     """The row and column of an infinity, sought in pieces so that no large mask is made."""
     if isinstance(matrix, Converted) and (matrix := matrix.array).dtype.kind != "f":
         return None
-    xp, step = module_of(matrix), 2**24 if is_on_gpu(matrix) else 2**17
+    # Over short pieces, threads would spend their time queueing for the GIL.
+    is_shared = not is_on_gpu(matrix) and matrix.size >= 2**22
+    xp, step = module_of(matrix), 2**24 if is_on_gpu(matrix) else 2**21 if is_shared else 2**17
     lines = matrix.T if matrix.strides[0] < matrix.strides[1] else matrix
 
     def search(span: tuple[int, int]) -> tuple[int, int] | None:
@@ -248,7 +250,7 @@ def _find_infinity(matrix: Array, n_threads: int) -> tuple[int, int] | None:
                 return (major, minor) if lines is matrix else (minor, major)
         return None
 
-    seconds = 0 if is_on_gpu(matrix) or matrix.size < 2**22 else matrix.size * 3e-10
+    seconds = matrix.size * 3e-10 if is_shared else 0
     with Cpu(n_threads) as cpu:
         return next(filter(None, cpu.map(search, cpu.split(len(lines), seconds), seconds)), None)
 

@@ -14,8 +14,8 @@ from gpu_ensembles.device.gpu import Gpu
 
 Device: TypeAlias = Cpu | Gpu
 
-# Rows times members. Below this the CPU takes a few tenths of a second, which starting CUDA and
-# the fixed cost of the launches would use up.
+# Rows times members. A started GPU wins at any size, but below this it would take more than ten
+# fits to repay the start.
 GPU_WORTHWHILE_WORK = 2_000_000
 
 INSTALL_HINT = (
