@@ -50,7 +50,12 @@ def test_probabilities_matrix_and_plan_match_the_truth_under_class_noise():
     X, y = make_waveform(6000, random_state=0)
     matrix = np.array([[0.7, 0.3, 0], [0, 1, 0], [0.1, 0.1, 0.8]])
     given = relabel(y, matrix)
-    audit, wrong = audit_labels(X, given), given != y
+    wrong = given != y
+    # These classes overlap, so without the rate the audit hedges, and its range must hold.
+    hedged, audit = audit_labels(X, given), audit_labels(X, given, noise=wrong.mean())
+    assert hedged.noise_rate == pytest.approx(wrong.mean(), abs=0.03)
+    found, plan = wrong[hedged.most_suspect(1000).index].sum(), hedged.review_plan(1000)
+    assert plan["low"].item() <= found <= plan["high"].item()
     assert audit.noise_matrix.to_numpy() == pytest.approx(matrix, abs=0.04)
     p_wrong = audit.table["p_wrong"].to_numpy()
     assert np.abs(np.bincount((p_wrong * 10).astype(int), p_wrong - wrong)).sum() / len(y) < 0.03

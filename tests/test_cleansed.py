@@ -295,7 +295,7 @@ def test_bad_parameters_are_named(option):
 
 def test_the_gpu_gives_the_same_model_and_keeps_arrays_on_it(cupy):
     options = {"n_estimators": 8, "n_folds": 2, "threshold": 0.5}
-    table, y = X[:60], GIVEN[:60]
+    table, y = X[:150], GIVEN[:150]
     on_cpu = cleansed(**options).fit(table, y)
     on_gpu = cleansed(**options).fit(cupy.asarray(table), cupy.asarray(y))
     assert on_gpu.device_ == on_gpu.estimator_.device_ != "cpu"

@@ -1,6 +1,7 @@
 """The commands, run as a user runs them."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
+from sklearn.metrics import log_loss, roc_auc_score
 
 import gpu_ensembles
 from gpu_ensembles import SubsampledForestClassifier, load, save
 from gpu_ensembles.cli.methods import METHODS, make_estimator
-from gpu_ensembles.cli.scoring import fit_and_score
+from gpu_ensembles.cli.scoring import Predictions, fit_and_score, score_of
 from gpu_ensembles.device.choice import why_no_gpu
 from gpu_ensembles.io.tables import table_file, text_file
 from tests import commands
@@ -158,13 +160,34 @@ def test_groups_keep_siblings_from_vouching_for_each_other(run):
     assert run(f"{FIT} --group person --json")["score"]["accuracy"] < 0.7
 
 
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_auc_and_log_loss_are_scikit_learns_and_add_up_over_parts(n_classes):
+    random = np.random.default_rng(0)
+    y, probabilities = random.integers(n_classes, size=300), random.dirichlet([1] * n_classes, 300)
+    matrix = 0.8 * np.eye(n_classes) + 0.2 / n_classes
+    parts = [
+        Predictions.of(y[rows], probabilities[rows], np.arange(n_classes), matrix)
+        for rows in (slice(100), slice(100, None))
+    ]
+    score, observed = score_of("out-of-bag", parts), probabilities @ matrix
+    assert score.log_loss == pytest.approx(log_loss(y, observed))
+    assert score.auc == pytest.approx(roc_auc_score(np.eye(n_classes)[y], observed))
+
+
+def test_fit_takes_a_noise_rate_and_prints_auc_and_log_loss(run):
+    robust = "fit train.csv --target label --out model"
+    assert re.search(r"AUC \d+\.\d%; log loss 0\.\d+", run(f"{robust} --noise-rate 0"))
+    assert "takes no --noise-rate" in run(f"{FIT} --method forest --noise-rate 0.1", 1)
+
+
 def test_without_out_of_bag_votes_whole_groups_are_held_out():
     class Memoriser(BaseEstimator):
         def fit(self, X, y, groups, client):
             self.seen_ = dict(zip(X, y, strict=True))
+            self.classes_ = np.arange(2)
 
-        def predict(self, X):
-            return np.array([self.seen_.get(x, -1) for x in X])
+        def predict_proba(self, X):
+            return np.eye(2)[[self.seen_.get(x, 1 - x % 2) for x in X]]
 
     groups, model = np.arange(200) // 10, Memoriser()
     assert fit_and_score(model, groups, groups % 2, None, 0).accuracy == 1

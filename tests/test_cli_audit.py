@@ -73,13 +73,24 @@ def test_the_users_columns_keep_their_names_and_their_text(run, table, flipped):
     assert set(out["row"]) == {"'=1+1"}
 
 
+def test_the_range_is_shown_wherever_the_rate_is(run, flipped):
+    summary, said = run(f"{AUDIT} --json"), run(f"{AUDIT} --report report.html")
+    low, high = summary["noise_rate_interval"]
+    assert low <= 0.1 <= high
+    assert {"low", "high"} <= summary["review_plan"][0].keys()
+    for text in (said, Path("report.html").read_text("utf-8")):
+        assert f"range {low:.1%} to {high:.1%}" in text
+        assert summary["assumption"] in text
+
+
 def test_an_unchecked_class_does_not_pass_for_clean(run):
     sizes = np.random.default_rng(0).normal(size=300)
     labels = np.where(np.arange(300) % 20, "usual", "rare")
     pd.DataFrame({"size": sizes, "label": labels}).to_csv("train.csv", index=False)
     assert "No checked row is flagged" in run(f"{AUDIT} --report report.html")
     header, _, rest = Path("report.html").read_text("utf-8").partition("</header>")
-    assert "15 could not be checked" in header
+    assert "The features cannot judge these labels" in header
+    assert "300 could not be checked" in header
     assert "No checked row is flagged" in rest
 
 
@@ -112,9 +123,9 @@ def test_the_options_reach_the_audit(run, monkeypatch):
 
     monkeypatch.setattr("gpu_ensembles.noise.audit.audit_labels", audit_labels)
     assert (
-        "3 groups, [('device', 'cpu'), ('drop_ids', False), ('random_state', 7), "
+        "3 groups, [('device', 'cpu'), ('drop_ids', False), ('noise', 0.15), ('random_state', 7), "
         "('time_limit', 2.5)]"
-    ) in run(f"{AUDIT} --group code --seed 7 --time-limit 2.5 --device cpu", 1)
+    ) in run(f"{AUDIT} --group code --seed 7 --time-limit 2.5 --device cpu --noise-rate 15%", 1)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,14 @@ def _seconds(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
+def _rate(text: str) -> float:
+    with suppress(ValueError):
+        rate = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if 0 <= rate < 1:
+            return rate
+    raise ArgumentTypeError(f"{text!r} is not a rate such as 0.2 or 20%")
+
+
 def _device(text: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", text):
         raise ArgumentTypeError(f"{text!r} is not auto, cpu, cuda or cuda:N")
@@ -79,6 +87,16 @@ def add_time_limit(parser: ArgumentParser) -> None:
         type=_seconds,
         metavar="SECONDS",
         help="to aim for in fitting; the result then depends on the machine",
+    )
+
+
+def add_noise_rate(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--noise-rate",
+        type=_rate,
+        dest="noise",
+        metavar="RATE",
+        help="the fraction of labels that are wrong, if known; 0 for recorded facts",
     )
 
 

@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", required=True, metavar="CSV", help=arguments.OUT_HELP)
     add("--all", action="store_true", help="write every row, flagged or not")
     add("--report", metavar="HTML", help="also write a web page, which works offline")
+    arguments.add_noise_rate(parser)
     arguments.add_time_limit(parser)
     arguments.add_scheduler(parser)
     arguments.add_column_options(parser)
@@ -54,6 +55,7 @@ def _audit(args: Namespace, client: Any) -> Outcome:
         table.X,
         table.y,
         table.groups,
+        noise="auto" if args.noise is None else args.noise,
         drop_ids=False,  # the reader has decided, with --drop and --keep
         time_limit=args.time_limit,
         device=args.device,
@@ -102,6 +104,9 @@ def _with_ids_as_features(audit: "LabelAudit") -> "LabelAudit":
 def _findings(audit: "LabelAudit") -> dict[str, Any]:
     return {
         "noise_rate": audit.noise_rate,
+        "noise_rate_interval": audit.noise_rate_interval,
+        "caveat": audit.caveat,
+        "assumption": audit.assumption,
         "flagged": audit.n_flagged,
         "by_class": audit.by_class().rename(index=str).to_dict("index"),
         "review_plan": audit.review_plan().reset_index().to_dict("records"),

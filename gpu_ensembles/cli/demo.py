@@ -56,13 +56,15 @@ def run(args: Namespace) -> Outcome:
 
     flagged, report = audit.table["flagged"].to_numpy(), _unused_path()
     n_flipped, n_flagged, n_found = (int(m.sum()) for m in (flipped, flagged, flipped & flagged))
+    low, high = audit.noise_rate_interval
     shown = X.copy()
     shown.insert(0, "flipped by the demo", np.where(flipped, "yes", "no"))
     audit.to_html(report, shown, title=f"Wisconsin breast cancer, with {n_flipped} labels flipped")
     lines = [
         f"Wisconsin breast cancer: {len(y)} training rows, {n_flipped} labels flipped.",
         f"The audit flags {n_flagged} rows, and finds {n_found} of the {n_flipped}. "
-        f"It puts the noise at {audit.noise_rate:.1%}; the truth is {flipped.mean():.1%}.",
+        f"It puts the noise at {audit.noise_rate:.1%} (range {low:.1%} to {high:.1%}); "
+        f"the truth is {flipped.mean():.1%}.",
         "",
         f"{'':28}{'test error':>10}{'fit time':>11}",
         *(f"{n:28}{r['error']:10.1%}{r['fit_seconds']:9.3f} s" for n, r in results.items()),
@@ -78,6 +80,7 @@ def run(args: Namespace) -> Outcome:
         "flagged": n_flagged,
         "found": n_found,
         "noise_rate": audit.noise_rate,
+        "noise_rate_interval": audit.noise_rate_interval,
         "models": results,
         "report": str(report),
     }

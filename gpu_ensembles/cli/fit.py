@@ -14,7 +14,7 @@ from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.io.tables.options import counted
 
 # Options that only some methods have, by parameter.
-OPTIONS = {"n_estimators": "--members", "time_limit": "--time-limit"}
+OPTIONS = {"n_estimators": "--members", "noise": "--noise-rate", "time_limit": "--time-limit"}
 MOST_PARTS = 4
 
 
@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="the size of the ensemble (default: the method's own; robust sizes itself)",
     )
+    arguments.add_noise_rate(parser)
     arguments.add_time_limit(parser)
     arguments.add_scheduler(parser)
     arguments.add_column_options(parser)
@@ -136,6 +137,8 @@ def _describe(summary: dict[str, Any]) -> list[str]:
             f"{score['accuracy']:.1%} (balanced {score['balanced_accuracy']:.1%}; "
             f"always answering the commonest class gives {score['baseline']:.1%})."
         )
+        auc = "" if score["auc"] is None else f"AUC {score['auc']:.1%}; "
+        lines.append(f"Against the given labels: {auc}log loss {score['log_loss']:.3f}.")
     else:
         lines.append("There are too few rows for a score.")
     return [*lines, f"Saved {summary['model']}."]

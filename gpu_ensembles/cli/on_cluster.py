@@ -15,7 +15,7 @@ import pyarrow as pa
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import show_notes
 from gpu_ensembles.cli.review import Review
-from gpu_ensembles.cli.scoring import Score, count_hits, score_of
+from gpu_ensembles.cli.scoring import Predictions, Score, noise_matrix_of, score_of
 from gpu_ensembles.cli.training import describe_table
 from gpu_ensembles.cluster.partitions import parts_of
 from gpu_ensembles.cluster.workers import Workers
@@ -61,8 +61,8 @@ def _count_rows(table: TrainingTable) -> tuple[Counter[Any], int]:
     return Counter(pd.Series(table.y).value_counts().to_dict()), len(table.rows) - len(table.y)
 
 
-def _count_hits(table: TrainingTable, shares: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    return count_hits(table.y.to_numpy(), shares, classes)
+def _predictions(table: TrainingTable, probabilities: np.ndarray, *about: Any) -> Predictions:
+    return Predictions.of(table.y.to_numpy(), probabilities, *about)
 
 
 class ClusterTable:
@@ -100,9 +100,10 @@ class ClusterTable:
         model.set_params(oob_score=True).fit(
             self.X, self.y, groups=self.groups, client=self._client
         )
-        shares = parts_of(model.oob_decision_function_)
-        counts = self._each(_count_hits, shares, [model.classes_] * len(shares))
-        return score_of("out-of-bag", np.sum(counts, axis=0))
+        parts = parts_of(model.oob_decision_function_)
+        about = model.classes_, noise_matrix_of(model), len(parts)
+        unseen = self._each(_predictions, parts, *([each] * len(parts) for each in about))
+        return score_of("out-of-bag", unseen)
 
     def review(self, audit: LabelAudit, everything: bool) -> "ClusterReview":
         # The model goes only where there are rows without a label.

@@ -26,10 +26,9 @@ def row_weights(
     if isinstance(class_weight, Mapping):
         factors = _class_factors(class_weight, classes)
         positive &= factors[codes] > 0
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        weights = _shares_of_class(weights, codes, len(classes))
     elif class_weight is not None:
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
+        _check_balanced(class_weight)
+        weights = _shares_of_class(weights, codes, len(classes))
 
     weighted = classes[np.bincount(codes[positive], minlength=len(classes)) > 0]
     if len(weighted) == 0:
@@ -46,6 +45,25 @@ def row_weights(
         weights /= weights.max()
     # Zero means that a row is left out, so no weight is rounded to it.
     return np.maximum(weights, np.finfo(np.float64).tiny, out=weights, where=positive)
+
+
+def class_weights(class_weight: Any, classes: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
+    """A weight for each class, the largest being 1. `sizes` are what "balanced" evens out."""
+    if class_weight is None:
+        return None
+    if isinstance(class_weight, Mapping):
+        factors = _class_factors(class_weight, classes)
+    else:
+        _check_balanced(class_weight)
+        factors = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+    if np.count_nonzero(factors) < 2:
+        raise ValueError("class_weight must leave two classes with a weight above zero.")
+    return factors / factors.max()
+
+
+def _check_balanced(class_weight: Any) -> None:
+    if not (isinstance(class_weight, str) and class_weight == "balanced"):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
 
 
 def weights_or_ones(weights: np.ndarray | None, n_rows: int) -> np.ndarray:

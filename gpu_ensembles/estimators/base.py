@@ -66,6 +66,10 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         """The user's own estimator, if the members are copies of one."""
         return getattr(self, "estimator", None)
 
+    def _training_class_weight(self) -> Any:
+        """The class weights that go into the rows' weights."""
+        return getattr(self, "class_weight", None)
+
     def _fit(self, job: Job) -> None:
         raise NotImplementedError
 
@@ -103,7 +107,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         draft = copy.copy(self)
         for name in fitted_names(draft):
             delattr(draft, name)
-        name, class_weight = type(self).__name__, getattr(self, "class_weight", None)
+        name, class_weight = type(self).__name__, self._training_class_weight()
         if is_partitioned(X) and not self._fits_partitions:
             raise TypeError(
                 f"{name} needs its table in memory: pass X.compute(), with client= to share the "
@@ -131,7 +135,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             encoder.n_categories,
             classes,
             labels,
-            row_weights(sample_weight, getattr(self, "class_weight", None), classes, labels),
+            row_weights(sample_weight, self._training_class_weight(), classes, labels),
             encode_groups(groups, len(values)),
             row_weights(sample_weight, None, classes, labels),
         )
@@ -191,11 +195,14 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         work = self._prediction_work(len(values)) if is_ours else 0
         return choose_device(self.device, self.n_jobs, values, work, may_fall_back=True)
 
-    def _vote(self, X: Any, summarise: Summary, hard: bool = False) -> Array:
+    def _vote(
+        self, X: Any, summarise: Summary, hard: bool = False, model: Model | None = None
+    ) -> Array:
         """`summarise` of the tally, taken in chunks of rows. A CuPy array if X is on a GPU."""
         values = self._encode(X)
         device = self._prediction_device(values)
-        return vote(self.model_, device, values, summarise, hard, count_threads(self.n_jobs))
+        model = self.model_ if model is None else model
+        return vote(model, device, values, summarise, hard, count_threads(self.n_jobs))
 
     @partitionwise
     def predict(self, X: Any) -> Array:

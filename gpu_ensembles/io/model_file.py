@@ -13,10 +13,10 @@ from gpu_ensembles.catalogue import is_listed
 from gpu_ensembles.data.atomic import atomic_write
 from gpu_ensembles.data.limits import MAX_DESCRIPTION_BYTES, MAX_MODEL_BYTES
 from gpu_ensembles.io.array_members import ArrayReader, write_array
+from gpu_ensembles.io.migrations import FORMAT_VERSION
 from gpu_ensembles.io.state import flatten, rebuild
 
 FORMAT = "gpu_ensembles model"
-FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
 # More than the headers of the zip and of NumPy add to a member.
 HEADER_BYTES = 1024
@@ -46,7 +46,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     _check_size("The model's list of names and labels", len(text), MAX_DESCRIPTION_BYTES)
     # A parameter that was set after the fit, for one, may be something that `load` refuses.
     try:
-        rebuild(description, arrays.__getitem__)
+        rebuild(description, arrays.__getitem__, FORMAT_VERSION)
     except ValueError as error:
         raise ValueError(
             f"The model is not saved, since it could not be loaded: {error}"
@@ -99,17 +99,17 @@ def _read_description(archive: zipfile.ZipFile, n_bytes: int, path: str | os.Pat
     document = json.loads(archive.read(DESCRIPTION))
     if document["format"] != FORMAT:
         raise ValueError("its format has another name")
-    if document["version"] != FORMAT_VERSION:
+    if document["version"] not in range(1, FORMAT_VERSION + 1):
         raise ModelFileError(
             f"{path} has format version {document['version']}, written by gpu_ensembles "
-            f"{document['written_by']}. This is {__version__}, which reads version "
+            f"{document['written_by']}. This is {__version__}, which reads up to version "
             f"{FORMAT_VERSION}: upgrade to open it."
         )
     return document
 
 
 def _rebuild_model(document: Any, read_array: ArrayReader) -> Any:
-    model = rebuild(document["model"], read_array)
+    model = rebuild(document["model"], read_array, document["version"])
     if not is_listed(model) or not hasattr(model, "classes_"):
         raise ValueError("it holds no fitted estimator")
     return model

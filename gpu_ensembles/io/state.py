@@ -21,6 +21,7 @@ from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.pool import Pool
 from gpu_ensembles.estimators.base import fitted_names
 from gpu_ensembles.io.array_members import check_storable
+from gpu_ensembles.io.migrations import migrate
 from gpu_ensembles.io.structure import check_estimator, check_record
 from gpu_ensembles.learners.codes import Coded
 from gpu_ensembles.learners.estimator_views import Numbers
@@ -85,6 +86,11 @@ VALUES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "timedelta": (dt.timedelta, lambda span: pd.Timedelta(span).isoformat(), pd.Timedelta),
     "period": (pd.Period, lambda p: [str(p), p.freqstr], lambda parts: pd.Period(*parts)),
     "interval": (pd.Interval, lambda i: [i.left, i.right, i.closed], lambda p: pd.Interval(*p)),
+    "frame": (
+        pd.DataFrame,
+        lambda frame: [frame.to_numpy(), *(axis.tolist() for axis in frame.axes)],
+        lambda parts: pd.DataFrame(*parts),
+    ),
     "random_state": (np.random.RandomState, lambda state: state.get_state(), _random_state),
 }
 
@@ -136,34 +142,36 @@ def _flatten_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, An
     }
 
 
-def rebuild(data: Any, read_array: Callable[[int], np.ndarray]) -> Any:
-    """The inverse of `flatten`."""
+def rebuild(data: Any, read_array: Callable[[int], np.ndarray], version: int) -> Any:
+    """The inverse of `flatten`, for data in this version of the format."""
     if isinstance(data, list):
-        return [rebuild(item, read_array) for item in data]
+        return [rebuild(item, read_array, version) for item in data]
     if not isinstance(data, dict):
         return data
 
     def rebuild_each(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: rebuild(value, read_array) for name, value in values.items()}
+        return {name: rebuild(value, read_array, version) for name, value in values.items()}
 
     ((tag, content),) = data.items()
     if tag == "array":
         array = read_array(content)
         return array if array.ndim else array[()]
     if tag == "objects":
-        return np.fromiter(rebuild(content, read_array), object)
+        return np.fromiter(rebuild(content, read_array, version), object)
     if tag in RECORDS:
-        record = RECORDS[tag](**rebuild_each(content))
+        record = RECORDS[tag](**migrate(tag, rebuild_each(content), version))
         check_record(record)
         return record
     if tag in ESTIMATORS:
         estimator = estimator_class(tag)(**rebuild_each(content["parameters"]))
-        vars(estimator).update(rebuild_each(content["fitted"]))
-        if len(fitted_names(estimator)) != len(content["fitted"]):
+        fitted = rebuild_each(content["fitted"])
+        fitted = fitted and migrate(tag, fitted, version)
+        vars(estimator).update(fitted)
+        if len(fitted_names(estimator)) != len(fitted):
             raise ValueError("it names an attribute that no fit sets")
-        if content["fitted"]:
+        if fitted:
             check_estimator(estimator)
         return estimator
     if tag not in VALUES:
         raise ValueError(f"it holds a {tag}, which this version does not know")
-    return VALUES[tag][2](rebuild(content, read_array))
+    return VALUES[tag][2](rebuild(content, read_array, version))

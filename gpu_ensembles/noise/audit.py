@@ -21,7 +21,8 @@ from gpu_ensembles.ensemble.crew import Crew
 from gpu_ensembles.ensemble.scoring import ScoredRows
 from gpu_ensembles.noise.audit_result import LabelAudit
 from gpu_ensembles.noise.findings import Findings, examine_columns
-from gpu_ensembles.noise.noise_model import NoiseModel
+from gpu_ensembles.noise.known_noise import read_noise
+from gpu_ensembles.noise.noise_fitting import fit_noise_model
 from gpu_ensembles.noise.repeats import Repeats, row_hashes
 from gpu_ensembles.noise.robust import RobustClassifier
 from gpu_ensembles.noise.verdicts import Verdicts
@@ -36,6 +37,7 @@ def audit_labels(
     *,
     confirmed: Any = None,
     pred_probs: Any = None,
+    noise: Any = "auto",
     drop_ids: bool = True,
     time_limit: float | None = None,
     device: str = "auto",
@@ -61,6 +63,8 @@ def audit_labels(
     pred_probs : array or table of shape (n_rows, n_classes), optional
         Out-of-sample probabilities from your own model, to use in place of ours. Columns follow
         the sorted labels, or are named by them.
+    noise : "auto", float or matrix of shape (n_classes, n_classes), default="auto"
+        As for `RobustClassifier`: the noise rate or matrix, if you know it.
     drop_ids : bool, default=True
         Whether to leave out columns that look like row IDs. In a table sorted by label, such a
         column would make every label look right. With `pred_probs` they are only named.
@@ -72,6 +76,7 @@ def audit_labels(
     if X is None and pred_probs is None:
         raise ValueError("audit_labels needs X, or pred_probs from your own model.")
     model = RobustClassifier(
+        noise=noise,
         time_limit=time_limit,
         oob_score=True,
         device=device,
@@ -104,6 +109,7 @@ def _audit(
     encoder, values = (None, None) if X is None else fit_encoder(X, NAME, n_threads)
     n_rows = len(pred_probs if values is None else values)
     classes, labels = encode_labels(y, n_rows, NAME)
+    known = read_noise(model.noise, classes)
     is_confirmed, index = _read_confirmed(confirmed, n_rows), _index_of(X, y)
     groups, findings = encode_groups(groups, n_rows), Findings()
 
@@ -130,11 +136,12 @@ def _audit(
         scored = ScoredRows(None, classes, labels, None).thinned(0)
         on_scored = shares if scored.rows is None else shares[scored.rows]
         with one_blas_thread():
-            noise = NoiseModel.fit(on_scored, scored.labels, scored.weights)
+            sizes = np.bincount(labels)
+            noise = fit_noise_model(on_scored, scored.labels, scored.weights, known, sizes)
         probabilities = by_rows(noise.true_class_probabilities, shares, n_threads=n_threads)
-    verdicts = Verdicts.reach(noise, probabilities, labels, is_confirmed)
+    verdicts = Verdicts.reach(noise, probabilities, labels, is_confirmed, n_threads)
     table, fitted = verdicts.table(classes, index), model if pred_probs is None else None
-    return LabelAudit._assemble(table, verdicts.counts, classes, noise.trust, findings, fitted)
+    return LabelAudit._assemble(table, verdicts.counts, classes, noise, known, findings, fitted)
 
 
 def _index_of(X: Any, y: Any) -> pd.Index | None:

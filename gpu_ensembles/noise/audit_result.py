@@ -10,12 +10,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from gpu_ensembles.noise import summary
 from gpu_ensembles.noise.findings import Findings
-from gpu_ensembles.noise.verdicts import FLAG_ABOVE
+from gpu_ensembles.noise.known_noise import KnownNoise
+from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
+from gpu_ensembles.noise.review_plan import plan_review
 
-# From this noise rate up, as a part of that of random labels, the features say next to nothing.
-NEARLY_RANDOM = 0.85
-MOST_NAMED = 8
+# A range as wide as this fraction of the rate of random labels says next to nothing.
+NEARLY_RANDOM = 0.75
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +32,13 @@ class LabelAudit:
     n_rows, n_flagged : int
         How many rows there are, and how many of them are flagged.
     noise_rate : float
-        The expected part of the labels that are wrong.
+        The expected fraction of the labels that are wrong.
+    noise_rate_interval : tuple of two floats
+        The range in which that fraction lies, whether or not the classes overlap.
+    caveat : str or None
+        Why the labels could not be judged, if they could not: weak features, or too little time.
+    assumption : str
+        What the range and the review plan rest on, in one sentence.
     noise_matrix : DataFrame
         P(given | true), with a row for each true class.
     id_columns, leaking_columns : list of str
@@ -47,7 +55,10 @@ class LabelAudit:
 
     table: pd.DataFrame
     noise_rate: float
+    noise_rate_interval: tuple[float, float]
     noise_matrix: pd.DataFrame
+    caveat: str | None
+    assumption: str
     id_columns: list[str]
     leaking_columns: list[str]
     conflicts: pd.Series
@@ -61,23 +72,36 @@ class LabelAudit:
         table: Any,
         counts: np.ndarray,
         classes: np.ndarray,
-        trust: np.ndarray,
+        noise: NoiseModel,
+        known: KnownNoise,
         findings: Findings,
         model: Any,
     ) -> Self:
         """`counts` is that of the `Verdicts` on all rows."""
-        joint, shares = counts + 1e-12 * np.eye(len(classes)), counts / counts.sum()
+        joint, fractions = counts + 1e-12 * np.eye(len(classes)), counts / counts.sum()
         matrix = pd.DataFrame(
             joint / joint.sum(axis=1, keepdims=True),
             pd.Index(classes, name="true"),
             pd.Index(classes, name="given"),
         )
-        noise_rate = float((shares - np.diag(np.diag(shares))).sum())
-        unchecked = classes[trust <= FLAG_ABOVE].tolist()
-        is_random = noise_rate > NEARLY_RANDOM * (1 - np.square(shares.sum(axis=0)).sum())
-        warnings = _warnings(findings, unchecked, is_random and len(classes) > len(unchecked))
-        found = findings.id_columns, findings.leaking_columns, findings.conflicts
-        return cls(table, noise_rate, matrix, *found, unchecked, warnings, model)
+        rate = known if isinstance(known, float) else max(0.0, float(1 - np.trace(fractions)))
+        given, is_unchecked = fractions.sum(axis=0), noise.trust <= FLAG_ABOVE
+        unchecked, timed_out = classes[is_unchecked].tolist(), getattr(model, "timed_out_", False)
+        is_weak = known is None and noise.high - noise.low > NEARLY_RANDOM * (1 - given @ given)
+        return cls(
+            table=table,
+            noise_rate=rate,
+            noise_rate_interval=(min(noise.low, rate), max(noise.high, rate)),
+            noise_matrix=matrix,
+            caveat=summary.caveat(given @ is_unchecked > 0.5, is_weak, timed_out),
+            assumption=summary.assumption(known),
+            id_columns=findings.id_columns,
+            leaking_columns=findings.leaking_columns,
+            conflicts=findings.conflicts,
+            unchecked_classes=unchecked,
+            warnings=summary.warnings(findings, unchecked, timed_out),
+            model=model,
+        )
 
     @cached_property
     def _classes(self) -> pd.DataFrame:
@@ -107,7 +131,11 @@ class LabelAudit:
         return self.table.iloc[rows[np.argsort(-p_wrong[rows], kind="stable")[:k]]]
 
     def review_plan(self, sizes: Any = None) -> pd.DataFrame:
-        """How many wrong labels to expect among the k most suspect rows, for each k in `sizes`."""
+        """How many wrong labels to expect among the k most suspect rows, for each k in `sizes`.
+
+        The columns are `expected_wrong`, that number as a fraction of k (`hit_rate`) and of all
+        wrong labels (`share_found`), and its range, from `low` to `high`.
+        """
         n_rows, n_flagged = self.n_rows, self.n_flagged
         if sizes is None:
             round_sizes = [10**power for power in range(1, 10) if 10**power < n_rows]
@@ -116,15 +144,7 @@ class LabelAudit:
         if sizes.dtype.kind not in "iu" or (sizes < 1).any():
             raise ValueError(f"sizes must be whole numbers of rows from 1 up, not {sizes}.")
         sizes = np.minimum(sizes, n_rows)
-        *_, in_all = found = self._expected_wrong(np.append(sizes, n_rows))
-        return pd.DataFrame(
-            {
-                "expected_wrong": found[:-1],
-                "hit_rate": found[:-1] / sizes,
-                "share_found": found[:-1] / (in_all or 1),
-            },
-            pd.Index(sizes, name="rows_reviewed"),
-        )
+        return plan_review(sizes, n_rows, self._expected_wrong, self.noise_rate_interval)
 
     def by_class(self) -> pd.DataFrame:
         """For each given label: its rows, flags, part that is wrong, and whether it was checked."""
@@ -158,25 +178,36 @@ class LabelAudit:
 
         write_report(self, path, rows, title, notes)
 
+    def _headline(self) -> str:
+        n_rows, (low, high) = self.n_rows, self.noise_rate_interval
+        span = f"{low:.1%} to {high:.1%}"
+        if self.caveat:
+            line = f"{self.caveat}: {span} of the {n_rows:,} may be wrong"
+        elif low == high:
+            line = f"As you stated, {self.noise_rate:.1%} of the {n_rows:,} labels are wrong"
+        else:
+            line = (
+                f"About {self.noise_rate * n_rows:,.0f} of {n_rows:,} labels look wrong "
+                f"({self.noise_rate:.1%}; range {span})"
+            )
+        n_unchecked = self.by_class().query("not checked")["rows"].sum()
+        unchecked = f" {n_unchecked:,} could not be checked." if n_unchecked else ""
+        return f"{line}; flagged: {self.n_flagged:,}.{unchecked}"
+
     def __repr__(self) -> str:
-        n_rows, n_flagged = self.n_rows, self.n_flagged
-        lines = [
-            f"About {self.noise_rate * n_rows:,.0f} of {n_rows:,} labels look wrong "
-            f"({self.noise_rate:.1%}); flagged: {n_flagged:,}."
-        ]
-        if n_unchecked := self.by_class().query("not checked")["rows"].sum():
-            lines[0] += f" {n_unchecked:,} could not be checked."
+        n_flagged, lines = self.n_flagged, [self._headline()]
         if n_flagged:
-            worst = self.by_class().nlargest(3, "wrong")["wrong"]
+            worst = self.by_class().query("checked").nlargest(3, "wrong")["wrong"]
             lines.append(
                 "Noisiest: " + ", ".join(f"{k!r} ({v:.0%})" for k, v in worst.items()) + "."
             )
             lines += [
-                f"Review the top {size:,} to find about {found:,.0f} ({share:.0%} of them)."
-                for size, found, _, share in self.review_plan().itertuples()
-                if n_flagged / 100 < size <= n_flagged
+                f"Review the top {step.Index:,} to find {step.low:,.0f} to {step.high:,.0f} "
+                "wrong labels."
+                for step in self.review_plan().itertuples()
+                if n_flagged / 100 < step.Index <= n_flagged
             ]
-        return "\n".join([*lines, *self.warnings])
+        return "\n".join([*lines, self.assumption, *self.warnings])
 
     def _repr_html_(self) -> str:
         suspects = self.most_suspect(min(10, self.n_flagged))
@@ -189,29 +220,3 @@ def sums_by_class(table: pd.DataFrame) -> pd.DataFrame:
     return table.groupby("given").agg(
         rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "sum")
     )
-
-
-def _named(names: list[Any]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(map(repr, names[:MOST_NAMED])) + more
-
-
-def _warnings(findings: Findings, unchecked: list[Any], is_random: bool) -> list[str]:
-    lines = []
-    if findings.id_columns:
-        outcome = " and left out" if findings.ids_left_out else ""
-        lines.append(f"Taken for row IDs{outcome}: {_named(findings.id_columns)}.")
-    if findings.leaking_columns:
-        lines.append(
-            f"The label can be read from {_named(findings.leaking_columns)}. "
-            "A column made from the label hides wrong labels: drop it and audit again."
-        )
-    if len(conflicts := findings.conflicts):
-        lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")
-    if unchecked:
-        lines.append(f"Not checked, being too rare or too like other classes: {_named(unchecked)}.")
-    if is_random:
-        lines.append(
-            "The features say very little about the labels, so the flags are near guesses."
-        )
-    return lines

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from gpu_ensembles.cluster.shards import Shards
 
 FOREST_RATES = (0.03, 0.1, 0.35, 1.0)
+# A tree cannot vote for a class that its sample lacks.
+MIN_DRAWS_PER_CLASS = 1.5
 # Trees take as much memory as their samples, so on a long table the rates stop at this many
 # draws, or at the second number if that is more.
 MOST_DRAWS, LOWEST_TOP_RATE = 1_000_000, 0.1
@@ -42,8 +44,8 @@ class Candidate(Protocol):
     @property
     def name(self) -> str: ...
 
-    def develop(self, share: float, deadline: float) -> None:
-        """Grow as far as this part of the pool's weight deserves."""
+    def develop(self, share: float, deadline: float, max_growth: float) -> None:
+        """Grow as far as this contribution deserves, and by at most this factor."""
 
     def jury_tally(self) -> np.ndarray: ...
 
@@ -67,8 +69,8 @@ class Forest:
     def __len__(self) -> int:
         return len(self._bagging)
 
-    def develop(self, share: float, deadline: float) -> None:
-        self.grow_to(round(share * self._trees_in_all), deadline)
+    def develop(self, share: float, deadline: float, max_growth: float) -> None:
+        self.grow_to(round(min(share * self._trees_in_all, max_growth * len(self))), deadline)
 
     def grow_to(self, n_trees: int, deadline: float) -> None:
         step = n_trees if deadline == np.inf else TREES_PER_STEP
@@ -109,7 +111,8 @@ def pilot_forests(job: Job, jury: np.ndarray, deadline: float) -> Iterator[Fores
     highest = highest_rate(n_rows)
     if job.shards is not None:
         highest = min(highest, job.shards.highest_rate(MOST_TREES_HELD))
-    rates = (min(rate, highest) for rate in FOREST_RATES)
+    lowest = MIN_DRAWS_PER_CLASS * job.data.n_classes / n_rows
+    rates = (min(rate, highest) for rate in FOREST_RATES if rate >= min(lowest, 1))
     sizes = {rate: round(votes / sampler.out_of_bag_share(rate)) for rate in rates}
     job.progress.begin("Trying forests", len(learners) * sum(sizes.values()))
     seeds = iter(random_keys(job.seed, "forests", range(len(sizes) * len(learners))).tolist())

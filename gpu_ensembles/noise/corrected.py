@@ -14,11 +14,15 @@ from gpu_ensembles.noise.noise_model import NoiseModel
 
 @dataclass(frozen=True, eq=False)
 class CorrectedPool:
-    """The pool's shares, times its total weight and plus `shift`, estimate P(given label | x)."""
+    """The pool's shares, times its total weight and plus `shift`, estimate P(given label | x).
+
+    `class_weights`, if any, multiply the true classes' probabilities, up to a common factor.
+    """
 
     pool: Pool
     shift: np.ndarray
     noise: NoiseModel
+    class_weights: np.ndarray | None = None
 
     @property
     def total_weight(self) -> float:
@@ -40,7 +44,8 @@ class CorrectedPool:
             return tally
         shares = vote_shares(tally) * self.total_weight + device.put(self.shift)
         # No class is ruled out by rounding.
-        return (self.noise.true_class_probabilities(shares) * WEIGHTED_TOTAL + 1).astype(np.uint32)
+        probabilities = self.noise.true_class_probabilities(shares, self.class_weights)
+        return (probabilities * WEIGHTED_TOTAL + 1).astype(np.uint32)
 
     def check(self, n_sources: int, n_classes: int) -> None:
         self.pool.check(n_sources, n_classes)
@@ -51,3 +56,8 @@ class CorrectedPool:
             or not np.isfinite(self.shift).all()
         ):
             raise ValueError("the pool's correction has the wrong shape or impossible numbers")
+        weights = self.class_weights
+        if weights is not None and not (
+            weights.shape == (n_classes,) and weights.min() >= 0 and weights.max() == 1
+        ):
+            raise ValueError("the class weights have the wrong shape or impossible numbers")

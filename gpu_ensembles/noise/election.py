@@ -1,15 +1,21 @@
 """Choosing the jury, the rows on which candidates are compared, and weighing them by its votes."""
 
+import time
+from typing import NamedTuple
+
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.device.rowwise import SECONDS_PER_CELL
 from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.noise.candidates import Candidate
 from gpu_ensembles.noise.stacking import stack
 
 # The smooth learners need this many rows or groups in the jury.
 FEWEST_UNITS = 10
+MIN_TIMED_ROWS = 256
 
 
 def choose_jury(data: TrainingSet, seed: int, most: int) -> tuple[np.ndarray, bool]:
@@ -26,20 +32,48 @@ def choose_jury(data: TrainingSet, seed: int, most: int) -> tuple[np.ndarray, bo
     return rows[lots < np.partition(lots, most)[most]].astype(np.int32), False
 
 
+class Stacked(NamedTuple):
+    candidate: Candidate
+    weight: float
+    contribution: float
+
+
 def elect(
-    job: Job, jury: np.ndarray, candidates: list[Candidate], deadline: float
-) -> list[tuple[Candidate, float]]:
-    """The candidates that earn a weight, heaviest first, once they are full grown."""
+    job: Job, jury: np.ndarray, candidates: list[Candidate], deadline: float, n_voted: int
+) -> list[Stacked]:
+    """The candidates that earn a weight, largest contribution first, once they are full grown.
+
+    By the deadline they should also have voted on `n_voted` more rows.
+    """
     data = job.data
     row_weights = np.ones(len(jury)) if data.weights is None else data.weights[jury]
 
-    def weigh(among: list[Candidate]) -> list[tuple[Candidate, float]]:
-        weights = stack([each.jury_tally() for each in among], data.labels[jury], row_weights)
-        return [(among[k], float(weights[k])) for k in np.argsort(-weights) if weights[k] > 0]
+    def weigh(among: list[Candidate]) -> list[Stacked]:
+        tallies = [each.jury_tally() for each in among]
+        weights, contributions = stack(tallies, data.labels[jury], row_weights)
+        kept = (k for k in np.argsort(-contributions) if weights[k] > 0)
+        return [Stacked(among[k], float(weights[k]), float(contributions[k])) for k in kept]
 
-    elected = weigh(candidates)
-    total = sum(weight for _, weight in elected)
+    elected, max_growth = weigh(candidates), np.inf
+    if deadline < np.inf and n_voted:
+        costs = np.array([_voting_seconds(job, each.candidate, n_voted) for each in elected])
+        order = np.argsort(costs / [each.contribution for each in elected])
+        seconds = max(deadline - time.monotonic(), 0)
+        kept = order[: max(1, np.searchsorted(np.cumsum(costs[order]), seconds))]
+        elected = weigh([elected[k].candidate for k in kept])
+        # Growing and voting share the time that is left.
+        max_growth, deadline = seconds / 2 / costs[kept].sum(), deadline - seconds / 2
     job.progress.begin("Growing", None)
-    for candidate, weight in elected:
-        candidate.develop(weight / total, deadline)
-    return weigh([each for each, _ in elected])
+    for each in elected:
+        each.candidate.develop(each.contribution, deadline, max_growth)
+    return weigh([each.candidate for each in elected])
+
+
+def _voting_seconds(job: Job, candidate: Candidate, n_rows: int) -> float:
+    """Scaled up from a few rows. On a long table, voting takes longer than training did."""
+    model, values = candidate.ensemble(), job.data.values[: max(MIN_TIMED_ROWS, n_rows // 200)]
+    model.tally(job.device, values[:1])  # the first call may load or compile code
+    began = time.perf_counter()
+    to_host(model.tally(job.device, values))
+    seconds = (time.perf_counter() - began) / len(values)
+    return n_rows * (seconds + job.data.n_classes * SECONDS_PER_CELL)

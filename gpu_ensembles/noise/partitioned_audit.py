@@ -16,6 +16,7 @@ from gpu_ensembles.cluster.shards import Shards
 from gpu_ensembles.cluster.workers import Workers
 from gpu_ensembles.noise.audit_result import LabelAudit, sums_by_class
 from gpu_ensembles.noise.findings import examine_columns
+from gpu_ensembles.noise.known_noise import read_noise
 from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.robust import RobustClassifier
 from gpu_ensembles.noise.verdicts import Verdicts
@@ -104,4 +105,5 @@ def audit_partitions(
     with dask.config.set({"dataframe.convert-string": False}):
         table = dd.from_delayed(shards.in_place(tables, empty), meta=empty, divisions=divisions)
         table = shards.settle(table)
-    return PartitionedAudit._assemble(table, counts, classes, noise.trust, findings, model)
+    known = read_noise(model.noise, classes)
+    return PartitionedAudit._assemble(table, counts, classes, noise, known, findings, model)

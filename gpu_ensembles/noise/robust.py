@@ -7,22 +7,26 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
+from gpu_ensembles.cluster.partitions import partitionwise
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.data.weights import weights_or_ones
-from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.data.weights import class_weights, weights_or_ones
+from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.device.rowwise import by_rows
 from gpu_ensembles.ensemble.pool import Pool
-from gpu_ensembles.ensemble.scoring import ScoredRows, vote_shares
+from gpu_ensembles.ensemble.scoring import SCORED_ROWS, ScoredRows, vote_shares
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_positive
 from gpu_ensembles.estimators.tree_options import least_gpu_bytes
 from gpu_ensembles.noise.candidates import TREES, Candidate, Forest, highest_rate, pilot_forests
 from gpu_ensembles.noise.corrected import CorrectedPool
-from gpu_ensembles.noise.election import FEWEST_UNITS, choose_jury, elect
-from gpu_ensembles.noise.noise_model import NoiseModel, even_floors
+from gpu_ensembles.noise.election import FEWEST_UNITS, Stacked, choose_jury, elect
+from gpu_ensembles.noise.known_noise import KnownNoise, check_noise, read_noise
+from gpu_ensembles.noise.noise_fitting import fit_noise_model, unchecked_noise_model
+from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.repeats import group_copies, groups_of_copies
 from gpu_ensembles.noise.smooth import smooth_candidates
 from gpu_ensembles.noise.stacking import centred_shares, mean_shares
@@ -31,20 +35,30 @@ if TYPE_CHECKING:
     from gpu_ensembles.cluster.shards import Shards
 
 JURY_ROWS = 12_000
-# Pooling and calibration take at most so many cells of rows by classes, or what time allows.
-JUDGED_CELLS, CELLS_PER_SECOND, FEWEST_JUDGED = 2**21, 100_000, 1000
-# The parts of a time limit by which the pilot forests, the smooth models and all growth end.
-TIME_SHARES = (0.4, 0.55, 0.7)
+# Stacking and calibration take at most so many cells of rows by classes, or what time allows.
+MAX_SCORED_CELLS, CELLS_PER_SECOND, MIN_SCORED_ROWS = 2**21, 100_000, 250
+# What the steps after growth take for each cell of the noise matrix and the out-of-bag votes.
+FINISHING_SECONDS = 6e-8
+# The fractions of the time by which the trial forests, the smooth models and the last votes end.
+TIME_SHARES = (0.4, 0.55, 0.9)
 
 
 class RobustClassifier(EnsembleClassifier):
     """Pools forests, SVMs and regressions by their out-of-bag votes, and corrects for label noise.
 
-    `predict_proba` estimates the probability of the true class, not of the label that a row
-    would be given.
+    `predict_proba` estimates the probability of the true class, and `predict_observed_proba` that
+    of the label that a row would be given.
 
     Parameters
     ----------
+    noise : "auto", float or matrix of shape (n_classes, n_classes), default="auto"
+        What is known of the labels. "auto" corrects for as much noise as the table shows. A number
+        is the fraction of the labels that are wrong: 0 says that they are recorded facts. A matrix
+        is P(given label | true class) with a row for each true class, in the order of the sorted
+        labels or as a DataFrame indexed by them.
+    class_weight : dict or "balanced", optional
+        Multiplies each true class's probability, which moves the predictions toward the classes
+        that weigh more. The noise is estimated without it.
     time_limit : float, optional
         Seconds to aim for. Models that do not fit in it are left out, so the result then depends
         on the machine.
@@ -62,9 +76,11 @@ class RobustClassifier(EnsembleClassifier):
     Attributes
     ----------
     composition_ : dict
-        Each kept model's part of the weight.
+        Each kept model's fraction of the pool's effect.
     noise_matrix_ : ndarray of shape (n_classes, n_classes)
         P(given label | true class), with a row for each true class.
+    timed_out_ : bool
+        Whether `time_limit` left any model untried.
     oob_decision_function_ : ndarray of shape (n_rows, n_classes)
         Each training row's true-class probabilities, from members that never saw it.
     oob_score_ : float
@@ -80,6 +96,8 @@ class RobustClassifier(EnsembleClassifier):
     def __init__(
         self,
         *,
+        noise: Any = "auto",
+        class_weight: Any = None,
         time_limit: float | None = None,
         oob_score: bool = False,
         device: str = "auto",
@@ -87,6 +105,8 @@ class RobustClassifier(EnsembleClassifier):
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | None = None,
     ) -> None:
+        self.noise = noise
+        self.class_weight = class_weight
         self.time_limit = time_limit
         self.oob_score = oob_score
         self.device = device
@@ -97,8 +117,12 @@ class RobustClassifier(EnsembleClassifier):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("oob_score", self.oob_score, (True, False))
+        check_noise(self.noise)
         if self.time_limit is not None:
             check_positive("time_limit", self.time_limit, np.inf, "None or ")
+
+    def _training_class_weight(self) -> None:
+        """Weighted labels would look like noise that runs one way."""
 
     def _least_gpu_bytes(self, data: TrainingSet) -> float:
         return least_gpu_bytes(data, highest_rate(data.n_rows))
@@ -110,42 +134,81 @@ class RobustClassifier(EnsembleClassifier):
     def _could_have_fitted(self, model: object) -> bool:
         return isinstance(model, CorrectedPool)
 
+    def _seconds_for_growth(self, data: TrainingSet) -> float:
+        """With many classes, much of the time limit must be kept for the steps that follow."""
+        limit, n_rows = self.time_limit or np.inf, data.n_rows if self.oob_score else 0
+        return max(
+            limit - FINISHING_SECONDS * data.n_classes * (data.n_classes + n_rows), limit / 3
+        )
+
     def _fit(self, job: Job) -> None:
-        deadlines = time.monotonic() + np.multiply(TIME_SHARES, self.time_limit or np.inf)
+        deadlines = time.monotonic() + np.multiply(TIME_SHARES, self._seconds_for_growth(job.data))
+        known = read_noise(self.noise, job.data.classes)
+        class_weights(self.class_weight, job.data.classes, np.ones(job.data.n_classes))
         if job.data.groups is None and job.data.may_have_copies:
             job = replace(
                 job, data=replace(job.data, groups=groups_of_copies(job.device, job.data))
             )
-        n_cells = min(JUDGED_CELLS, CELLS_PER_SECOND * (self.time_limit or np.inf))
-        most_rows = max(FEWEST_JUDGED, int(n_cells / job.data.n_classes))
+        n_cells = min(MAX_SCORED_CELLS, CELLS_PER_SECOND * (self.time_limit or np.inf))
+        most_rows = max(MIN_SCORED_ROWS, int(n_cells / job.data.n_classes))
         with one_blas_thread():
             jury, has_whole_groups = choose_jury(job.data, job.seed, min(JURY_ROWS, most_rows))
             candidates: list[Candidate] = [*pilot_forests(job, jury, deadlines[0])]
+            self.timed_out_ = bool(time.monotonic() > deadlines[0])
             if has_whole_groups and len(jury) >= FEWEST_UNITS and time.monotonic() < deadlines[1]:
                 candidates += smooth_candidates(job, jury, candidates, deadlines[1])
+                self.timed_out_ |= bool(time.monotonic() > deadlines[1])
             # Out-of-bag votes need two classes that remain when a row or group is left out.
             if (job.data.units_by_class() >= 2).sum() < 2:
-                self._take_as_given(job, candidates)
+                self._take_as_given(job, candidates, known)
             else:
-                self._correct(job, jury, elect(job, jury, candidates, deadlines[2]), most_rows)
+                n_voted = (
+                    job.data.n_rows
+                    if self.oob_score
+                    else min(job.data.n_rows, most_rows, SCORED_ROWS)
+                )
+                elected = elect(
+                    job, jury, candidates, deadlines[2], n_voted * (len(jury) < job.data.n_rows)
+                )
+                self._correct(job, jury, elected, most_rows, known)
         self.noise_matrix_ = self.model_.noise.matrix
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each true class, with columns in the order of `classes_`."""
         return super().predict_proba(X)
 
-    def _take_as_given(self, job: Job, candidates: list[Candidate]) -> None:
+    @partitionwise
+    def predict_observed_proba(self, X: Any) -> Array:
+        """The probability of each label that a row would be given, noise included.
+
+        Use it to score against labels that are as noisy as those of the fit. It leaves out
+        `class_weight`.
+        """
+        check_is_fitted(self)
+        matrix = self.model_.noise.matrix
+
+        def observed(tally: Array) -> Array:
+            return vote_shares(tally) @ module_of(tally).asarray(matrix)
+
+        return self._vote(X, observed, model=replace(self.model_, class_weights=None))
+
+    def _set_model(self, job: Job, pool: Pool, shift: np.ndarray, noise: NoiseModel) -> None:
+        data = job.data
+        # A class that has no rows must not get the largest weight.
+        sizes = noise.priors * (np.bincount(data.labels, data.weights, data.n_classes) > 0)
+        weights = class_weights(self.class_weight, data.classes, sizes)
+        self.model_ = CorrectedPool(pool, shift, noise, weights)
+
+    def _take_as_given(self, job: Job, candidates: list[Candidate], known: KnownNoise) -> None:
         """With nothing to judge by, the forest that trusts the labels most."""
         n_classes = job.data.n_classes
         forest = max(
             (each for each in candidates if isinstance(each, Forest)), key=lambda each: each.rate
         )
-        noise = NoiseModel(
-            1.0, np.zeros(n_classes), np.eye(n_classes), np.zeros(n_classes), even_floors(n_classes)
+        noise = unchecked_noise_model(
+            np.bincount(job.data.labels, job.data.weights, n_classes), known
         )
-        self.model_ = CorrectedPool(
-            Pool((forest.ensemble(),), np.ones(1)), np.zeros(n_classes), noise
-        )
+        self._set_model(job, Pool((forest.ensemble(),), np.ones(1)), np.zeros(n_classes), noise)
         self.composition_ = {forest.name: 1.0}
         if self.oob_score:
             tally, whole = self._votes_of(job, forest, np.empty(0), None)
@@ -185,14 +248,14 @@ class RobustClassifier(EnsembleClassifier):
         self.oob_decision_function_ = probabilities
 
     def _correct(
-        self, job: Job, jury: np.ndarray, elected: list[tuple[Candidate, float]], most_rows: int
+        self, job: Job, jury: np.ndarray, elected: list[Stacked], most_rows: int, known: KnownNoise
     ) -> None:
         data = job.data
         scored = ScoredRows.for_choosing(data, job.seed).thinned(job.seed + 1, most_rows)
         weights = weights_or_ones(scored.weights, len(scored.labels))
         shift = np.bincount(scored.labels, weights, data.n_classes) / weights.sum()
         on_scored = on_all = shift.astype(np.float32)
-        for candidate, weight in elected:
+        for candidate, weight, _ in elected:
             tally, whole = self._votes_of(job, candidate, jury, scored.rows)
             mean = mean_shares(tally, weights)
             shift -= weight * mean
@@ -200,13 +263,19 @@ class RobustClassifier(EnsembleClassifier):
             on_scored = on_scored + part(tally)
             if whole is not None:
                 on_all = by_rows(part, whole, n_threads=job.n_threads) + on_all
-        noise = NoiseModel.fit(on_scored, scored.labels, scored.weights)
+        sizes = np.bincount(data.labels, weights_or_ones(data.weights, data.n_rows) > 0, len(shift))
+        noise = fit_noise_model(
+            on_scored, scored.labels, scored.weights, known, sizes, self.timed_out_
+        )
 
-        parts, votes = zip(*((each.ensemble(), weight) for each, weight in elected), strict=True)
-        self.model_ = CorrectedPool(Pool(parts, np.array(votes)), shift, noise)
-        self.composition_ = {each.name: weight / sum(votes) for each, weight in elected}
+        parts, votes = zip(*((each.ensemble(), weight) for each, weight, _ in elected), strict=True)
+        self._set_model(job, Pool(parts, np.array(votes)), shift, noise)
+        self.composition_ = {each.candidate.name: each.contribution for each in elected}
         if self.oob_score:
-            self._keep_out_of_bag(job, noise.true_class_probabilities, on_all, scored, on_scored)
+            estimate = partial(
+                noise.true_class_probabilities, class_weights=self.model_.class_weights
+            )
+            self._keep_out_of_bag(job, estimate, on_all, scored, on_scored)
 
 
 def _weighted_part(weight: float, mean: np.ndarray, tally: np.ndarray) -> np.ndarray:

@@ -79,7 +79,7 @@ class Smooth:
     def __init__(self, jury: Jury) -> None:
         self._jury = jury
 
-    def develop(self, share: float, deadline: float) -> None:
+    def develop(self, share: float, deadline: float, max_growth: float) -> None:
         pass
 
     def jury_tally(self) -> np.ndarray:
@@ -124,9 +124,10 @@ class Bagged(Smooth):
         votes = min(PILOT_VOTES[0], max(PILOT_VOTES[1], PILOT_WORK / data.n_rows))
         self._bagging.grow_to(round(votes / (1 - rate)))
 
-    def develop(self, share: float, deadline: float) -> None:
+    def develop(self, share: float, deadline: float, max_growth: float) -> None:
         if time.monotonic() < deadline:
-            self._bagging.grow_to(min(MOST_MEMBERS, round(share * self._in_all)))
+            size = min(MOST_MEMBERS, share * self._in_all, max_growth * len(self._bagging))
+            self._bagging.grow_to(round(size))
 
     def jury_tally(self) -> np.ndarray:
         return self._out_of_bag.tally()

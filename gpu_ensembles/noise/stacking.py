@@ -4,10 +4,12 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-# The ridge on a candidate of average variance, against a sum of squared errors.
-RIDGE = 15
-# A candidate with less than this part of the weight is not worth keeping and evaluating.
-LEAST_SHARE = 0.02
+# Two ridges, against a sum of squared errors. The first is for a candidate of average variance,
+# and grows with the variance's square, so that erratic candidates are not favoured. The second is
+# the same for all: it keeps the rounding of a nearly constant candidate from being magnified.
+VARIANCE_RIDGE, WEIGHT_RIDGE = 15, 1
+# A candidate that contributes less than this fraction is not worth keeping and evaluating.
+MIN_CONTRIBUTION = 0.02
 
 
 def _shares(tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,11 +38,14 @@ def skill_of(tally: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> floa
     return float(weights @ shares[np.arange(len(labels)), labels] / np.sqrt(spread + 1e-9))
 
 
-def stack(tallies: list[np.ndarray], labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Non-negative weights that minimise the Brier score of the pooled shares. One is positive.
+def stack(
+    tallies: list[np.ndarray], labels: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Non-negative weights that minimise the Brier score, and each candidate's contribution.
 
-    The ridge grows with the square of a candidate's variance. An even ridge would favour the most
-    erratic candidates, which reach any given effect with the smallest weight.
+    A contribution is the weight times the spread of the candidate's probabilities, as a fraction
+    of all. The weight alone would mislead: a nearly constant candidate needs a huge one to have
+    any effect. At least one weight is positive.
     """
     roots = np.sqrt(weights / weights.mean()).astype(np.float32)[:, None]
     centred = (centred_shares(tally, mean_shares(tally, weights)) for tally in tallies)
@@ -48,14 +53,18 @@ def stack(tallies: list[np.ndarray], labels: np.ndarray, weights: np.ndarray) ->
     targets = (labels[:, None] == np.arange(tallies[0].shape[1])) * roots
     gram, moments = (design @ design.T).astype(np.float64), design @ targets.ravel()
     variances = np.diag(gram) + 1e-9
-    gram += np.diag(RIDGE * (variances / variances.mean()) ** 2 + 1e-5 * variances + 1e-6)
+    spreads = np.sqrt(variances)
+    gram += np.diag(
+        VARIANCE_RIDGE * (variances / variances.mean()) ** 2 + 1e-5 * variances + WEIGHT_RIDGE
+    )
     found = _solve(gram, moments)
     if not found.any():
-        return 1e-6 * (np.arange(len(found)) == np.argmax(moments / np.sqrt(variances)))
-    kept = np.flatnonzero(found >= min(LEAST_SHARE * found.sum(), found.max()))
+        found[np.argmax(moments / spreads)] = 1
+    effects = found * spreads
+    kept = np.flatnonzero(effects >= min(MIN_CONTRIBUTION * effects.sum(), effects.max()))
     found = np.zeros(len(found))
     found[kept] = _solve(gram[np.ix_(kept, kept)], moments[kept]) + 1e-9
-    return found
+    return found, found * spreads / (found @ spreads)
 
 
 def _solve(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:

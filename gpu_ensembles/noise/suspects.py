@@ -1,13 +1,13 @@
 """The first stage of cleansing: which labels a forest's out-of-bag votes go against."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.ensemble.scoring import ScoredRows
-from gpu_ensembles.noise.noise_model import NoiseModel
+from gpu_ensembles.noise.noise_fitting import fit_noise_model
 
 # No share of the votes is above this.
 CLEAN_NOTHING = 1.0
@@ -68,13 +68,14 @@ def _within_expected_noise(judged: ScoredRows, all_shares: np.ndarray) -> np.nda
     would not do, since noise can also make up nearly all the rows with a rare label.
     """
     labels, shares, sample = judged.labels, all_shares[judged.rows], judged.thinned(0)
+    sizes = np.bincount(labels, minlength=shares.shape[1])
     # The optimiser's matrices are tiny: on a busy machine BLAS's threads only wait for each other.
     with one_blas_thread():
-        noise = NoiseModel.fit(all_shares[sample.rows], sample.labels, sample.weights)
-    posterior = noise.posterior(noise.true_class_probabilities(shares), labels)
-    p_wrong = 1 - posterior[np.arange(len(labels)), labels]
-    sizes = np.bincount(labels)
-    quotas = np.minimum(np.bincount(labels, p_wrong).round(), sizes - 1)
+        noise = fit_noise_model(all_shares[sample.rows], sample.labels, sample.weights, None, sizes)
+    # Only flips that the table shows may cost a class its rows, and not what is merely presumed.
+    shown = replace(noise, hard_odds=0.0, base_rate=0.0)
+    p_wrong = shown.p_wrong(noise.true_class_probabilities(shares), labels)
+    quotas = np.minimum(np.bincount(labels, p_wrong, len(sizes)).round(), sizes - 1)
     order, ranks = np.lexsort((-p_wrong, labels)), np.empty(len(labels), np.int64)
     ranks[order] = np.arange(len(labels)) - (np.cumsum(sizes) - sizes)[labels[order]]
     return ranks < quotas[labels]

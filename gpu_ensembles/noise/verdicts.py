@@ -1,18 +1,16 @@
 """From the probabilities of the true classes to a verdict on each label."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gpu_ensembles.device.arrays import spans_of
-from gpu_ensembles.device.rowwise import RUN_CELLS
-from gpu_ensembles.noise.noise_model import NoiseModel
-
-# A little under a half, because a missed wrong label costs more than a needless look.
-FLAG_ABOVE = 0.4
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.rowwise import RUN_CELLS, SECONDS_PER_CELL
+from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 
 
 @dataclass(frozen=True)
@@ -31,22 +29,39 @@ class Verdicts:
         probabilities: np.ndarray,
         labels: np.ndarray,
         is_confirmed: np.ndarray | None = None,
+        n_threads: int = 1,
     ) -> Self:
         n_rows, n_classes = probabilities.shape
-        suggested, p_wrong, counts = labels.copy(), np.empty(n_rows), np.zeros((n_classes,) * 2)
-        for rows in spans_of(n_rows, max(RUN_CELLS // n_classes, n_classes)):
-            given, posterior = labels[rows], noise.posterior(probabilities[rows], labels[rows])
-            if is_confirmed is not None:
-                sure = is_confirmed[rows]
-                posterior[sure] = given[sure, None] == np.arange(n_classes)
-            places = np.arange(len(given) + 1)
-            by_label = np.ones(len(given)), given, places
-            counts += (sparse.csc_array(by_label, (n_classes, len(given))) @ posterior).T
-            posterior[places[:-1], given] = 0
-            p_wrong[rows] = (posterior @ np.ones(n_classes)).clip(0, 1)
-            flagged = np.flatnonzero(p_wrong[rows] > FLAG_ABOVE)
-            suggested[rows][flagged] = posterior[flagged].argmax(axis=1)
-        return cls(labels, suggested, p_wrong, counts)
+        suggested, p_wrong = labels.copy(), np.empty(n_rows)
+        step = max(RUN_CELLS // n_classes, 1)
+
+        def judge(span: tuple[int, int]) -> np.ndarray:
+            """Fills in these rows, and returns their counts by given label and true class."""
+            counts = np.zeros((n_classes, n_classes))
+            for first in range(*span, step):
+                rows = slice(first, min(first + step, span[1]))
+                given, posterior = labels[rows], noise.posterior(probabilities[rows], labels[rows])
+                if is_confirmed is not None:
+                    sure = is_confirmed[rows]
+                    posterior[sure] = given[sure, None] == np.arange(n_classes)
+                codes, present = pd.factorize(given)
+                places = np.arange(len(given) + 1)
+                by_label = np.ones(len(given)), codes, places
+                counts[present] += (
+                    sparse.csc_array(by_label, (len(present), len(given))) @ posterior
+                )
+                posterior[places[:-1], given] = 0
+                p_wrong[rows] = (posterior @ np.ones(n_classes)).clip(0, 1)
+                flagged = np.flatnonzero(p_wrong[rows] > FLAG_ABOVE)
+                suggested[rows][flagged] = posterior[flagged].argmax(axis=1)
+            return counts
+
+        seconds = probabilities.size * SECONDS_PER_CELL
+        with Cpu(n_threads) as cpu:
+            # One span for each thread, since each holds a matrix of counts.
+            ends = np.linspace(0, n_rows, min(n_threads, 1 + n_rows // n_classes) + 1).astype(int)
+            counts = sum(cpu.map(judge, list(pairwise(ends.tolist())), seconds))
+        return cls(labels, suggested, p_wrong, np.transpose(counts))
 
     def table(self, classes: np.ndarray, index: pd.Index | None) -> pd.DataFrame:
         names = pd.Series(classes).array

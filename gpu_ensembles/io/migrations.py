@@ -1,0 +1,43 @@
+"""Bringing the fields of a record from an older model file up to the current format."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Fields: TypeAlias = dict[str, Any]
+
+
+def _noise_model_2(fields: Fields) -> Fields:
+    """Version 1 knew only random flips. The added fields do not affect its predictions."""
+    ones = np.ones(len(fields["offsets"]))
+    added = {"hard_odds": 0.0, "base_rate": 0.0, "low": 0.0, "high": 1.0}
+    return fields | added | {"priors": ones / len(ones), "odds_scales": ones}
+
+
+def _corrected_pool_2(fields: Fields) -> Fields:
+    return fields | {"class_weights": None}
+
+
+def _robust_classifier_2(fields: Fields) -> Fields:
+    return fields | {"timed_out_": False}
+
+
+# By the version that a step leads to, and the name of the record or estimator, whose fields are its
+# fitted attributes. A step is never changed once its version is released.
+# An estimator's new parameters need no step if their defaults are right.
+STEPS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
+    2: {
+        "NoiseModel": _noise_model_2,
+        "CorrectedPool": _corrected_pool_2,
+        "RobustClassifier": _robust_classifier_2,
+    },
+}
+FORMAT_VERSION = max(STEPS)
+
+
+def migrate(name: str, fields: Fields, version: int) -> Fields:
+    for later in range(version + 1, FORMAT_VERSION + 1):
+        if name in STEPS[later]:
+            fields = STEPS[later][name](fields)
+    return fields

@@ -1,0 +1,52 @@
+"""The audit's result in words, shared by the printed summary, the JSON and the page."""
+
+from typing import Any
+
+from gpu_ensembles.noise.findings import Findings
+from gpu_ensembles.noise.known_noise import KnownNoise
+
+MAX_NAMED = 8
+
+
+def assumption(known: KnownNoise) -> str:
+    """What the range and the review plan rest on."""
+    if known is None:
+        return (
+            "The table alone cannot tell wrong labels from hard rows: the low figures count only "
+            "clear noise, and the high ones every label that the features speak against."
+        )
+    what = "rate" if isinstance(known, float) else "matrix"
+    return f"These figures assume that the noise {what} you gave is right."
+
+
+def caveat(is_unchecked: bool, is_weak: bool, timed_out: bool) -> str | None:
+    """Why the estimate should not be relied on, if there is a reason."""
+    if timed_out and (is_unchecked or is_weak):
+        return "Time ran out before the model could judge the labels"
+    if is_unchecked:
+        return "The features cannot judge these labels"
+    return "The features say too little to judge these labels well" if is_weak else None
+
+
+def named(names: list[Any]) -> str:
+    more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(map(repr, names[:MAX_NAMED])) + more
+
+
+def warnings(findings: Findings, unchecked: list[Any], timed_out: bool) -> list[str]:
+    lines = []
+    if findings.id_columns:
+        outcome = " and left out" if findings.ids_left_out else ""
+        lines.append(f"Taken for row IDs{outcome}: {named(findings.id_columns)}.")
+    if findings.leaking_columns:
+        lines.append(
+            f"The label can be read from {named(findings.leaking_columns)}. "
+            "A column made from the label hides wrong labels: drop it and audit again."
+        )
+    if len(conflicts := findings.conflicts):
+        lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")
+    if unchecked:
+        lines.append(f"Not checked, being too rare or too like other classes: {named(unchecked)}.")
+    if timed_out:
+        lines.append("The time limit left some models untried; more time may change the result.")
+    return lines
