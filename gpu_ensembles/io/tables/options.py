@@ -1,11 +1,31 @@
 """What a user can say about a file, and the error that asks them to."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
 class TableError(ValueError):
     """A file cannot be read or written. The message names the cause and, if there is one, a fix."""
+
+
+@contextmanager
+def explaining_errors(path: object) -> Iterator[None]:
+    """Turn the libraries' errors into a `TableError` that names the file."""
+    # This module is imported for --help, which loads nothing heavy.
+    from pyarrow import ArrowException
+    from python_calamine import CalamineError
+
+    try:
+        yield
+    except UnicodeError as error:
+        raise TableError(
+            f"{path} is not {getattr(error, 'encoding', 'such')} text throughout. "
+            "Name its encoding with --encoding."
+        ) from error
+    except (ArrowException, CalamineError, OSError, EOFError, zlib.error) as error:
+        raise TableError(f"{path} is damaged, or is not a table: {error}") from error
 
 
 @dataclass(frozen=True)

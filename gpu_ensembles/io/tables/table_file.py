@@ -3,11 +3,9 @@
 import copy
 import difflib
 import os
-import zlib
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -15,11 +13,17 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
-from python_calamine import CalamineError
 
 from gpu_ensembles.io.tables.header import HEAD_ROWS, column_names, find_layout
-from gpu_ensembles.io.tables.options import ReadOptions, TableError, counted, listed, quoted
+from gpu_ensembles.io.tables.options import (
+    ReadOptions,
+    TableError,
+    counted,
+    explaining_errors,
+    listed,
+    quoted,
+)
+from gpu_ensembles.io.tables.parquet import ParquetTable, open_parquet
 from gpu_ensembles.io.tables.text import flags, folded, may_hold
 from gpu_ensembles.io.tables.text_file import TextFile
 from gpu_ensembles.io.tables.workbook import Sheet
@@ -29,8 +33,6 @@ PARQUET_PASSES = 8
 # This many may lie by chance just as those of rows do, as in an address on two lines.
 CHANCE_SEPARATORS = 3
 _TOTALS = ("total", "totals", "grand total", "sum")
-# Arrow cannot pick rows from a column of views.
-_VIEWS = {"string_view": pa.string(), "binary_view": pa.binary()}
 
 
 @dataclass(frozen=True)
@@ -59,21 +61,18 @@ class TableFile:
         self.notes: list[str] = []
         self.separator: str | None = None
         self.names: list[str]
-        # In a part of a Parquet table: the rows before it, and its own.
+        # A part of a Parquet table counts the rows before it, and its own.
         self._first_row = self.n_stored_rows = 0
-        self._parquet: Callable[..., Iterator[pa.RecordBatch]] | None = None
-        if self.path.is_dir():
-            self._open_folder()
-            return
-        if self.path.exists() and not self.path.is_file():
+        self._stored: ParquetTable | None = None
+        if self.path.exists() and not (self.path.is_file() or self.path.is_dir()):
             raise TableError(f"{path} is a pipe, and a table must be a file or a folder.")
-        with open(path, "rb") as file:
-            signature = file.read(4)
-        with self._explaining_errors():
+        signature = b"PAR1"
+        if not self.path.is_dir():
+            with open(path, "rb") as file:
+                signature = file.read(4)
+        with explaining_errors(path):
             if signature == b"PAR1":
-                # Buffering ahead would keep all the file's bytes until it is closed.
-                parquet = pa.parquet.ParquetFile(path, pre_buffer=False)
-                self._use_parquet(parquet.schema_arrow, parquet.iter_batches)
+                self._use_stored(open_parquet(self.path))
                 return
             self._source: Sheet | TextFile
             if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
@@ -86,34 +85,14 @@ class TableFile:
         self.has_header = self._layout.header is not None
         self.names = column_names(self._layout.header or [""] * self._layout.width, self.notes)
 
-    def _open_folder(self) -> None:
-        from gpu_ensembles.io.tables.folder import open_folder, read_batches
-
-        table = open_folder(self.path)
-        self._use_parquet(table.schema, partial(read_batches, table))
-        if len(files := table.files) > 1:
+    def _use_stored(self, table: ParquetTable) -> None:
+        self._stored, self.has_header = table, True
+        self.names = column_names(table.schema.names, self.notes)
+        if len(files := list(table.keys)) > 1:
             first, last = (quoted(os.path.relpath(files[k], self.path)) for k in (0, -1))
             self.notes.append(
                 f"Rows are numbered through {counted(len(files), 'file')}, from {first} to {last}."
             )
-
-    def _use_parquet(
-        self, schema: pa.Schema, batches: Callable[..., Iterator[pa.RecordBatch]]
-    ) -> None:
-        self._parquet, self._stored_names, self.has_header = batches, schema.names, True
-        self.names = column_names(schema.names, self.notes)
-
-    @contextmanager
-    def _explaining_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeError as error:
-            raise TableError(
-                f"{self.path} is not {getattr(error, 'encoding', 'such')} text throughout. "
-                "Name its encoding with --encoding."
-            ) from error
-        except (pa.ArrowException, CalamineError, OSError, EOFError, zlib.error) as error:
-            raise TableError(f"{self.path} is damaged, or is not a table: {error}") from error
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
@@ -146,19 +125,17 @@ class TableFile:
 
     def split(self, n_rows: int) -> list[Self]:
         """A Parquet table as parts of about this length, for other processes. Others have none."""
-        from gpu_ensembles.io.tables.folder import read_batches, split_dataset
-
         parts, first_row = [], 0
-        for table, length in split_dataset(self.path, n_rows) if self._parquet else ():
+        for table in self._stored.split(n_rows) if isinstance(self._stored, ParquetTable) else ():
             parts.append(part := copy.copy(self))
-            part._parquet, part.notes = partial(read_batches, table), []
-            part._first_row, part.n_stored_rows = first_row, length
-            first_row += length
+            part._stored, part.notes = table, []
+            part._first_row, part.n_stored_rows = first_row, len(table)
+            first_row += part.n_stored_rows
         return parts
 
     def read(self) -> Chunk:
         """The whole table, with its row numbers in the narrowest type."""
-        if self._parquet is None:
+        if self._stored is None:
             return self._read_columns(self.names)
         # Columns that are read together share memory pages, and can only be freed together.
         columns, step = {}, -(-len(self.names) // PARQUET_PASSES)
@@ -178,8 +155,8 @@ class TableFile:
     def chunks(self, wanted: Collection[str] | None = None) -> Iterator[Chunk]:
         """At least one chunk, and none empty. Columns other than `wanted` may be left out."""
         held: list[Chunk] = []
-        with self._explaining_errors():
-            for block in self._parquet_blocks(wanted) if self._parquet else self._text_blocks():
+        with explaining_errors(self.path):
+            for block in self._stored_blocks(wanted) if self._stored else self._text_blocks():
                 block = block.without(np.isin(block.rows, list(self.options.skip_rows)))
                 if not len(block.rows):
                     continue
@@ -190,24 +167,19 @@ class TableFile:
                 held.append(block)
         if not held:
             raise TableError(f"{self.path} has no rows of data.")
-        yield Chunk.join(held) if self._parquet else self._checked_at_end(Chunk.join(held))
+        yield Chunk.join(held) if self._stored else self._checked_at_end(Chunk.join(held))
 
     @property
     def _chunk_rows(self) -> int:
         return max(CHUNK_CELLS // len(self.names), 1)
 
-    def _parquet_blocks(self, wanted: Collection[str] | None) -> Iterator[Chunk]:
-        assert self._parquet is not None
-        stored = dict(zip(self.names, self._stored_names, strict=True))
-        if len(set(stored.values())) < len(stored):
-            wanted = None
-        names = [name for name in self.names if wanted is None or name in wanted]
-        columns = None if wanted is None else [stored[name] for name in names]
-        done = self._first_row
-        for batch in self._parquet(self._chunk_rows, columns=columns):
-            plain = [c.cast(to) if (to := _VIEWS.get(str(c.type))) else c for c in batch.columns]
-            yield Chunk(pa.table(plain, names), done + 1 + np.arange(len(batch)))
-            done += len(batch)
+    def _stored_blocks(self, wanted: Collection[str] | None) -> Iterator[Chunk]:
+        assert self._stored is not None
+        pairs, done = zip(self.names, self._stored.schema.names, strict=True), self._first_row
+        columns = {name: stored for name, stored in pairs if wanted is None or name in wanted}
+        for cells in self._stored.batches(list(columns.values()), self._chunk_rows):
+            yield Chunk(cells.rename_columns(list(columns)), done + 1 + np.arange(len(cells)))
+            done += len(cells)
 
     def _text_blocks(self) -> Iterator[Chunk]:
         done, header = self._layout.start, self._layout.header

@@ -14,6 +14,7 @@ import pyarrow.parquet
 from gpu_ensembles.data.atomic import atomic_write
 from gpu_ensembles.io.tables.header import column_names
 from gpu_ensembles.io.tables.options import TableError
+from gpu_ensembles.io.tables.parquet import list_files
 from gpu_ensembles.io.tables.text import as_text, may_hold
 
 SHEET_ROWS = 1_048_576
@@ -55,8 +56,6 @@ def _check_output(path: str, inputs: Sequence[str]) -> None:
 
 
 def _check_outside(out: Path, folder: str) -> None:
-    from gpu_ensembles.io.tables.folder import list_files
-
     above = (*out.resolve().parents, *Path(os.path.abspath(out)).parents)
     inside = any(parent.exists() and parent.samefile(folder) for parent in above)
     # A part may be a link to a file elsewhere.
