@@ -353,6 +353,7 @@ def test_an_accent_far_into_a_latin_1_file(read):
         (FORMS["parquet"][:-30], "damaged"),
         (FORMS["xlsx"][:-30], "damaged"),
         (text().encode("utf-16-le"), "--encoding"),
+        (b"\xff\xd8\xff\xe0\0\x10JFIF", "is not a table"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions
 
-TABLE_HELP = "a table: CSV or TSV (also gzipped), xlsx, Parquet or a folder of Parquet files"
+TABLE_HELP = "a table: CSV, TSV, JSON or ARFF (also gzipped), xlsx, or a Parquet file or folder"
 OUT_HELP = "to write; or .tsv, .gz, .parquet or .xlsx"
 CONNECTION_SECONDS = 10
 _DECIMAL_MARKS = {"point": ".", "comma": ","}

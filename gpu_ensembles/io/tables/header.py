@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from gpu_ensembles.io.tables.numbers import MISSING_NUMBERS
@@ -11,14 +11,16 @@ from gpu_ensembles.io.tables.text import folded, tidy
 
 HEAD_ROWS = 200
 TITLE_ROWS = 50
+# A second header is judged on so many columns, against at least so many rows.
+SAMPLED_COLUMNS, MIN_ROWS_BELOW = 100, 4
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
 class Layout:
-    start: int  # how many rows come before the data
+    start: int  # how many rows come before the data, or before a second header
     width: int
-    header: list[str] | None  # as typed
+    headers: list[list[str]]  # the row of names, and any of units or descriptions below it
 
 
 def find_layout(
@@ -48,7 +50,7 @@ def find_layout(
         span = f"rows {min(rows)} to {first - 1}" if first - 1 > min(rows) else f"row {min(rows)}"
         notes.append(f"Skipped {span}, above the table.")
     if not named:
-        return Layout(first - 1, width, None)
+        return Layout(first - 1, width, [])
     header = head[first - 1]
     unnamed = [row[len(header) :] for number, row in rows.items() if number > first]
     if any(header[width:]) or (width > len(header) and any(map(any, unnamed))):
@@ -56,7 +58,14 @@ def find_layout(
             f"Row {first} has {len(header)} names, but the rows below have {width} cells. "
             "Name every column, or check --separator and --header."
         )
-    return Layout(first, width, (header + [""] * width)[:width])
+    headers = [header]
+    for number in _second_headers(rows, first, width, options.missing):
+        if options.header:
+            notes.append(f"Row {number} looks like a header; --skip-rows {number} leaves it out.")
+        else:
+            notes.append(f"Skipped row {number}, a second header; --header {first} keeps it.")
+            headers.append(rows[number])
+    return Layout(first, width, [(row + [""] * width)[:width] for row in headers])
 
 
 def _row_with(expected: Collection[str], rows: dict[int, list[str]], width: int) -> int | None:
@@ -88,30 +97,57 @@ def _first_full_row(rows: dict[int, list[str]], width: int) -> int:
     )
 
 
-def _is_header(row: list[str], below: list[list[str]], number: int) -> bool:
-    numbers_on_top = recurring = novel = 0
+def _evidence(
+    row: list[str], below: list[list[str]], missing: Collection[str] = ()
+) -> Counter[str]:
+    """How many of the row's cells are each kind of evidence that it holds names or data.
+
+    For names: a "word" above numbers, and a "novel" value above a few that recur.
+    For data: a "number" above numbers, and a "recurring" value.
+    """
+    evidence, absent = Counter[str](), MISSING_NUMBERS.union(map(str.lower, missing))
     for top, column in zip(row, zip(*below, strict=True), strict=False):
-        cells = [cell for cell in column if cell.lower() not in MISSING_NUMBERS]
-        if top.lower() in MISSING_NUMBERS or not cells:
+        cells = [cell for cell in column if cell.lower() not in absent]
+        if top.lower() in absent or not cells:
             continue
         if sum(bool(_NUMBER_OR_DATE.fullmatch(cell)) for cell in cells) >= 0.9 * len(cells):
-            if not _NUMBER_OR_DATE.fullmatch(top):
-                return True
-            numbers_on_top += 1
+            evidence["number" if _NUMBER_OR_DATE.fullmatch(top) else "word"] += 1
         elif top in cells:
-            recurring += 1
+            evidence["recurring"] += 1
         elif len(set(cells)) <= len(cells) / 4:
-            novel += 1
+            evidence["novel"] += 1
+    return evidence
+
+
+def _is_header(row: list[str], below: list[list[str]], number: int) -> bool:
     if not below:
         return not any(map(_NUMBER_OR_DATE.fullmatch, row))
-    if not (numbers_on_top or recurring):
+    evidence = _evidence(row, below)
+    if evidence["word"] or not (evidence["number"] or evidence["recurring"]):
         return True
     counts_up = any(row == [str(j + base) for j in range(len(row))] for base in (0, 1))
-    if novel > recurring or (counts_up and len(row) > 2):
+    if evidence["novel"] > evidence["recurring"] or (counts_up and len(row) > 2):
         raise TableError(
             f"Row {number} could be names or data. Say which with --header {number} or --no-header."
         )
     return False
+
+
+def _second_headers(
+    rows: dict[int, list[str]], first: int, width: int, missing: Collection[str]
+) -> Iterator[int]:
+    """The numbers of the rows of units or descriptions that follow the names in row `first`."""
+    numbers = [number for number, row in rows.items() if number > first and len(row) == width]
+    for k, number in enumerate(numbers[:-MIN_ROWS_BELOW], 1):
+        # In files joined end to end, the row comes again under each repeated header.
+        below = [rows[n] for n in numbers[k:] if rows.get(n - number + first) != rows[first]]
+        evidence = _evidence(rows[number][:SAMPLED_COLUMNS], below, missing)
+        for_names = evidence["word"] + evidence["novel"]
+        for_data = evidence["number"] + evidence["recurring"]
+        # One novel value alone is a rare category. A few cells may look like data, as 0-100 does.
+        if not (evidence["word"] or for_names > 1) or for_names < 3 * for_data:
+            return
+        yield number
 
 
 def column_names(header: list[str], notes: list[str]) -> list[str]:

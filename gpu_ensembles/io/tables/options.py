@@ -4,6 +4,9 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from zipfile import BadZipFile
+
+from gpu_ensembles.data.limits import max_unpacked_bytes
 
 
 class TableError(ValueError):
@@ -24,8 +27,16 @@ def explaining_errors(path: object) -> Iterator[None]:
             f"{path} is not {getattr(error, 'encoding', 'such')} text throughout. "
             "Name its encoding with --encoding."
         ) from error
-    except (ArrowException, CalamineError, OSError, EOFError, zlib.error) as error:
+    except (ArrowException, BadZipFile, CalamineError, OSError, EOFError, zlib.error) as error:
         raise TableError(f"{path} is damaged, or is not a table: {error}") from error
+
+
+def check_unpacked_size(path: object, n_bytes: int) -> None:
+    if n_bytes > (limit := max_unpacked_bytes()):
+        raise TableError(
+            f"{path} unpacks to more than {limit / 1e6:,.0f} MB, and the limit is a quarter of "
+            "this machine's memory. Use fewer rows, or Parquet with --scheduler."
+        )
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,7 @@ class ReadOptions:
 
     separator: str | None = None
     encoding: str | None = None
+    code_page: str | None = None  # the only encoding besides Unicode that may be inferred
     sheet: str | None = None
     header: int | None = None  # the row of names; 0 if there is none
     skip_rows: frozenset[int] = frozenset()

@@ -65,18 +65,27 @@ def open_parquet(path: Path) -> ParquetTable:
             schema, footer = parquet.schema_arrow, parquet.metadata
         if len(set(schema.names)) < len(schema):
             raise TableError(f"{file} has two columns of one name. Rename one of them.")
-        # Writers give a file without rows whatever types they default to.
-        if footer.num_rows:
-            below = file.removeprefix(path.absolute().as_posix())
-            keys[file] = {
-                unquote(name): None if key == "__HIVE_DEFAULT_PARTITION__" else unquote(key)
-                for name, key in re.findall(r"([^/=]+)=([^/]*)/", below)
-                if unquote(name) not in schema.names
-            }
-            types[file] = {field.name: _VIEWS.get(str(field.type), field.type) for field in schema}
-            types[file] |= dict.fromkeys(keys[file], pa.string())
-            sizes = (footer.row_group(k).num_rows for k in range(footer.num_row_groups))
-            row_groups += [(file, k, size) for k, size in enumerate(sizes) if size]
+        # Writers give a file without rows, or a column without values, any type that they like.
+        if not footer.num_rows:
+            continue
+        groups = [footer.row_group(k) for k in range(footer.num_row_groups)]
+        row_groups += [
+            (file, k, group.num_rows) for k, group in enumerate(groups) if group.num_rows
+        ]
+        types[file] = {field.name: _VIEWS.get(str(field.type), field.type) for field in schema}
+        for j in range(footer.num_columns if path.is_dir() else 0):
+            blank = (
+                getattr(g.column(j).statistics, "null_count", -1) == g.num_rows for g in groups
+            )
+            if all(blank) and (name := footer.schema.column(j).path) in types[file]:
+                types[file][name] = pa.null()
+        below = file.removeprefix(path.absolute().as_posix())
+        keys[file] = {
+            unquote(name): None if key == "__HIVE_DEFAULT_PARTITION__" else unquote(key)
+            for name, key in re.findall(r"([^/=]+)=([^/]*)/", below)
+            if unquote(name) not in types[file]
+        }
+        types[file] |= dict.fromkeys(keys[file], pa.string())
     if not types:
         raise TableError(f"{path} has no rows of data in Parquet.")
     return ParquetTable(_common_schema(types), keys, row_groups)
@@ -100,43 +109,31 @@ def list_files(path: str | os.PathLike[str]) -> list[str]:
 
 
 def _common_schema(files: dict[str, dict[str, pa.DataType]]) -> pa.Schema:
+    """The types that hold the columns of all the files."""
     if not all(_PANDAS_INDEX in types for types in files.values()):
         for types in files.values():
             types.pop(_PANDAS_INDEX, None)
-    first, names = next(iter(files.items()))
-    for file, types in files.items():
-        if odd := sorted(types.keys() ^ names.keys()):
+    (first, common), *others = files.items()
+    for file, types in others:
+        if odd := sorted(types.keys() ^ common.keys()):
             raise TableError(f"Only one of {first} and {file} has {listed(odd)}.")
-    return pa.schema({n: _common_type(n, {f: t[n] for f, t in files.items()}) for n in names})
-
-
-def _common_type(name: str, types: dict[str, pa.DataType]) -> pa.DataType:
-    """The type that holds one column of every file."""
-    if len(set(map(str, types.values()))) > 1:
-        # Writers give a column without values whatever type they default to.
-        for file in types:
-            table = ds.dataset([file])
-            if name in table.schema.names and not table.count_rows(ds.field(name).is_valid()):
-                types[file] = pa.null()
-    common = pa.null()
-    for file, kind in types.items():
-        try:
-            common = _wider(common, kind)
-        except pa.ArrowException:
-            raise TableError(
-                f"Column {quoted(name)} holds {kind} in {file}, but {common} in the files before "
-                "it. Save them with one type."
-            ) from None
-    return common
+        for name, kind in common.items():
+            try:
+                common[name] = _wider(kind, types[name])
+            except pa.ArrowException:
+                raise TableError(
+                    f"Column {quoted(name)} holds {types[name]} in {file}, but {kind} in the "
+                    "files before it. Save them with one type."
+                ) from None
+    return pa.schema(common)
 
 
 def _wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:
-    if one == pa.null() or other == pa.null():
-        return other if one == pa.null() else one
+    # Each file has categories of its own, which together may outgrow the type of their codes.
+    if one == other and not (pa.types.is_dictionary(one) and not one.ordered):
+        return one
+    if pa.types.is_dictionary(one) and pa.types.is_dictionary(other):
+        return pa.dictionary(pa.int32(), _wider(one.value_type, other.value_type))
     plain = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (one, other))
     schemas = [pa.schema({"": kind}) for kind in plain]
-    wider = pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    if pa.types.is_dictionary(one) and pa.types.is_dictionary(other):
-        # Each file has categories of its own, which together may outgrow the type of their codes.
-        return pa.dictionary(pa.int32(), wider, one.ordered and other.ordered)
-    return wider
+    return pa.unify_schemas(schemas, promote_options="permissive").types[0]

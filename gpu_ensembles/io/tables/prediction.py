@@ -39,7 +39,10 @@ class PredictionInput:
         at_fit = schema.get("columns", features)
         if options.header is None and not schema.get("has_header", True):
             options = replace(options, header=0)
-        file = self.file = TableFile(path, options, expected=at_fit)
+        if schema:
+            # A short file may not show its code page. Older models knew only Windows-1252.
+            options = replace(options, code_page=schema.get("code_page", "cp1252"))
+        file = self.file = TableFile(path, options, expected=at_fit, streamed=True)
 
         named = model.encoder_.has_names and schema.get("has_header", True)
         if named and options.header != 0:

@@ -18,12 +18,14 @@ from gpu_ensembles.io.tables.header import HEAD_ROWS, column_names, find_layout
 from gpu_ensembles.io.tables.options import (
     ReadOptions,
     TableError,
+    check_unpacked_size,
     counted,
     explaining_errors,
     listed,
     quoted,
 )
 from gpu_ensembles.io.tables.parquet import ParquetTable, open_parquet
+from gpu_ensembles.io.tables.records import read_records
 from gpu_ensembles.io.tables.text import flags, folded, may_hold
 from gpu_ensembles.io.tables.text_file import TextFile
 from gpu_ensembles.io.tables.workbook import Sheet
@@ -37,7 +39,7 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 
 @dataclass(frozen=True)
 class Chunk:
-    cells: pa.Table  # text as typed; a Parquet file's columns keep their types
+    cells: pa.Table  # text as typed; Parquet's types and ARFF's categories are kept
     rows: np.ndarray  # numbered from 1, as a spreadsheet shows them
 
     @classmethod
@@ -52,18 +54,26 @@ class Chunk:
 
 
 class TableFile:
-    """`expected` names help to find the header. `notes` gathers what the user should be told."""
+    """`expected` names help to find the header. `notes` gathers what the user should be told.
+
+    A `streamed` file will only be read by `chunks`, and so need not fit in memory.
+    """
 
     def __init__(
-        self, path: str | os.PathLike[str], options: ReadOptions, expected: Collection[str] = ()
+        self,
+        path: str | os.PathLike[str],
+        options: ReadOptions,
+        expected: Collection[str] = (),
+        streamed: bool = False,
     ) -> None:
         self.path, self.options = Path(path), options
         self.notes: list[str] = []
         self.separator: str | None = None
+        self.code_page: str | None = None
         self.names: list[str]
         # A part of a Parquet table counts the rows before it, and its own.
         self._first_row = self.n_stored_rows = 0
-        self._stored: ParquetTable | None = None
+        self._stored: ParquetTable | pa.Table | None = None
         if self.path.exists() and not (self.path.is_file() or self.path.is_dir()):
             raise TableError(f"{path} is a pipe, and a table must be a file or a folder.")
         signature = b"PAR1"
@@ -78,17 +88,23 @@ class TableFile:
             if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
                 self._source = Sheet(self.path, options, expected, self.notes)
             else:
-                self._source = TextFile(self.path, signature[:2] == b"\x1f\x8b", options)
-                self.separator = self._source.separator
+                text = TextFile(self.path, options, streamed, self.notes)
+                self.code_page = text.code_page
+                if (records := read_records(text, expected, options)) is not None:
+                    self._use_stored(records)
+                    return
+                text.find_dialect(options.separator)
+                self._source, self.separator = text, text.separator
             head = list(islice(self._source.rows(), HEAD_ROWS + (options.header or 0)))
         self._layout = find_layout(head, expected, options, self.notes)
-        self.has_header = self._layout.header is not None
-        self.names = column_names(self._layout.header or [""] * self._layout.width, self.notes)
+        self.has_header = bool(self._layout.headers)
+        header = self._layout.headers[0] if self.has_header else [""] * self._layout.width
+        self.names = column_names(header, self.notes)
 
-    def _use_stored(self, table: ParquetTable) -> None:
+    def _use_stored(self, table: ParquetTable | pa.Table) -> None:
         self._stored, self.has_header = table, True
         self.names = column_names(table.schema.names, self.notes)
-        if len(files := list(table.keys)) > 1:
+        if isinstance(table, ParquetTable) and len(files := list(table.keys)) > 1:
             first, last = (quoted(os.path.relpath(files[k], self.path)) for k in (0, -1))
             self.notes.append(
                 f"Rows are numbered through {counted(len(files), 'file')}, from {first} to {last}."
@@ -137,6 +153,8 @@ class TableFile:
         """The whole table, with its row numbers in the narrowest type."""
         if self._stored is None:
             return self._read_columns(self.names)
+        # The limit counts a cell as a byte, since each takes four or more once it is read.
+        check_unpacked_size(self.path, len(self._stored) * len(self.names))
         # Columns that are read together share memory pages, and can only be freed together.
         columns, step = {}, -(-len(self.names) // PARQUET_PASSES)
         for names in (self.names[j : j + step] for j in range(0, len(self.names), step)):
@@ -177,18 +195,23 @@ class TableFile:
         assert self._stored is not None
         pairs, done = zip(self.names, self._stored.schema.names, strict=True), self._first_row
         columns = {name: stored for name, stored in pairs if wanted is None or name in wanted}
-        for cells in self._stored.batches(list(columns.values()), self._chunk_rows):
+        if isinstance(self._stored, ParquetTable):
+            tables = self._stored.batches(list(columns.values()), self._chunk_rows)
+        else:
+            tables = iter([self._stored.select(columns.values())])
+        for cells in tables:
             yield Chunk(cells.rename_columns(list(columns)), done + 1 + np.arange(len(cells)))
             done += len(cells)
 
     def _text_blocks(self) -> Iterator[Chunk]:
-        done, header = self._layout.start, self._layout.header
+        done = self._layout.start
         for cells in self._text_tables():
             block = Chunk(cells.rename_columns(self.names), done + 1 + np.arange(len(cells)))
             done += len(cells)
-            block = block.without(_rows_equal(block.cells, [""] * len(self.names)))
-            # Files joined end to end repeat their header.
-            yield block.without(_rows_equal(block.cells, header)) if header else block
+            # Files joined end to end repeat their headers.
+            for row in [[""] * len(self.names), *self._layout.headers]:
+                block = block.without(_rows_equal(block.cells, row))
+            yield block
 
     def _text_tables(self) -> Iterator[pa.Table]:
         done, width = self._layout.start, self._layout.width
@@ -266,7 +289,9 @@ def _first_swallowing(
 def _rows_equal(cells: pa.Table, row: list[str]) -> np.ndarray:
     equal = np.ones(len(cells), bool)
     for column, cell in zip(cells.columns, row, strict=True):
-        equal &= flags(pc.equal(pc.utf8_trim_whitespace(column), cell.strip()))
+        # Each of the files that were joined may have begun with a byte order mark.
+        text = pc.utf8_trim_whitespace(pc.utf8_ltrim(column, "\ufeff"))
+        equal &= flags(pc.equal(text, cell.strip()))
         if not equal.any():
             break
     return equal

@@ -1,73 +1,99 @@
-"""CSV and its relatives as rows of text. All that the libraries leave undone is here."""
+"""A text file, gzipped or not, as decoded text and as the rows of a CSV file."""
 
 import codecs
 import csv
-import gzip
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.csv
 
-from gpu_ensembles.io.tables.options import ReadOptions, TableError
+from gpu_ensembles.io.tables.options import ReadOptions, TableError, check_unpacked_size
 
-# In order of preference. Given every code page, the detector mistakes one for another.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16"]
 SEPARATORS = [",", ";", "\t", "|", " "]
 BLOCK_BYTES = 2**22
+SAMPLE_BYTES = 2**18
 
 
 class TextFile:
-    def __init__(self, path: Path, gzipped: bool, options: ReadOptions) -> None:
-        import clevercsv  # slow to import, and of no use for Parquet
+    """`streamed` says that only a part of the file at a time will be held in memory."""
 
-        self._path, self._gzipped = path, gzipped
-        self.encoding = codecs.lookup(options.encoding or self._detect_encoding()).name
+    def __init__(self, path: Path, options: ReadOptions, streamed: bool, notes: list[str]) -> None:
+        import chardet  # slow to import, and of no use for Parquet
+
+        with open(path, "rb") as raw:
+            self.path, self._compression = path, "gzip" if raw.read(2) == b"\x1f\x8b" else None
+        found = chardet.detect(
+            self._scan(streamed),
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            prefer_superset=True,
+            include_encodings=[*UNICODE, options.code_page] if options.code_page else None,
+            no_match_encoding="utf-8",
+        )["encoding"]
+        not_text = TableError(f"{path} is not a table. If it is text, give its --encoding.")
+        if not (encoding := options.encoding or found):
+            raise not_text
+        self.encoding = codecs.lookup(encoding).name
+        # Unicode is recognised for certain, whereas a code page is only the likeliest.
+        self.code_page = None if options.encoding or self.encoding in UNICODE else found
+        if self.code_page:
+            notes.append(f"Read the text as {found}. If it looks garbled, give --encoding.")
         with self._open_text() as file:
-            sample = "".join(file.readlines(2**15)[:100] + list(islice(file, 3)))
-        if sample.count("\0") > len(sample) / 4:
-            raise TableError(self._not_text())
-        # Padding around another separator would make the space look like one.
-        tight = re.sub(r" *([,;|\t]) *", r"\1", sample.replace("\0", ""))
-        candidates = [options.separator] if options.separator else SEPARATORS
-        dialect = clevercsv.Sniffer().sniff(tight, candidates) if sample.strip() else None
-        self.separator = options.separator or (dialect and dialect.delimiter) or ","
-        self._quote = "'" if dialect and dialect.quotechar == "'" else '"'
-        self._escape = "\\" if dialect and dialect.escapechar == "\\" else None
-        padded_quote = re.search(f"{re.escape(self.separator)} +{self._quote}", sample)
-        self._padded = self.separator == " " or padded_quote is not None
+            self.start = file.read(SAMPLE_BYTES)
+        if self.start.count("\0") > len(self.start) / 4:
+            raise not_text
 
-    def _open_bytes(self) -> IO[bytes] | gzip.GzipFile:
-        return gzip.open(self._path) if self._gzipped else open(self._path, "rb")
+    def _open_bytes(self) -> IO[bytes]:
+        return io.BufferedReader(pa.input_stream(self.path, self._compression))
 
     def _open_text(self) -> IO[str]:
         encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         return io.TextIOWrapper(self._open_bytes(), encoding, newline="")
 
-    def _detect_encoding(self) -> str:
-        import charset_normalizer
-
+    def _scan(self, streamed: bool) -> bytes:
+        """Refuse a file that unpacks to too much, and return a sample that shows its encoding."""
+        cells, n_bytes = list[bytes](), 0
         with self._open_bytes() as file:
-            # Only a part with more than ASCII in it says anything.
-            while (sample := file.read(2**18)) and sample.isascii():
-                pass
-            if not sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                sample += file.readline()
-        matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=100)
-        fitting = {name for match in matches for name in match.could_be_from_charset}
-        if not fitting:
-            raise TableError(self._not_text())
-        return min(fitting, key=ENCODINGS.index)
+            while block := file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES):
+                if not cells and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                    cells = [block[:2]]  # UTF-16 cannot be cut into cells byte by byte
+                elif not cells and not block.isascii():
+                    cells = list(filterfalse(bytes.isascii, re.split(b"[,;\0-\x1f]", block)))
+                if self._compression:
+                    # Of a streamed file, only the longest line must fit.
+                    ends_line = streamed and re.search(b"[\r\n]", block)
+                    n_bytes = 0 if ends_line else n_bytes + len(block)
+                    check_unpacked_size(self.path, n_bytes)
+                elif cells:
+                    break
+        # Digits and repeated cells would drown the few words that tell code pages apart.
+        return b", ".join(dict.fromkeys(cells))
 
-    def _not_text(self) -> str:
-        return (
-            f"{self._path} is not a table in UTF-8, UTF-16 or Windows-1252 text. "
-            "If it is text, name its encoding with --encoding."
-        )
+    def read(self) -> str:
+        self._scan(streamed=False)
+        with self._open_text() as file:
+            return file.read()
+
+    def find_dialect(self, separator: str | None) -> None:
+        """Prepare to read the file as CSV, with this separator if one is given."""
+        import clevercsv  # slow to import
+
+        with self._open_text() as file:
+            sample = "".join(file.readlines(2**15)[:100] + list(islice(file, 3)))
+        # Padding around another separator would make the space look like one.
+        tight = re.sub(r" *([,;|\t]) *", r"\1", sample.replace("\0", ""))
+        candidates = [separator] if separator else SEPARATORS
+        dialect = clevercsv.Sniffer().sniff(tight, candidates) if sample.strip() else None
+        self.separator = separator or (dialect and dialect.delimiter) or ","
+        self._quote = "'" if dialect and dialect.quotechar == "'" else '"'
+        self._escape = "\\" if dialect and dialect.escapechar == "\\" else None
+        padded_quote = re.search(f"{re.escape(self.separator)} +{self._quote}", sample)
+        self._padded = self.separator == " " or padded_quote is not None
 
     def _reader(self, file: IO[str]) -> Any:
         csv.field_size_limit(2**31 - 1)
@@ -88,7 +114,7 @@ class TextFile:
 
         None, the last item if it comes, means that the remaining rows must come from `rows`.
         """
-        if self._padded or self.encoding != "utf-8":
+        if self._padded or not self.encoding.startswith("utf-8"):
             yield None
             return
         with self._open_text() as file:
@@ -105,7 +131,7 @@ class TextFile:
             ignore_empty_lines=False,
         )
         convert = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        stream = pa.input_stream(self._path, compression="gzip" if self._gzipped else None)
+        stream = pa.input_stream(self.path, self._compression)
         try:
             for batch in pa.csv.open_csv(stream, read, parse, convert):
                 yield pa.table(batch)

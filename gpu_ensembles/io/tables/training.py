@@ -94,6 +94,7 @@ def interpret(
         "columns": file.names,
         "has_header": file.has_header,
         "separator": file.separator,
+        "code_page": file.code_page,
         "ids": ids,
         "missing": list(options.missing),
         "conventions": features.values.conventions,
