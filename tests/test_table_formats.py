@@ -62,6 +62,7 @@ FORMS = {
     "lines in utf-16": LINES.encode("utf-16"),
     "gzipped lines": gzip.compress(LINES.encode("utf-8-sig")),
     "arff": ARFF,
+    "arff with cr": ARFF.replace("\n", "\r"),
     "gzipped arff": gzip.compress(ARFF.replace("\n", "\r\n").encode("cp1252")),
     "units": under_header(UNITS),
     "descriptions and units": "Customers\n" + under_header(DESCRIPTIONS, "\n", UNITS),
@@ -143,6 +144,7 @@ def test_sparse_arff_and_nominal_digits(read):
     ("content", "message"),
     [
         (LINES[:-20], "in JSON: .* line 40"),
+        ("// exported today\n" + LINES, "in JSON: .* line 1 "),
         ("[]", "one record for each row"),
         ('[["x", "label"], [1, "a"]]', "one record for each row"),
         ('["x", "label"]\n[1, "a"]', "one record for each row"),
@@ -153,7 +155,7 @@ def test_sparse_arff_and_nominal_digits(read):
         (ARFF.replace("NUMERIC", "relational"), "in ARFF: .*line 6"),
         (ARFF.partition("% The first")[0], "no rows"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_errors_name_the_format_and_the_line(read, content, message):
     with pytest.raises(TableError, match=message):

@@ -13,8 +13,9 @@ from gpu_ensembles.io.tables.options import ReadOptions, TableError
 from gpu_ensembles.io.tables.text import folded
 from gpu_ensembles.io.tables.text_file import TextFile
 
-# These match the start of a file. A CSV file may begin with [name] or {GUID}.
-_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{\]"]|-?[\d.]+\s*,))')
+# These match the start of a file. A CSV file may begin with [name] or {GUID}. JSON under a
+# comment is not valid, but is matched so that the error names the format.
+_JSON_START = re.compile(r'(?:\s|(?://|#|```).*+)*+(\{\s*["}]|\[\s*([\[{\]"]|-?[\d.]+\s*,))')
 _ARFF_START = re.compile(r"(?:\s|%.*+)*+@relation\s", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)[ \t]*(.*)""")
 _NEXT_VALUE = re.compile(r"\S")

@@ -43,7 +43,7 @@ class TextFile:
         self.code_page = None if options.encoding or self.encoding in UNICODE else found
         if self.code_page:
             notes.append(f"Read the text as {found}. If it looks garbled, give --encoding.")
-        with self._open_text() as file:
+        with self._open_text(newline=None) as file:
             self.start = file.read(SAMPLE_BYTES)
         if self.start.count("\0") > len(self.start) / 4:
             raise not_text
@@ -51,9 +51,9 @@ class TextFile:
     def _open_bytes(self) -> IO[bytes]:
         return io.BufferedReader(pa.input_stream(self.path, self._compression))
 
-    def _open_text(self) -> IO[str]:
+    def _open_text(self, newline: str | None = "") -> IO[str]:
         encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
-        return io.TextIOWrapper(self._open_bytes(), encoding, newline="")
+        return io.TextIOWrapper(self._open_bytes(), encoding, newline=newline)
 
     def _scan(self, streamed: bool) -> bytes:
         """Refuse a file that unpacks to too much, and return a sample that shows its encoding."""
@@ -76,7 +76,7 @@ class TextFile:
 
     def read(self) -> str:
         self._scan(streamed=False)
-        with self._open_text() as file:
+        with self._open_text(newline=None) as file:
             return file.read()
 
     def find_dialect(self, separator: str | None) -> None:
