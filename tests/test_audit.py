@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import make_blobs
 from sklearn.metrics import average_precision_score
 
-from gpu_ensembles import audit_labels
+from gpu_ensembles import audit_labels, load, save
 from gpu_ensembles.datasets import make_twonorm, make_waveform
 
 
@@ -154,6 +154,30 @@ def test_an_id_in_a_table_sorted_by_label_is_left_out(case):
     assert audit.id_columns == ["row", "key"]
     assert audit.table["flagged"][given != y].mean() > 0.8
     assert audit_labels(frame, given, drop_ids=False).leaking_columns == ["row"]
+
+
+@pytest.mark.parametrize("form", ["frame", "numbered", "years", "polars", "array"])
+def test_the_audits_model_takes_the_table_with_or_without_its_ids(case, form, tmp_path):
+    X = pd.DataFrame(case[0][:200, :3]).add_prefix("c")
+    X.insert(1, "n", range(200))
+    if form != "array":
+        X["key"] = [f"k{i}" for i in range(200)]
+    labels = {"numbered": range(5), "years": range(2020, 2025)}.get(form, X.columns)
+    X = X.set_axis(labels, axis=1)
+    convert = {"polars": pl.from_pandas, "array": pd.DataFrame.to_numpy}.get(form, pd.DataFrame)
+    audit, ids = audit_labels(convert(X), case[2][:200]), X.columns[1::3]
+    assert audit.id_columns == (["x1"] if form == "array" else ids.tolist())
+    expected = audit.model.predict_proba(convert(X.drop(columns=ids)))
+    save(audit.model, tmp_path / "model")
+    for model in (audit.model, load(tmp_path / "model")):
+        assert model.n_features_in_ == 3
+        for table in (convert(X), X.to_numpy(), X.drop(columns=ids).to_numpy()):
+            np.testing.assert_array_equal(model.predict_proba(table), expected)
+        with pytest.raises(ValueError, match="with those that were left out"):
+            model.predict(np.ones((2, 2)))
+    if form != "array":
+        other = convert(X.drop(columns=ids[0]).iloc[:, ::-1])
+        np.testing.assert_array_equal(audit.model.predict_proba(other), expected)
 
 
 def test_a_column_made_from_the_label_is_named_as_text(case):

@@ -133,6 +133,26 @@ def test_a_model_fitted_in_python(run, table, named):
     assert np.allclose(np.float64(written()["probability_NA"]), model.predict_proba(given)[:, 1])
 
 
+@pytest.mark.parametrize("form", ["named", "numbered", "array"])
+def test_an_audits_model_from_python_reads_text_and_skips_ids(run, table, form):
+    X = pd.DataFrame({"n": range(120), "size": table["size"].astype(str) + "%"})
+    given = {"named": X, "numbered": X.set_axis([0, 1], axis=1), "array": X.to_numpy()}[form]
+    save(model := gpu_ensembles.audit_labels(given, table["label"]).model, "model")
+    for columns in (["n", "size"], ["size"]):
+        X[columns].to_csv("new.csv", index=False)
+        run(PREDICT)
+        assert written()["prediction"] == model.predict(given).tolist()
+        assert ("n" in written()) == ("n" in columns)
+
+
+def test_a_column_made_categorical_stays_so_in_the_model(run, table):
+    table.assign(shop=np.arange(120) % 7).to_csv("train.csv", index=False)
+    for method in ("forest", "cleansed"):
+        run(f"{FIT} --method {method} --categorical shop")
+        model = load("model")
+        assert getattr(model, "estimator_", model).encoder_.columns[-1].kind == "category"
+
+
 def test_unseen_categories_are_counted(run, table):
     run(FIT)
     table.replace({"code": {"x": "y"}}).to_csv("new.csv", index=False)

@@ -221,6 +221,83 @@ def test_classes_categories_and_rare_values_are_agreed_across_partitions(
     assert ge.load(tmp_path / "model").predict(frame.drop(columns="kind")).tolist() == kind.tolist()
 
 
+def test_text_is_read_as_in_memory_however_it_is_partitioned(client):
+    n_rows, rng = 900, np.random.RandomState(0)
+    early = np.arange(n_rows) < 800
+    frame = pd.DataFrame(
+        {
+            "size": np.where(early, rng.rand(n_rows).round(3).astype(str), "?"),
+            "town": np.where(early, rng.randint(10_000, 10_050, n_rows).astype(str), "01234"),
+            "rooms": np.where(early, rng.randint(4, size=n_rows).astype(str), "4+"),
+            "paid": np.where(early, [f"{k % 9 + 1}.{k:03d}" for k in range(n_rows)], "1.000,5"),
+            "y": rng.randint(2, size=n_rows),
+        }
+    )
+    expected = forest(2).fit(frame.drop(columns="y"), frame["y"]).encoder_
+    assert [each.kind for each in expected.columns] == ["number", "category", "category", "number"]
+    for rows, n_parts in (frame, 18), (frame.sample(frac=1, random_state=0), 2):
+        parts = dd.from_pandas(rows, npartitions=n_parts, sort=False)
+        model = forest(2, sampling_rate=1).fit(parts.drop(columns="y"), parts["y"], client=client)
+        assert model.encoder_ == expected
+
+
+def test_ids_and_leaks_are_judged_on_the_whole_table(client, small_sample, monkeypatch):
+    """In the sample, the customers seldom repeat."""
+    monkeypatch.setattr(shards, "SAMPLED_ROWS", 600)
+    monkeypatch.setattr("gpu_ensembles.data.encoding.MAX_CATEGORIES", 5000)
+    rng, rows = np.random.RandomState(0), np.arange(9000)
+    y = rng.randint(2, size=3000)[rows // 3]
+    frame = pd.DataFrame(
+        {
+            "x": rng.randn(9000) + y,
+            "n": rng.permutation(rows),
+            "paid": np.sort(rng.choice(10**6, 9000, replace=False)),
+            "customer_id": rows // 3,
+            "key": [f"k{k}" for k in rows],
+        }
+    )
+    parts = dd.from_pandas(frame.assign(y=y), npartitions=3)
+    X = parts.drop(columns="y")
+    audit = ge.audit_labels(X, parts["y"], time_limit=2, client=client)
+    assert (audit.id_columns, audit.leaking_columns) == (["n", "key"], ["customer_id"])
+    assert len(client.compute(audit.model.predict(X), sync=True)) == 9000
+
+
+@pytest.mark.parametrize("as_frame", [True, False])
+def test_partitioned_rows_without_a_label(client, table, as_frame):
+    X, given, true = (each[::6] for each in table)
+    is_blank = (np.arange(1500) % 10 == 0) & (np.arange(1500) < 500) | (np.arange(1500) >= 1250)
+    y = np.where(is_blank, np.nan, given)
+    X_parts, y_parts = in_parts(X, y, n_rows=250)
+    if as_frame:
+        frame = pd.DataFrame(X).add_prefix("x").assign(y=pd.array(y, "Int64"))
+        parts = dd.from_pandas(frame, npartitions=6)
+        X_parts, y_parts = parts.drop(columns="y"), parts["y"]
+    audit = ge.audit_labels(X_parts, y_parts, client=client)
+    with pytest.warns(UserWarning, match="300 rows without a label"):
+        model = forest(30, oob_score=True).fit(X_parts, y_parts, client=client)
+    with client.as_current():
+        found, votes = audit.table.compute(), model.oob_decision_function_.compute()
+        assert model.score(X_parts, y_parts) == pytest.approx(model.score(X, y))
+        assert audit.n_rows == len(audit.most_suspect(1500)) == 1200
+        assert audit.review_plan(1200)["expected_wrong"].item() == pytest.approx(240, rel=0.3)
+    assert found.index.tolist() == list(range(1500))
+    assert np.array_equal(found["p_wrong"].isna(), is_blank)
+    assert np.array_equal(np.isnan(votes[:, 0]), is_blank)
+    assert (found["suggested"] == true)[:500][is_blank[:500]].mean() > 0.8
+
+
+def test_a_partitioned_measurement_is_refused_as_the_target(client, table):
+    parts = in_parts(table[0], (1000 + 100 * table[0][:, 0]).astype(int))
+    for train in (forest().fit, ge.audit_labels):
+        with pytest.raises(ValueError, match="measurement"):
+            train(*parts, client=client)
+    frame = pd.DataFrame({"x": table[0][:, 0], "y": pd.Categorical(parts[1].compute())})
+    parts = dd.from_pandas(frame, npartitions=2)
+    model = forest(2, sampling_rate=0.1).fit(parts[["x"]], parts["y"], client=client)
+    assert len(model.classes_) == frame["y"].nunique()
+
+
 def test_a_partitioned_audit_survives_a_killed_worker(client, table, small_sample, tmp_path):
     X, y, true = table
     frame = pd.DataFrame(X).add_prefix("x").assign(id=np.arange(len(y)), label=y.astype(str))
@@ -384,6 +461,7 @@ def test_the_commands_leave_a_large_folder_on_the_cluster(client, folder, run, m
     assert (set(summary["classes"]), summary["left_out"]["n"]) == ({"ant", "bee", "cat"}, "ID")
     assert (summary["features"]["price"], summary["features"]["town"]) == ("number", "category")
     assert summary["score"]["accuracy"] > 0.7
+    assert summary["leaking_columns"] == []
     run("predict model rows --out predicted.csv")
     assert (pd.read_csv("predicted.csv")["prediction"] == folder["true"]).mean() > 0.8
 

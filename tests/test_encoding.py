@@ -116,7 +116,8 @@ def test_all_null_column_of_any_dtype_is_missing(frame):
         ([nan, nan], ["text"], [nan]),
         (["a", "b"], ["b", "new"], [1, nan]),
         (["007", "1.50", "True", "x"], [7, 1.5, 1, 3], [0, 1, 2, nan]),
-        (["2020-01-01", "2020-01-02"], [day(2)], [1]),
+        (["2020-01-01", "2020-01-03"], [day(3)], [86400]),
+        (pd.Categorical(["2020-01-01", "2020-01-02"]), [day(2)], [1]),
         (pd.Categorical([10, 2], [10, 2, 5]), [10, 2, 5], [1, 0, nan]),
         (pd.Categorical([10, 2]), [10.0, nan, 2.5], [1, nan, nan]),
         (pd.Categorical([BIG + 1, BIG + 2]), [BIG + 2, BIG], [1, nan]),
@@ -186,7 +187,7 @@ def test_offset_is_subtracted_exactly(centre, steps):
 
 
 @quick
-@given(st.lists(st.none() | st.text("abé 1", max_size=2), min_size=1))
+@given(st.lists(st.none() | st.text("abé ", max_size=2), min_size=1))
 def test_text_codes_are_ranks(values):
     ranks = sorted(set(values) - {None})
     for frame in LIBRARIES.values():

@@ -85,7 +85,7 @@ def test_rows_that_do_not_match_leave_the_earlier_page(audit, path):
     path.write_text("earlier")
     with pytest.raises(ValueError, match="300 rows"):
         audit.to_html(path, np.zeros((299, 2)))
-    named = replace(audit, table=audit.table.rename(index=str))
+    named = replace(audit, table=audit.table.rename(index=lambda k: k // 2))
     with pytest.raises(ValueError, match="another order"):
         named.to_html(path, named.table[::-1])
     assert path.read_text() == "earlier"

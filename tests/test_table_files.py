@@ -14,7 +14,8 @@ import xlsxwriter
 from python_calamine import CalamineWorkbook
 
 from gpu_ensembles.data.encoding import fit_encoder
-from gpu_ensembles.io.tables import table_file, text_file, training
+from gpu_ensembles.data.parsing import inference
+from gpu_ensembles.io.tables import table_file, text_file
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions, TableError
 from gpu_ensembles.io.tables.storage import take_rows
 from gpu_ensembles.io.tables.training import read_training_table
@@ -188,14 +189,14 @@ def test_numbers_never_become_categories_silently(read):
         read(content)
     assert read(content, missing=["twelve"]).features["x"].null_count == 1
     assert len(read(content, skip_rows=frozenset([17])).y) == 30
-    assert read(content, choices={"categorical": ["x"]}).features["x"].type == pa.string()
+    assert read(content, choices={"categorical": ["x"]}).features["x"][0].as_py() == "0"
     assert "'3+'" in read(with_column(["1", "2", "3+"] * 9)).notes[0]
     assert "mixes" in read(with_column(["1 kg", "2 lb", "3 oz"] * 9)).notes[0]
 
 
 def test_a_long_column_is_judged_by_more_than_its_first_rows(read, monkeypatch):
-    monkeypatch.setattr(training, "STRETCHES", 10)
-    monkeypatch.setattr(training, "STRETCH_ROWS", 4)
+    monkeypatch.setattr(inference, "N_RUNS", 10)
+    monkeypatch.setattr(inference, "RUN_ROWS", 4)
     words = [f"w{i % 9}" for i in range(400)]
     table = read(with_column([*words, " w1 ", "?"]))
     assert (table.features["x"].to_pylist(), table.notes) == ([*words, "w1", None], [])
@@ -222,7 +223,7 @@ def test_thousands_and_millions_as_letters(read):
     assert "millions" in table.notes[0]
     assert read(with_column(["$2M", "$700"])).features["x"].to_pylist() == [2e6, 700]
     seats = read(with_column(["12B", "14B", "6M"] * 3))
-    assert seats.features["x"].type == pa.string()
+    assert seats.features["x"][0].as_py() == "12B"
     assert "not read as numbers" in seats.notes[0]
 
 

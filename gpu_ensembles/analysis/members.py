@@ -40,7 +40,7 @@ def error_by_size(model: Any, X: Any, y: Any, sizes: Any = None) -> pd.Series:
     sizes = [check_integer("A size", size, 1, n_members) for size in np.ravel(sizes).tolist()]
     if X is None:
         raise ValueError("X must hold rows: out-of-bag votes are kept only for the whole model.")
-    labels = true_codes(model.classes_, y, count_rows(X))
+    labels = true_codes(model.classes_, y, count_rows(X), X)
     errors = [np.mean(_predict(model, _first(model.model_, size), X) != labels) for size in sizes]
     return pd.Series(errors, pd.Index(sizes, name="members"), name="error")
 

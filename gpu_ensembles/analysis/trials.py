@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from gpu_ensembles.data.alignment import align, index_of
 from gpu_ensembles.data.injection import flip_labels
+from gpu_ensembles.data.labelled_rows import labels_checked
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.weights import encode_groups
 from gpu_ensembles.learners.estimator_views import AsGiven, GivenRows
@@ -26,7 +28,8 @@ class LabelledTable:
 
     @classmethod
     def read(cls, X: Any, y: Any, groups: Any = None) -> Self:
-        given = AsGiven(0, None).read(X)
+        given, index = AsGiven(0, None).read(X), index_of(X, y)
+        y, groups = align(y, index, "y"), align(groups, index, "groups")
         classes, labels = encode_labels(y, len(given), "a comparison")
         return cls(given, classes, labels, encode_groups(groups, len(given)))
 
@@ -49,7 +52,8 @@ class LabelledTable:
         if self.groups is not None and (keyword := fit_keyword(model, "groups")):
             # One group alone could not be split, which a classifier may refuse.
             options = {keyword: self.groups[rows]} if np.ptp(self.groups[rows]) else {}
-        model.fit(self.features(rows), y[rows], **options)
+        with labels_checked():
+            model.fit(self.features(rows), y[rows], **options)
         return model
 
 

@@ -51,7 +51,7 @@ class VoteHistogramDisplay(Display):
         else:
             # A model that averages probabilities can predict a class that lacks the most votes.
             predicted = codes_of(model.classes_, model.predict(X), len(shares))
-        is_right = predicted == true_codes(model.classes_, y, len(shares))
+        is_right = predicted == true_codes(model.classes_, y, len(shares), X)
         fractions, voted = shares[np.arange(len(shares)), predicted], ~np.isnan(shares[:, 0])
         return cls(fractions[voted], is_right[voted]).plot(ax)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
+from gpu_ensembles.data.alignment import align, index_of
 from gpu_ensembles.data.labels import read_vector
 from gpu_ensembles.device.arrays import to_host
 
@@ -18,7 +19,7 @@ def margins(model: Any, X: Any, y: Any) -> np.ndarray:
     averages its members' probabilities can be right on a row whose margin is negative.
     """
     shares = shares_of(model, X)
-    is_label = true_codes(model.classes_, y, len(shares))[:, None] == np.arange(shares.shape[1])
+    is_label = true_codes(model.classes_, y, len(shares), X)[:, None] == np.arange(shares.shape[1])
     return (shares * is_label).sum(axis=1) - (shares * ~is_label).max(axis=1)
 
 
@@ -57,9 +58,9 @@ def codes_of(classes: np.ndarray, labels: Any, n_rows: int, what: str = "predict
     return cells.spread(known.get_indexer(cells.values), -1)
 
 
-def true_codes(classes: np.ndarray, y: Any, n_rows: int) -> np.ndarray:
+def true_codes(classes: np.ndarray, y: Any, n_rows: int, X: Any = None) -> np.ndarray:
     """As `codes_of`. A few unseen labels are errors of the model; all of them, of the caller."""
-    codes = codes_of(classes, y, n_rows, "y")
+    codes = codes_of(classes, align(y, index_of(X), "y"), n_rows, "y")
     if codes.max() < 0:
         raise ValueError(f"None of the labels in y is among the model's classes, {classes}.")
     return codes

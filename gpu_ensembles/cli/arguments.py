@@ -130,7 +130,7 @@ def add_column_options(parser: ArgumentParser) -> None:
     for option, text in [
         ("--drop", "leave these out of the features"),
         ("--keep", "use these although they look like IDs or free text"),
-        ("--categorical", "read these as categories although they hold numbers or dates"),
+        ("--categorical", "read these, or the target, as categories although they hold numbers"),
     ]:
         add(option, action="extend", nargs="+", default=[], metavar="COLUMN", help=text)
     add("--exact-labels", action="store_true", help="labels that differ in case or spaces differ")

@@ -39,25 +39,35 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Outcome:
     from gpu_ensembles.cli.scoring import fit_and_score
-    from gpu_ensembles.cli.training import describe_fit, read_table, table_on_cluster
+    from gpu_ensembles.cli.training import (
+        describe_fit,
+        leaking_columns,
+        read_table,
+        table_on_cluster,
+    )
+    from gpu_ensembles.data.labelled_rows import labels_checked
     from gpu_ensembles.io.model_file import save
     from gpu_ensembles.io.tables.writer import check_outputs
+    from gpu_ensembles.noise.summary import describe_leaks
 
     check_outputs([args.out], [args.file])
     model = _estimator(args)
     with arguments.connection(args) as client:
         if model._fits_partitions and (table := table_on_cluster(args, client)):
-            about_table, fit = table.summary, table.fit_and_score
+            about_table, fit, leaks = table.summary, table.fit_and_score, table.leaking_columns()
         else:
             table, about_table = read_table(args)
             data = {"X": table.X, "y": table.y.to_numpy(), "groups": table.groups}
             fit = partial(fit_and_score, **data, seed=args.seed, client=client)
+            leaks = leaking_columns(table)
         schema = table.schema
         del table  # its text can be larger than all that the fit needs
 
         show_stage(f"Fitting on {counted(about_table['rows'], 'row')}")
         began = time.perf_counter()
-        score = fit(model)
+        with labels_checked():
+            score = fit(model)
+    advice = "A column made from the label flatters the score: drop it and fit again."
     summary: dict[str, Any] = {
         "model": args.out,
         "method": args.method,
@@ -71,6 +81,8 @@ def run(args: Namespace) -> Outcome:
         "composition": _composition(model),
         "cleaning": _cleaning(model),
         "score": score and asdict(score) | {"grouped": args.group is not None},
+        "leaking_columns": leaks,
+        "warnings": [f"{describe_leaks(leaks)} {advice}"] if leaks else [],
     }
     model.file_schema_ = schema
     save(model, args.out)
@@ -141,4 +153,4 @@ def _describe(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Against the given labels: {auc}log loss {score['log_loss']:.3f}.")
     else:
         lines.append("There are too few rows for a score.")
-    return [*lines, f"Saved {summary['model']}."]
+    return [*lines, *summary["warnings"], f"Saved {summary['model']}."]

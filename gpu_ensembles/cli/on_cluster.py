@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -16,14 +17,15 @@ from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import show_notes
 from gpu_ensembles.cli.review import Review
 from gpu_ensembles.cli.scoring import Predictions, Score, noise_matrix_of, score_of
-from gpu_ensembles.cli.training import describe_table
+from gpu_ensembles.cli.training import describe_table, leaking_columns
 from gpu_ensembles.cluster.partitions import parts_of
 from gpu_ensembles.cluster.workers import Workers
-from gpu_ensembles.io.tables.in_parts import Meanings, PartSample
-from gpu_ensembles.io.tables.labels import UNLABELLED_NOTE
+from gpu_ensembles.data.labelled_rows import describe_unlabelled
+from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
+from gpu_ensembles.io.tables.in_parts import Meanings, count_part, sample_part
 from gpu_ensembles.io.tables.options import counted
-from gpu_ensembles.io.tables.table_file import TableFile
-from gpu_ensembles.io.tables.training import TrainingTable
+from gpu_ensembles.io.tables.table_file import Chunk, TableFile
+from gpu_ensembles.io.tables.training import TrainingTable, interpret
 from gpu_ensembles.noise.audit_result import LabelAudit
 
 # A table stays on the cluster when its cells, at eight bytes each, pass this part of the memory of
@@ -72,9 +74,21 @@ class ClusterTable:
         self, args: Namespace, client: Any, file: TableFile, parts: list[TableFile]
     ) -> None:
         self._client, choices = client, arguments.column_choices(args)
-        whole = file.resolve(args.target, "--target"), sum(part.n_stored_rows for part in parts)
-        samples = client.compute([_task(PartSample.of)(part, *whole) for part in parts], sync=True)
-        meanings = Meanings.agree(file, samples, choices)
+        target, n_rows = file.resolve(args.target, "--target"), sum(p.n_stored_rows for p in parts)
+
+        def on_parts(function: Callable[..., Any], *shared: Any) -> list[Any]:
+            return client.compute([_task(function)(part, *shared) for part in parts], sync=True)
+
+        def count_values(name: str) -> tuple[float, int]:
+            counts = ValueCounts.merge(on_parts(count_part, name, COUNTED_VALUES / n_rows))
+            return counts.n_distinct, counts.n_filled
+
+        sample = interpret(
+            file, Chunk.join(on_parts(sample_part, target, n_rows)), choices, count_values
+        )
+        self.leaking_columns = partial(leaking_columns, sample, len(sample.rows) / n_rows)
+        group = None if choices.group is None else file.resolve(choices.group, "--group")
+        meanings = Meanings.of(sample, group)
         once = dask.delayed(meanings, pure=False, traverse=False)
         self._tables = [_task(Meanings.read)(once, part) for part in parts]
         self.X, self.y = self._column("X"), self._column("y")
@@ -83,7 +97,7 @@ class ClusterTable:
         sizes, self._n_unlabelled = zip(*self._each(_count_rows), strict=True)
         notes, n_unlabelled = list(meanings.sample.notes), sum(self._n_unlabelled)
         if n_unlabelled:
-            notes.append(f"{UNLABELLED_NOTE} {counted(n_unlabelled, 'row')} without a label.")
+            notes.append(describe_unlabelled(n_unlabelled))
         notes.append(f"The table stays on the cluster, in {counted(len(parts), 'part')}.")
         show_notes(notes)
         table = replace(meanings.sample, notes=notes)

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from gpu_ensembles.cli.predict import DECIMALS
+from gpu_ensembles.data.parsing.text import folded
 from gpu_ensembles.io.tables.storage import take_rows
-from gpu_ensembles.io.tables.text import folded
 from gpu_ensembles.io.tables.training import TrainingTable
 from gpu_ensembles.noise.audit_result import LabelAudit
 

@@ -9,6 +9,8 @@ import pandas as pd
 
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import show_notes, show_stage
+from gpu_ensembles.data.encoding import fit_encoder
+from gpu_ensembles.data.leaks import find_leaks
 from gpu_ensembles.io.tables.training import TrainingTable, read_training_table
 
 
@@ -35,6 +37,13 @@ def table_on_cluster(args: Namespace, client: Any) -> Any:
         return None
     show_stage(f"Reading {args.file}")
     return ClusterTable(args, client, *split)
+
+
+def leaking_columns(table: TrainingTable, fraction: float = 1.0) -> list[str]:
+    """`table` may be a random `fraction` of the rows."""
+    encoder, values = fit_encoder(table.X, "fit")
+    leaks = find_leaks(values, encoder.n_categories, table.y.codes, table.groups, fraction)
+    return [encoder.names[j] for j in leaks]
 
 
 def describe_table(

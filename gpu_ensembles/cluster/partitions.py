@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_ensembles.data.labelled_rows import rows_to_score
 from gpu_ensembles.device.arrays import to_host
 
 
@@ -86,20 +87,24 @@ def _answer_part(model: Any, method: str, part: Any, like: np.ndarray) -> np.nda
     return to_host(getattr(model, method)(part)) if len(part) else like
 
 
-def accuracy_of(predicted: Any, y: Any, sample_weight: Any, X: Any) -> float:
+def accuracy_of(predicted: Any, y: Any, sample_weight: Any, X: Any, classes: np.ndarray) -> float:
     import dask
 
-    columns = [parts_of(predicted), parts_of(y, X, "y")]
+    columns = [parts_of(X), parts_of(predicted), parts_of(y, X, "y")]
     if sample_weight is not None:
         columns.append(parts_of(sample_weight, X, "sample_weight"))
-    counts = dask.compute(*map(dask.delayed(_count_hits, pure=False), *columns))
+    count = dask.delayed(functools.partial(_count_hits, classes), pure=False)
+    counts = dask.compute(*map(count, *columns))
     hits, total = np.sum(counts, axis=0)
     return float(hits / total)
 
 
-def _count_hits(predicted: np.ndarray, y: Any, weights: Any = None) -> tuple[float, float]:
+def _count_hits(
+    classes: np.ndarray, X: Any, predicted: np.ndarray, y: Any, weights: Any = None
+) -> tuple[float, float]:
     from sklearn.metrics import accuracy_score
 
+    y, predicted, weights = rows_to_score(X, predicted, y, weights, classes)
     if not len(predicted):
         return 0, 0
     weights = np.ones(len(y)) if weights is None else to_host(weights)

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.cluster.survey import Survey
+from gpu_ensembles.data.alignment import index_of
+from gpu_ensembles.data.labelled_rows import labelled_inputs
 from gpu_ensembles.data.labels import read_vector
 from gpu_ensembles.data.weights import read_weights
 from gpu_ensembles.device.arrays import to_host
@@ -57,9 +59,10 @@ class Shard:
         sample_weight: Any,
         groups: Any,
     ) -> Self:
+        labelled, X, sample_weight, groups = labelled_inputs(name, X, y, sample_weight, groups)
         if len(X) != len(rows):
             raise ValueError("X gave other rows when it was computed again; persist it first.")
-        labels, weights = survey.codes_of(y, name), None
+        labels, weights = survey.codes_of(labelled.take(y, "y"), name), None
         if sample_weight is not None:
             sample_weight = read_weights(sample_weight, len(X))
         if survey.factors is not None:
@@ -67,11 +70,9 @@ class Shard:
         if groups is not None:
             cells = read_vector(groups, len(X), "groups")
             groups = cells.spread(_hashes_of(cells.values), 0)
-        index: Any = getattr(X, "index", None)
-        index = index.to_pandas() if hasattr(index, "to_pandas") else index
         values = to_host(survey.encoder.transform(X, name))
         numbers = np.arange(rows.start, rows.stop)
-        return cls(values, labels, numbers, groups, weights, sample_weight, index)
+        return cls(values, labels, numbers, groups, weights, sample_weight, index_of(X))
 
     def fingerprint(self) -> int:
         """Changes with the order of the rows."""

@@ -18,12 +18,17 @@ from distributed import wait
 from gpu_ensembles.cluster.lots import LotSampler, Lottery
 from gpu_ensembles.cluster.partitions import array_of, parts_of
 from gpu_ensembles.cluster.shard import Shard
-from gpu_ensembles.cluster.survey import Survey, survey_part
+from gpu_ensembles.cluster.survey import ObservedColumns, Survey, survey_part
 from gpu_ensembles.cluster.workers import Workers, on_own_device
 from gpu_ensembles.data.binning import Binner
+from gpu_ensembles.data.columns import read_column
 from gpu_ensembles.data.edge_rows import Familiar, are_kept, chance_for_strangers
+from gpu_ensembles.data.labelled_rows import LabelledRows
 from gpu_ensembles.data.samples import offsets_of
+from gpu_ensembles.data.targets import refuse_measurement
 from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
+from gpu_ensembles.device.arrays import spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
@@ -34,6 +39,8 @@ Vote: TypeAlias = Callable[[np.ndarray, Device], np.ndarray]
 SAMPLED_ROWS, FEWEST_SAMPLED, SAMPLED_CELLS = SCORED_ROWS, 20_000, 2**25
 # The trees take about this much for each draw, and may fill this part of a worker's memory.
 MODEL_DRAW_BYTES, MODEL_SHARE = 6, 1 / 4
+# The partitions' distinct values are merged on the workers, so many at a time.
+MERGED_PARTS = 8
 
 
 def _lots(numbers: np.ndarray) -> np.ndarray:
@@ -46,6 +53,15 @@ def _sample_of(shard: Shard, chances: np.ndarray) -> Shard:
 
 def _columns_of(shard: Shard, columns: Sequence[int]) -> Shard:
     return replace(shard, values=shard.values[:, columns])
+
+
+def _values_in(shard: Shard, column: int, fraction: float) -> ValueCounts:
+    cells = read_column(shard.values[:, column].astype(np.float64), "X")
+    return ValueCounts.of(cells).sampled(fraction)
+
+
+def _with_unlabelled(results: np.ndarray, y: Any) -> np.ndarray:
+    return LabelledRows.read(y, None).restore(results, np.nan)
 
 
 def _strangers_in(shard: Shard, familiar: Familiar) -> np.ndarray:
@@ -79,8 +95,9 @@ def _unseen_votes(
 
 
 class Shards:
-    """`futures` holds a Shard for each partition that has rows; `sizes` counts those of all.
+    """`futures` holds a Shard for each partition that has labelled rows.
 
+    For every partition, `sizes` counts those rows and `lengths` all its rows.
     Each future can be computed again from the user's table, so a worker's death loses only time.
     """
 
@@ -101,15 +118,25 @@ class Shards:
             for what, column in (("sample_weight", sample_weight), ("groups", groups))
         ]
         parts = list(zip(tables, *columns, strict=True))
-        look = dask.delayed(survey_part, pure=False)
-        surveys = self.client.compute(
-            [look(k, name, *part) for k, part in enumerate(parts)], sync=True
+        self.parts = [part[:2] for part in parts]
+        look = dask.delayed(survey_part, pure=False, nout=2)
+        observed, surveys = zip(
+            *(look(k, name, *part) for k, part in enumerate(parts)), strict=True
         )
+        while len(observed) > 1:
+            merge, spans = (
+                dask.delayed(ObservedColumns.merge),
+                spans_of(len(observed), MERGED_PARTS),
+            )
+            observed = tuple(merge(observed[span]) for span in spans)
+        whole, *surveys = self.client.compute([*observed, *surveys], sync=True)
         found = [survey for survey in surveys if survey is not None]
-        self.survey = Survey.agree(found, name, class_weight, sample_weight is not None)
+        self.survey = Survey.agree(whole, found, name, class_weight, sample_weight is not None)
+        self._are_classes = any(survey.are_classes for survey in found)
+        self.lengths = [0 if survey is None else survey.n_rows for survey in surveys]
         self.encoder = self.survey.encoder
         self.sizes = [0 if survey is None else int(survey.counts.sum()) for survey in surveys]
-        self.n_rows = sum(self.sizes)
+        self.n_rows, self.n_unlabelled = sum(self.sizes), sum(self.lengths) - sum(self.sizes)
         encode, survey = dask.delayed(Shard.encode, pure=False), self.once(self.survey)
         starts = offsets_of(np.array(self.sizes)).tolist()
         encoded = self.client.compute(
@@ -162,6 +189,26 @@ class Shards:
     def even_sample(self) -> Shard:
         """The part of the sample in whose choice no label had a say."""
         return self.sample.take(np.flatnonzero(_lots(self.sample.numbers) < self.chance))
+
+    def count_values(self, name: str) -> tuple[float, int]:
+        """About how many distinct values and filled cells a column has, unlabelled rows too."""
+        column, fraction = self.encoder.names.index(name), COUNTED_VALUES / self.n_rows
+        counts = ValueCounts.merge(self.client.gather(self.map(_values_in, column, fraction)))
+        scale = sum(self.lengths) / self.n_rows
+        return scale * counts.n_distinct, int(scale * counts.n_filled)
+
+    def refuse_measurement(self) -> None:
+        y = replace(LabelledRows.read(self.survey.examples, None), are_classes=self._are_classes)
+        refuse_measurement(y, self.survey.classes, self.sample.labels, self.sample.values)
+
+    def restore_rows(self, results: Any) -> Any:
+        """A Dask array of results for the labelled rows, with NaN added for the others."""
+        if not self.n_unlabelled:
+            return results
+        restore, labels = dask.delayed(_with_unlabelled, pure=False), (y for _, y in self.parts)
+        blocks = list(map(restore, parts_of(results), labels))
+        empty = np.empty((0, *results.shape[1:]), results.dtype)
+        return self.settle(array_of(blocks, self.lengths, empty))
 
     def training_set(self) -> TrainingSet:
         """The sample, weighted to stand for the whole table."""

@@ -1,14 +1,24 @@
 """Agreeing on the columns, classes and weights of a table that nobody sees whole."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from gpu_ensembles.data.encoding import Column, TableEncoder, fit_encoder
-from gpu_ensembles.data.labels import encode_labels, factorize, read_vector
+from gpu_ensembles.data.columns import read_table
+from gpu_ensembles.data.encoding import (
+    Column,
+    Observed,
+    TableEncoder,
+    decide_columns,
+    observe_columns,
+)
+from gpu_ensembles.data.labelled_rows import LabelledRows
+from gpu_ensembles.data.labels import encode_labels, factorize
 from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_CLASSES
+from gpu_ensembles.data.value_counts import ValueCounts
 from gpu_ensembles.data.weights import read_weights, row_weights
 from gpu_ensembles.device.arrays import to_host
 
@@ -21,13 +31,53 @@ def as_series(column: Any) -> pd.Series:
 
 
 @dataclass(frozen=True)
+class ObservedColumns:
+    """What some partitions show of each column. Text is decided on only once all are merged."""
+
+    labels: list[Any] | None
+    counted: dict[str, ValueCounts | None]
+    encoded: dict[str, list[Column]]
+
+    @classmethod
+    def of(cls, X: Any, name: str) -> Self:
+        table = read_table(X)
+        observed = observe_columns(table, name)[0].items()
+        counted = {key: each if isinstance(each, ValueCounts) else None for key, each in observed}
+        encoded = {key: [each] if isinstance(each, Column) else [] for key, each in observed}
+        return cls(table.labels, counted, encoded)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self | None]) -> Self | None:
+        if not (found := [part for part in parts if part is not None]):
+            return None
+        if len({tuple(part.counted) for part in found}) > 1:
+            raise ValueError("The partitions of X have different columns.")
+        counted, encoded = {}, {}
+        for key in found[0].counted:
+            counts = [each for part in found if (each := part.counted[key]) is not None]
+            # Past the limit a column cannot be categories, and a sample shows what else it is.
+            counted[key] = ValueCounts.merge(counts, 2 * MAX_CATEGORIES) if counts else None
+            encoded[key] = list(dict.fromkeys(each for part in found for each in part.encoded[key]))
+        return cls(found[0].labels, counted, encoded)
+
+    def encoder(self, name: str) -> TableEncoder:
+        observed: dict[str, Observed] = {
+            key: counts or self.encoded[key][0] for key, counts in self.counted.items()
+        }
+        columns = decide_columns(observed, name)
+        agreed = (_agree_on_column([each, *self.encoded[each.name]]) for each in columns)
+        return TableEncoder.of(tuple(agreed), self.labels)
+
+
+@dataclass(frozen=True)
 class PartSurvey:
     """One partition's labels, once each, and for each its rows and their weights.
 
     `present` counts the rows whose weight is above zero, and `peaks` is the largest weight.
     """
 
-    encoder: TableEncoder
+    n_rows: int  # those without a label included
+    are_classes: bool  # by their dtype
     labels: pd.Series
     counts: np.ndarray
     present: np.ndarray
@@ -35,7 +85,9 @@ class PartSurvey:
     peaks: np.ndarray
 
 
-def survey_part(number: int, name: str, *columns: Any) -> PartSurvey | None:
+def survey_part(
+    number: int, name: str, *columns: Any
+) -> tuple[ObservedColumns | None, PartSurvey | None]:
     """`columns` are those of `fit`. Messages count rows from the start of the partition."""
     try:
         return _survey(name, *columns)
@@ -43,7 +95,9 @@ def survey_part(number: int, name: str, *columns: Any) -> PartSurvey | None:
         raise ValueError(f"In partition {number}: {error}") from error
 
 
-def _survey(name: str, X: Any, y: Any, sample_weight: Any, groups: Any) -> PartSurvey | None:
+def _survey(
+    name: str, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> tuple[ObservedColumns | None, PartSurvey | None]:
     for what, column in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
         has_index = isinstance(X, pd.DataFrame) and isinstance(column, pd.Series)
         if column is not None and (
@@ -51,18 +105,21 @@ def _survey(name: str, X: Any, y: Any, sample_weight: Any, groups: Any) -> PartS
         ):
             raise ValueError(f"A partition of {what} holds other rows than that of X.")
     if not len(X):
-        return None
-    cells = read_vector(y, len(X), "y")
-    codes = cells.spread(factorize(cells.values)[0], -1)
+        return None, None
+    rows = LabelledRows.read(y, len(X))
+    y, sample_weight = rows.take(y, "y"), rows.take(sample_weight, "sample_weight")
+    codes = rows.y.spread(factorize(rows.y.values)[0], -1)
     firsts = np.unique(codes, return_index=True)[1]
     if len(firsts) > MAX_CLASSES:
         # For its message, which tells a continuous target from too many classes.
-        encode_labels(y, len(X), name)
-    weights = np.ones(len(X)) if sample_weight is None else read_weights(sample_weight, len(X))
+        encode_labels(y, len(y), name)
+    weights = np.ones(len(y)) if sample_weight is None else read_weights(sample_weight, len(y))
     peaks = np.zeros(len(firsts))
     np.maximum.at(peaks, codes, weights)
     sums = np.bincount(codes), np.bincount(codes, weights > 0), np.bincount(codes, weights), peaks
-    return PartSurvey(fit_encoder(X, name)[0], as_series(y).iloc[firsts], *sums)
+    return ObservedColumns.of(X, name), PartSurvey(
+        len(X), rows.are_classes, as_series(y).iloc[firsts], *sums
+    )
 
 
 @dataclass(frozen=True)
@@ -81,15 +138,19 @@ class Survey:
     mean_weight: float
 
     @classmethod
-    def agree(cls, parts: list[PartSurvey], name: str, class_weight: Any, weighted: bool) -> Self:
-        if not parts:
+    def agree(
+        cls,
+        columns: ObservedColumns | None,
+        parts: list[PartSurvey],
+        name: str,
+        class_weight: Any,
+        weighted: bool,
+    ) -> Self:
+        if columns is None:
             raise ValueError("X has no rows: 0 sample(s) while a minimum of 1 is required.")
-        first = parts[0].encoder
-        if len({tuple(column.name for column in part.encoder.columns) for part in parts}) > 1:
-            raise ValueError("The partitions of X have different columns.")
-        columns = zip(*(part.encoder.columns for part in parts), strict=True)
-        encoder = replace(first, columns=tuple(map(_agree_on_column, columns)))
-
+        if not (parts := [part for part in parts if len(part.labels)]):
+            raise ValueError("y has no labels: all its values are missing.")
+        encoder = columns.encoder(name)
         labels = pd.concat([part.labels for part in parts])
         classes, codes = encode_labels(labels, len(labels), name)
         counts, present, totals, peaks = (
@@ -119,7 +180,7 @@ class Survey:
         return codes[len(classes) :]
 
 
-def _agree_on_column(views: tuple[Column, ...]) -> Column:
+def _agree_on_column(views: list[Column]) -> Column:
     # A partition in which the column is empty says nothing of it.
     seen = [view for view in views if view.kind != "category" or view.categories] or views
     first = seen[0]
@@ -132,12 +193,4 @@ def _agree_on_column(views: tuple[Column, ...]) -> Column:
         raise ValueError(
             f"The ordered column {first.name!r} has different categories in different partitions."
         )
-    if first.kind != "category":
-        return next((view for view in seen if view.offset), first)
-    categories = sorted({category for view in seen for category in view.categories})
-    if len(categories) > MAX_CATEGORIES:
-        raise ValueError(
-            f"Column {first.name!r} has {len(categories):,} categories; the limit is "
-            f"{MAX_CATEGORIES:,}. Drop the column if it is an identifier or free text."
-        )
-    return replace(first, categories=tuple(categories))
+    return next((view for view in seen if view.from_text or view.offset), first)

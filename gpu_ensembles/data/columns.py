@@ -30,6 +30,10 @@ class Cells:
     declared: Literal["category", "ordered"] | None = None
     time_zone: Any = None  # where there is one, `values` are in UTC
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.values if self.rows is None else self.rows)
+
     def spread(self, per_value: np.ndarray, missing: float) -> np.ndarray:
         """Turn a result for each value into a result for each row."""
         if self.rows is None:
@@ -58,9 +62,20 @@ class Table:
 
     shape: tuple[int, int]
     xp: Any = np
-    names: tuple[str, ...] | None = None
+    labels: list[Any] | None = None  # a frame's column labels, of any type
     blocks: list[tuple[np.ndarray, Array]] = field(default_factory=list)  # with their positions
     others: dict[int, Any] = field(default_factory=dict)  # by position, for `read_column`
+
+    def move_columns(self, targets: np.ndarray) -> None:
+        """Give each column a new position, or drop it where that is -1."""
+        blocks = []
+        for positions, block in self.blocks:
+            if len(kept := np.flatnonzero(targets[positions] >= 0)) == len(positions):
+                blocks.append((targets[positions], block))
+            elif len(kept):
+                blocks.append((targets[positions][kept], block[:, self.xp.asarray(kept)]))
+        self.shape, self.blocks = (self.shape[0], int(targets.max()) + 1), blocks
+        self.others = {int(targets[j]): each for j, each in self.others.items() if targets[j] >= 0}
 
 
 def as_array(data: Any, what: str) -> Array:
@@ -174,7 +189,10 @@ def _read_series(series: nw.Series, what: str) -> Cells:
             return Cells(np.empty(0, dtype=object), np.full(len(series), -1))
         codes = text.replace_strict(values, range(len(values)), return_dtype=nw.Int64)
         rows = codes.fill_null(-1).to_numpy()
-        return Cells(np.array(values, dtype=object), rows, "ordered" if declared else None)
+        cells = Cells(np.array(values, dtype=object), rows)
+        if dtype == nw.String:
+            return cells
+        return replace(cells, declared="ordered" if declared else "category")
     if not (_is_plain_number(dtype) or dtype in (nw.Date, nw.Datetime, nw.Duration)):
         return _read_array(np.fromiter(series.to_list(), dtype=object), what)
     # Without its nulls an integer column does not pass through floats.
@@ -224,8 +242,7 @@ def read_table(X: Any) -> Table:
 
 def _read_frame(frame: nw.DataFrame) -> Table:
     table, names = Table(_checked_shape(frame.shape)), frame.columns
-    if all(isinstance(name, str) for name in names):
-        table.names = tuple(map(str, names))
+    table.labels = names
     native, library = frame.to_native(), frame.implementation
     if library.is_cudf():
         table.xp = sys.modules["cupy"]

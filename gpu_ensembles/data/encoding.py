@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from gpu_ensembles.data.columns import (
 )
 from gpu_ensembles.data.converted import Converted
 from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_COLUMNS
+from gpu_ensembles.data.names import column_names
+from gpu_ensembles.data.roles import is_too_varied
+from gpu_ensembles.data.text_columns import TextFormat, has_text, infer_formats, parse_text
+from gpu_ensembles.data.value_counts import ValueCounts
 from gpu_ensembles.data.values import (
     Kind,
     as_numbers,
@@ -41,13 +45,18 @@ class Column:
     """How one column becomes floats.
 
     A number has `offset` subtracted, a datetime or a duration becomes seconds past `offset`,
-    and a category becomes its index in `categories`.
+    and a category becomes its index in `categories`. An identifier counts as missing throughout.
+    Numbers or dates that were text at fit have `from_text`, with its decimal mark or date order
+    in `convention`, and any `unit`.
     """
 
     name: str
     kind: Kind
     offset: int = 0
     categories: tuple[str, ...] = ()
+    from_text: bool = False
+    convention: str = ""
+    unit: str = ""
 
     def __post_init__(self) -> None:
         categories = self.categories
@@ -79,6 +88,8 @@ class Column:
         return codes | self._codes
 
     def encode(self, cells: Cells) -> np.ndarray:
+        if self.kind == "identifier":
+            return np.full(cells.n_rows, np.nan, np.float32)
         if self.kind in _CODED:
             indices, values = distinct_values(cells.values)
             codes = [
@@ -89,6 +100,10 @@ class Column:
             ]
             return cells.spread(np.array(codes, dtype=np.float32)[indices], np.nan)
         cells = cells.in_use()
+        if (self.kind == "number" or self.kind == "datetime") and has_text(cells.values):
+            # A word where there was text is like an unseen category. Elsewhere it is an error.
+            form = TextFormat(self.kind, self.convention, self.unit)
+            cells = parse_text(cells, self.name, form, keep_unreadable=not self.from_text)
         if not len(cells.values):
             return cells.spread(np.empty(0, dtype=np.float32), np.nan)
         if self.kind == "number":
@@ -99,14 +114,33 @@ class Column:
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """The columns seen at fit. With `has_names`, frames are matched to them by name."""
+    """The columns seen at fit. With `has_names`, frames are matched to them by name.
+
+    `has_other_names` says that the names were not all strings. If columns were left out,
+    `input_names` lists all that the table had, and a table may come with them or without.
+    """
 
     columns: tuple[Column, ...]
     has_names: bool
+    has_other_names: bool = False
+    input_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= len(self._positions) == len(self.columns) <= MAX_COLUMNS:
             raise ValueError(f"An encoder needs 1 to {MAX_COLUMNS:,} columns with distinct names.")
+        inputs = self.input_names
+        if inputs and tuple(name for name in inputs if name in self._positions) != self.names:
+            raise ValueError("An encoder's input names must include its columns, in order.")
+
+    @classmethod
+    def of(cls, columns: tuple[Column, ...], labels: list[Any] | None) -> "TableEncoder":
+        """`labels` are those of a frame's columns."""
+        return cls(columns, labels is not None, not all(isinstance(x, str) for x in labels or ()))
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the names are only the 0, 1, 2... that pandas gives to an array's columns."""
+        return self.has_other_names and _are_numbered(self.input_names or self.names)
 
     @property
     def n_categories(self) -> tuple[int, ...]:
@@ -114,12 +148,12 @@ class TableEncoder:
         return tuple(len(c.categories) if c.kind == "category" else 0 for c in self.columns)
 
     @cached_property
-    def _names(self) -> tuple[str, ...]:
+    def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        return {name: j for j, name in enumerate(self._names)}
+        return {name: j for j, name in enumerate(self.names)}
 
     @cached_property
     def _recoded(self) -> np.ndarray | None:
@@ -128,36 +162,45 @@ class TableEncoder:
         return marks if marks.any() else None
 
     def only(self, positions: Sequence[int]) -> "TableEncoder":
-        return TableEncoder(tuple(self.columns[j] for j in positions), self.has_names)
+        """It ignores the other columns."""
+        columns = tuple(self.columns[j] for j in positions)
+        return replace(self, columns=columns, input_names=self.input_names or self.names)
 
     def transform(self, X: Any, estimator_name: str, n_threads: int = 1) -> Array:
         """A float32 or float64 matrix, NaN where missing. It may be X itself, or `Converted`."""
         table = read_table(X)
-        reordered = self.has_names and table.names not in (None, self._names)
-        if reordered:
-            self._reorder(table, table.names or ())
-        elif table.shape[1] != len(self.columns):
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {estimator_name} is expecting "
-                f"{len(self.columns)} features as input."
-                + _listed("Columns at fit", self._names if self.has_names else ())
-            )
+        names = self._match(table, estimator_name)
+        if reordered := names != self.names:
+            table.move_columns(np.array([self._positions.get(name, -1) for name in names]))
         cells = {j: _read(other, self.columns[j].name) for j, other in table.others.items()}
         return self._assemble(table, cells, n_threads, reordered)
 
-    def _reorder(self, table: Table, names: tuple[str, ...]) -> None:
-        extra = sorted(set(names) - self._positions.keys())
-        missing = sorted(self._positions.keys() - set(names))
-        if extra or missing:
-            raise ValueError(
-                "The feature names should match those that were passed during fit."
-                + _listed("Feature names unseen at fit time", extra)
-                + _listed("Feature names seen at fit time, yet now missing", missing)
-                + "\n"
-            )
-        target = np.array([self._positions[name] for name in names])
-        table.blocks = [(target[positions], block) for positions, block in table.blocks]
-        table.others = {int(target[j]): other for j, other in table.others.items()}
+    def _match(self, table: Table, estimator_name: str) -> tuple[str, ...]:
+        """The name that each of the table's columns had at fit."""
+        known = self.input_names or self.names
+        if self.has_names and table.labels is not None:
+            if (names := column_names(table.labels)) == self.names:
+                return names
+            extra, missing = set(names).difference(known), self._positions.keys() - set(names)
+            if not (extra or missing):
+                return names
+            is_numbered = not isinstance(table.labels[0], str) and _are_numbered(names)
+            if len(extra) < len(names) or not (is_numbered or self.is_numbered):
+                raise ValueError(
+                    "The feature names should match those that were passed during fit."
+                    + _listed("Feature names unseen at fit time", sorted(extra))
+                    + _listed("Feature names seen at fit time, yet now missing", sorted(missing))
+                    + "\n"
+                )
+        for names in (self.names, known):
+            if table.shape[1] == len(names):
+                return names
+        raise ValueError(
+            f"X has {table.shape[1]} features, but {estimator_name} is expecting "
+            f"{len(self.columns)} features as input"
+            + (f", or {len(known)} with those that were left out." if self.input_names else ".")
+            + _listed("Columns at fit", known if self.has_names else ())
+        )
 
     def _assemble(
         self, table: Table, cells: dict[int, Cells], n_threads: int, reordered: bool = False
@@ -184,23 +227,56 @@ class TableEncoder:
         return matrix
 
 
+def _are_numbered(names: tuple[str, ...]) -> bool:
+    return all(name == str(j) for j, name in enumerate(names))
+
+
+# What some rows show of a column: its encoding, or its values if all rows must decide on that.
+Observed: TypeAlias = Column | ValueCounts
+
+
 def fit_encoder(X: Any, estimator_name: str, n_threads: int = 1) -> tuple[TableEncoder, Array]:
     """Learn how to encode X, and return what `transform` would make of it."""
     table = read_table(X)
-    names = table.names or [f"x{j}" for j in range(table.shape[1])]
+    observed, cells = observe_columns(table, estimator_name)
+    encoder = TableEncoder.of(decide_columns(observed, estimator_name), table.labels)
+    return encoder, encoder._assemble(table, cells, n_threads)
+
+
+def observe_columns(
+    table: Table, estimator_name: str
+) -> tuple[dict[str, Observed], dict[int, Cells]]:
+    """By name, what the table shows of each column; and by position, the cells that were read."""
+    numbered = [f"x{j}" for j in range(table.shape[1])]
+    names = numbered if table.labels is None else column_names(table.labels)
     cells = {j: _read(other, names[j]) for j, other in table.others.items()}
-    if table.names is not None:
+    if table.labels is not None:
         # A frame's empty column has a float dtype by default only, and may hold text later.
         for positions, block in table.blocks:
             for i in np.flatnonzero(np.isnan(to_host(block[0]))).tolist():
                 if table.xp.isnan(block[:, i]).all():
                     cells[int(positions[i])] = read_column(block[:, i], "X")
-    columns = tuple(
-        _fit_column(name, cells[j], estimator_name) if j in cells else Column(name, "number")
+    observed = {
+        name: _observe(name, cells[j], estimator_name) if j in cells else Column(name, "number")
         for j, name in enumerate(names)
-    )
-    encoder = TableEncoder(columns, has_names=table.names is not None)
-    return encoder, encoder._assemble(table, cells, n_threads)
+    }
+    return observed, cells
+
+
+def decide_columns(observed: dict[str, Observed], estimator_name: str) -> tuple[Column, ...]:
+    counted = {name: each for name, each in observed.items() if isinstance(each, ValueCounts)}
+    formats = infer_formats(counted)
+
+    def decide(name: str, seen: Observed) -> Column:
+        if isinstance(seen, Column):
+            return seen
+        if name not in formats:
+            return _unordered_column(name, seen, estimator_name)
+        form, values = formats[name]
+        column = _measured_column(name, form.kind, values)
+        return replace(column, from_text=True, convention=form.convention, unit=form.unit)
+
+    return tuple(decide(name, seen) for name, seen in observed.items())
 
 
 def _read(column: Any, name: str) -> Cells:
@@ -213,23 +289,40 @@ def _read(column: Any, name: str) -> Cells:
     return cells
 
 
-def _fit_column(name: str, cells: Cells, estimator_name: str) -> Column:
-    values = cells.values if cells.declared == "ordered" else cells.in_use().values
-    kinds = set(map(kind_of, types_in(values)))
-    kind = cells.declared or (kinds.pop() if len(kinds) == 1 and len(values) else "category")
+def _observe(name: str, cells: Cells, estimator_name: str) -> Observed:
+    if cells.declared == "ordered":
+        _check_category_count(name, len(cells.values), estimator_name)
+        return _coded_column(name, "ordered", cells.values)
+    kinds = set(map(kind_of, types_in(cells.values)))
+    if cells.declared or len(kinds) != 1 or not len(cells.values) or "category" in kinds:
+        return ValueCounts.of(cells)
+    return _measured_column(name, kinds.pop(), cells.values)
+
+
+def _measured_column(name: str, kind: Kind, values: np.ndarray) -> Column:
     if kind == "number":
         return Column(name, kind, choose_offset(as_numbers(values, name)))
-    if kind not in _CODED:
-        # From the median, floats resolve the bulk of the column finely despite far sentinels.
-        return Column(name, kind, int(np.median(as_seconds(values, kind, name)[0])))
-    values = distinct_values(values)[1]
-    if len(values) > MAX_CATEGORIES:
+    # From the median, floats resolve the bulk of the column finely despite far sentinels.
+    return Column(name, kind, int(np.median(as_seconds(values, kind, name)[0])))
+
+
+def _unordered_column(name: str, seen: ValueCounts, estimator_name: str) -> Column:
+    if seen.n_distinct > MAX_CATEGORIES and is_too_varied(name, seen.n_distinct, seen.n_filled):
+        return Column(name, "identifier")
+    _check_category_count(name, seen.n_distinct, estimator_name)
+    return _coded_column(name, "category", sorted(seen.values, key=category_rank))
+
+
+def _coded_column(name: str, kind: Kind, values: Collection[Any]) -> Column:
+    return Column(name, kind, categories=tuple(dict.fromkeys(map(category_name, values))))
+
+
+def _check_category_count(name: str, count: float, estimator_name: str) -> None:
+    if count > MAX_CATEGORIES:
         raise ValueError(
-            f"Column {name!r} has {len(values):,} categories; the limit of {estimator_name} is "
+            f"Column {name!r} has {count:,.0f} categories; the limit of {estimator_name} is "
             f"{MAX_CATEGORIES:,}. Drop the column if it is an identifier or free text."
         )
-    in_order = values if kind == "ordered" else sorted(values, key=category_rank)
-    return Column(name, kind, categories=tuple(dict.fromkeys(map(category_name, in_order))))
 
 
 def _find_infinity(matrix: Array, n_threads: int) -> tuple[int, int] | None:

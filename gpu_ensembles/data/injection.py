@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
+from gpu_ensembles.data.alignment import align, index_of
 from gpu_ensembles.data.labels import encode_labels, read_vector
 from gpu_ensembles.data.synthetic import Seed
 from gpu_ensembles.data.weights import encode_groups
@@ -52,7 +53,7 @@ def flip_labels_by_feature(
     near the class boundary.
     """
     (classes, codes), rate = _read(y), check_rate(rate)
-    cells = read_vector(feature, len(codes), "feature")
+    cells = read_vector(align(feature, index_of(y), "feature", "y"), len(codes), "feature")
     if cells.values.dtype.kind not in "biufmM":
         raise ValueError("feature must hold numbers or dates. For categories, flip by group.")
     values = cells.values if cells.rows is None else cells.values[cells.rows]
@@ -65,6 +66,7 @@ def flip_labels_by_feature(
 def flip_labels_by_group(y: Any, groups: Any, rate: float, *, random_state: Seed = None) -> Flipped:
     """With chance `rate` all of a group's labels go wrong, and those that agreed still agree."""
     classes, codes = _read(y)
+    groups = align(groups, index_of(y), "groups", "y")
     if (numbers := encode_groups(groups, len(codes))) is None:
         raise ValueError("groups must hold a value for each row, but is None.")
     shifts = _draw_shifts(numbers.max() + 1, check_rate(rate), len(classes), random_state)

@@ -16,8 +16,7 @@ from gpu_ensembles.device.notices import warn
 
 def encode_labels(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, in the labels' own type, and each row's int32 index in them."""
-    if y is None:
-        raise ValueError(f"{estimator_name} requires y to be passed, but the target y is None.")
+    require_labels(y, estimator_name)
     cells = read_vector(y, n_rows, "y")
     indices, classes = factorize(cells.values)
     classes = _typed(classes)
@@ -47,8 +46,28 @@ def encode_labels(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray,
     return classes, cells.spread(np.argsort(order).astype(np.int32).take(indices), -1)
 
 
-def read_vector(data: Any, n_rows: int, what: str) -> Cells:
-    """Read one value per row, none of them missing, from any container."""
+def require_labels(y: Any, estimator_name: str) -> None:
+    if y is None:
+        raise ValueError(f"{estimator_name} requires y to be passed, but the target y is None.")
+    if isinstance(y, Cells) and y.rows is not None and not y.n_rows:
+        raise ValueError("y has no labels: all its values are missing (NaN, None, null or blank).")
+
+
+def read_vector(data: Any, n_rows: int | None, what: str, allow_missing: bool = False) -> Cells:
+    """Read one value per row from any container. With `n_rows` None, it may have any length."""
+    cells = data if isinstance(data, Cells) else _read_any_vector(data, what)
+    if n_rows not in (None, cells.n_rows):
+        raise ValueError(f"{what} has {cells.n_rows:,} values, but X has {n_rows:,} rows.")
+    if not allow_missing and cells.rows is not None and cells.rows.min(initial=0) < 0:
+        missing = np.flatnonzero(cells.rows < 0)
+        raise ValueError(
+            f"{what} has {len(missing):,} missing value(s) (NaN, None or null), the first in row "
+            f"{missing[0]}. Drop those rows or fill them in."
+        )
+    return cells
+
+
+def _read_any_vector(data: Any, what: str) -> Cells:
     frame = as_frame(data, what)
     if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
         data = pd.Series(data)
@@ -64,8 +83,6 @@ def read_vector(data: Any, n_rows: int, what: str) -> Cells:
     if shape[1:] not in ((), (1,)):
         reason = ": multi-output targets are not supported" if what == "y" else ""
         raise ValueError(f"{what} should be a 1d array, but has shape {shape}{reason}.")
-    if shape[0] != n_rows:
-        raise ValueError(f"{what} has {shape[0]:,} values, but X has {n_rows:,} rows.")
     if frame is not None:
         data = frame[:, 0].to_native()
     elif len(shape) == 2:
@@ -75,14 +92,7 @@ def read_vector(data: Any, n_rows: int, what: str) -> Cells:
                 "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
                 DataConversionWarning,
             )
-    cells = read_column(data, what).in_use()
-    if cells.rows is not None and cells.rows.min() < 0:
-        missing = np.flatnonzero(cells.rows < 0)
-        raise ValueError(
-            f"{what} has {len(missing):,} missing value(s) (NaN, None or null), the first in row "
-            f"{missing[0]}. Drop those rows or fill them in."
-        )
-    return cells
+    return read_column(data, what).in_use()
 
 
 def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

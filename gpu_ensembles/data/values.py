@@ -1,19 +1,21 @@
 """Converting one column's values, of whatever type, to numbers, seconds or category names."""
 
 import datetime as dt
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from gpu_ensembles.data.columns import (
     FLOAT32_EXACT,
     FLOAT64_EXACT,
 )
 
-Kind: TypeAlias = Literal["number", "datetime", "duration", "category", "ordered"]
+Kind: TypeAlias = Literal["number", "datetime", "duration", "category", "ordered", "identifier"]
 # Durations come before numbers because NumPy's timedelta is an integer type.
 _TYPES: dict[Kind, tuple[type, ...]] = {
     "datetime": (dt.date, np.datetime64, pd.Period),
@@ -46,6 +48,14 @@ def category_name(value: Any) -> str:
     if kind == "datetime":
         return str(pd.Timestamp(_instant(value))).removesuffix(" 00:00:00")
     return str(pd.Timedelta(_instant(value)) if kind == "duration" else value)
+
+
+def as_arrow_text(values: Any) -> pa.ChunkedArray:
+    """Each value's category name."""
+    with suppress(pa.ArrowException, UnicodeError):
+        return pa.chunked_array([pa.array(np.asarray(values, object), pa.large_string())])
+    names = [category_name(value).encode(errors="backslashreplace") for value in values]
+    return pa.chunked_array([names], pa.large_string())
 
 
 def category_rank(value: Any) -> tuple[int, Any]:

@@ -13,13 +13,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpu_ensembles.cluster.partitions import accuracy_of, is_partitioned, partitionwise, workers_of
 from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
+from gpu_ensembles.data.labelled_rows import (
+    LabelledRows,
+    describe_unlabelled,
+    labelled_inputs,
+    labels_checked,
+    rows_to_score,
+)
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.limits import MAX_MEMBERS
+from gpu_ensembles.data.targets import refuse_measurement
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import encode_groups, row_weights
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 from gpu_ensembles.device.choice import Device, choose_device, count_threads
 from gpu_ensembles.device.memory import within_memory
+from gpu_ensembles.device.notices import warn
 from gpu_ensembles.ensemble.model import Ensemble, Model
 from gpu_ensembles.ensemble.progress import Progress
 from gpu_ensembles.ensemble.scoring import leaders, vote_shares
@@ -93,7 +102,9 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             numbers, booleans, strings, categories, dates and missing values. The forest and
             `RobustClassifier` also take a Dask array or DataFrame, which stays on the cluster.
         y : array of shape (n_rows,)
-            Labels of any one type.
+            Labels of any one type. Rows without one are left out, with a warning. Whole numbers
+            that look like a measurement are refused, unless their dtype is categorical.
+            Like the weights and groups, a pandas Series is matched to X by its index.
         sample_weight : array of shape (n_rows,), optional
             Only the ratios matter. A row of weight zero is left out.
         groups : array of shape (n_rows,), optional
@@ -118,12 +129,39 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
                 from gpu_ensembles.cluster.shards import Shards
 
                 shards = Shards(workers, name, X, y, sample_weight, groups, class_weight)
-                fitted = draft._trained_on_shards(shards)
+                shards.refuse_measurement()
+                fitted, n_unlabelled = draft._trained_on_shards(shards), shards.n_unlabelled
+                fitted._restore_partitions(shards)
             else:
-                data = draft._read_training_set(X, y, sample_weight, groups)
-                fitted = draft._trained(data, table=X, crew=workers)
+                rows, X, sample_weight, groups = labelled_inputs(name, X, y, sample_weight, groups)
+                data = draft._read_training_set(X, rows.y, sample_weight, groups)
+                refuse_measurement(rows, data.classes, data.labels, data.values)
+                with labels_checked():
+                    fitted, n_unlabelled = (
+                        draft._trained(data, table=X, crew=workers),
+                        rows.n_unlabelled,
+                    )
+                fitted._restore_rows(rows)
+        if n_unlabelled:
+            warn(describe_unlabelled(n_unlabelled))
+        if ids := [each.name for each in fitted.encoder_.columns if each.kind == "identifier"]:
+            warn(f"Taken for row IDs and left out: {', '.join(map(repr, ids))}.")
         self.__dict__ = fitted.__dict__
         return self
+
+    def _restore_rows(self, rows: LabelledRows) -> None:
+        """Make the results for training rows refer to the user's table, unlabelled rows and all."""
+        results = self.__dict__
+        for name, fill in (("oob_decision_function_", np.nan), ("row_weights_", 0)):
+            if name in results:
+                results[name] = rows.restore(results[name], fill)
+        for name in ("touched_rows_", "spared_rows_"):
+            if name in results and rows.positions is not None:
+                results[name] = rows.positions[results[name]]
+
+    def _restore_partitions(self, shards: "Shards") -> None:
+        if (name := "oob_decision_function_") in vars(self):
+            setattr(self, name, shards.restore_rows(getattr(self, name)))
 
     def _read_training_set(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingSet:
         name = type(self).__name__
@@ -142,8 +180,9 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     def _describe_table(self, encoder: TableEncoder, classes: np.ndarray) -> None:
         self.encoder_, self.classes_, self.n_features_in_ = encoder, classes, len(encoder.columns)
-        if encoder.has_names:
-            self.feature_names_in_ = np.array([column.name for column in encoder.columns], object)
+        # As in scikit-learn, it exists only if all the names are strings.
+        if encoder.has_names and not encoder.has_other_names:
+            self.feature_names_in_ = np.array(encoder.names, object)
 
     def _trained_on_shards(self, shards: "Shards") -> Self:
         self._describe_table(shards.encoder, shards.survey.classes)
@@ -226,14 +265,12 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         return self._vote(X, vote_shares, hard=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on X and y, which may be on a GPU or a Dask cluster."""
+        """The accuracy on the rows that have a label, which may be on a GPU or a Dask cluster."""
+        predicted = self.predict(X)
         if is_partitioned(X):
-            return accuracy_of(self.predict(X), y, sample_weight, X)
-        predicted, y, sample_weight = (
-            to_host(array) if is_on_gpu(array) else array
-            for array in (self.predict(X), y, sample_weight)
-        )
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+            return accuracy_of(predicted, y, sample_weight, X, self.classes_)
+        y, predicted, weights = rows_to_score(X, predicted, y, sample_weight, self.classes_)
+        return accuracy_score(y, predicted, sample_weight=weights)
 
     def _check_loaded(self) -> None:
         """Raise ValueError if the state that came from a file is inconsistent."""

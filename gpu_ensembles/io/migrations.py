@@ -8,6 +8,16 @@ import numpy as np
 Fields: TypeAlias = dict[str, Any]
 
 
+def _column_2(fields: Fields) -> Fields:
+    """Version 1 read all text as categories."""
+    return fields | {"from_text": False, "convention": "", "unit": ""}
+
+
+def _table_encoder_2(fields: Fields) -> Fields:
+    """Version 1 kept only names that are strings, and none of the columns that were left out."""
+    return fields | {"has_other_names": False, "input_names": ()}
+
+
 def _noise_model_2(fields: Fields) -> Fields:
     """Version 1 knew only random flips. The added fields do not affect its predictions."""
     ones = np.ones(len(fields["offsets"]))
@@ -28,6 +38,8 @@ def _robust_classifier_2(fields: Fields) -> Fields:
 # An estimator's new parameters need no step if their defaults are right.
 STEPS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
     2: {
+        "Column": _column_2,
+        "TableEncoder": _table_encoder_2,
         "NoiseModel": _noise_model_2,
         "CorrectedPool": _corrected_pool_2,
         "RobustClassifier": _robust_classifier_2,

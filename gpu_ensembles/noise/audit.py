@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.cluster.partitions import is_partitioned, workers_of
+from gpu_ensembles.data.alignment import align, index_of, select_rows
 from gpu_ensembles.data.columns import as_frame
 from gpu_ensembles.data.encoding import fit_encoder
-from gpu_ensembles.data.labels import encode_labels
+from gpu_ensembles.data.labelled_rows import LabelledRows
+from gpu_ensembles.data.labels import encode_labels, require_labels
+from gpu_ensembles.data.targets import refuse_measurement
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import encode_groups
 from gpu_ensembles.device.arrays import to_host
@@ -25,7 +28,7 @@ from gpu_ensembles.noise.known_noise import read_noise
 from gpu_ensembles.noise.noise_fitting import fit_noise_model
 from gpu_ensembles.noise.repeats import Repeats, row_hashes
 from gpu_ensembles.noise.robust import RobustClassifier
-from gpu_ensembles.noise.verdicts import Verdicts
+from gpu_ensembles.noise.verdicts import Verdicts, suggest_labels, with_unlabelled
 
 NAME = "audit_labels"
 
@@ -55,19 +58,21 @@ def audit_labels(
     X : array or table of shape (n_rows, n_features)
         As for `fit`. It may be None if `pred_probs` is given.
     y : array of shape (n_rows,)
-        The labels to check.
+        The labels to check. A row without one is left out of the fit, and gets a suggestion.
+        Like `groups`, a pandas Series is matched to X by its index.
     groups : array of shape (n_rows,), optional
         The rows of a group do not vouch for each other.
-    confirmed : boolean array of shape (n_rows,), or row positions from 0, optional
-        Rows whose labels are known to be right. They are never flagged.
+    confirmed : booleans of shape (n_rows,), row positions from 0, or pandas Index, optional
+        Rows whose labels are known to be right. They are never flagged. An Index holds row
+        labels, such as those of `most_suspect().index`.
     pred_probs : array or table of shape (n_rows, n_classes), optional
         Out-of-sample probabilities from your own model, to use in place of ours. Columns follow
         the sorted labels, or are named by them.
     noise : "auto", float or matrix of shape (n_classes, n_classes), default="auto"
         As for `RobustClassifier`: the noise rate or matrix, if you know it.
     drop_ids : bool, default=True
-        Whether to leave out columns that look like row IDs. In a table sorted by label, such a
-        column would make every label look right. With `pred_probs` they are only named.
+        Whether to leave out columns that look like row IDs or free text. In a table sorted by
+        label, an ID would make every label look right. With `pred_probs` they are only named.
     time_limit, device, n_jobs, random_state, verbose
         As for `RobustClassifier`. The seed is fixed by default, so that a review can be repeated.
     client : dask.distributed.Client, optional
@@ -108,15 +113,24 @@ def _audit(
     n_threads = count_threads(model.n_jobs)
     encoder, values = (None, None) if X is None else fit_encoder(X, NAME, n_threads)
     n_rows = len(pred_probs if values is None else values)
-    classes, labels = encode_labels(y, n_rows, NAME)
+    require_labels(y, NAME)
+    whole_index = index_of(X, y)
+    rows = LabelledRows.read(align(y, whole_index, "y"), n_rows)
+    classes, labels = encode_labels(rows.y, rows.y.n_rows, NAME)
     known = read_noise(model.noise, classes)
-    is_confirmed, index = _read_confirmed(confirmed, n_rows), _index_of(X, y)
-    groups, findings = encode_groups(groups, n_rows), Findings()
+    is_confirmed = rows.take(select_rows(confirmed, whole_index, n_rows, "confirmed"), "confirmed")
+    groups = encode_groups(rows.take(align(groups, whole_index, "groups"), "groups"), len(labels))
+    index, findings = whole_index, Findings()
+    if rows.n_unlabelled:
+        index = (pd.RangeIndex(n_rows) if index is None else index)[rows.positions]
 
     if encoder is not None and values is not None:
-        kept, findings = examine_columns(encoder, values, labels, n_rows, drop_ids)
+        on_all_rows = rows.restore(labels, -1)
+        kept, values, findings = examine_columns(X, encoder, values, on_all_rows, groups, drop_ids)
         if len(kept) < len(encoder.columns):
-            encoder, values = encoder.only(kept), values[:, kept]
+            encoder = encoder.only(kept)
+        if pred_probs is None:
+            refuse_measurement(rows, classes, labels, values)
         with Cpu(n_threads) as cpu, nearest_device(values, cpu) as nearest:
             repeats = Repeats.among(row_hashes(nearest, values))
         conflicts = repeats.conflicts(labels)
@@ -132,7 +146,8 @@ def _audit(
             noise, probabilities = model.model_.noise, model.oob_decision_function_
     if pred_probs is not None:
         findings = replace(findings, ids_left_out=False)
-        shares = _read_probabilities(pred_probs, classes, n_rows)
+        all_shares = _read_probabilities(pred_probs, classes, n_rows)
+        shares = rows.take(all_shares, "pred_probs")
         scored = ScoredRows(None, classes, labels, None).thinned(0)
         on_scored = shares if scored.rows is None else shares[scored.rows]
         with one_blas_thread():
@@ -141,33 +156,18 @@ def _audit(
         probabilities = by_rows(noise.true_class_probabilities, shares, n_threads=n_threads)
     verdicts = Verdicts.reach(noise, probabilities, labels, is_confirmed, n_threads)
     table, fitted = verdicts.table(classes, index), model if pred_probs is None else None
-    return LabelAudit._assemble(table, verdicts.counts, classes, noise, known, findings, fitted)
-
-
-def _index_of(X: Any, y: Any) -> pd.Index | None:
-    """That of the first pandas or cuDF input."""
-    for data in (X, y):
-        if hasattr(data, "iloc"):
-            return data.index.to_pandas() if hasattr(data.index, "to_pandas") else data.index
-    return None
-
-
-def _read_confirmed(confirmed: Any, n_rows: int) -> np.ndarray:
-    is_confirmed = np.zeros(n_rows, bool)
-    rows = to_host([] if confirmed is None else confirmed)
-    if rows.dtype == bool and rows.shape == (n_rows,):
-        return rows
-    if rows.size == 0:
-        return is_confirmed
-    if rows.dtype.kind not in "iu" or rows.ndim != 1 or rows.min() < 0 or rows.max() >= n_rows:
-        raise ValueError(
-            f"confirmed must be {n_rows:,} booleans, or row positions from 0 to {n_rows - 1:,}. "
-            "For labels of a pandas index, pass X.index.isin(labels)."
-        )
-    if len(rows) == n_rows > 2 and rows.max() <= 1:
-        raise ValueError("confirmed holds a 0 or 1 for each row; pass it as booleans.")
-    is_confirmed[rows] = True
-    return is_confirmed
+    if rows.n_unlabelled:
+        if fitted is None:
+            suggested = classes[
+                noise.true_class_probabilities(all_shares[~rows.mask]).argmax(axis=1)
+            ]
+        else:
+            suggested = suggest_labels(fitted, X, rows)
+            fitted._restore_rows(rows)
+        table = with_unlabelled(table, rows, suggested, whole_index)
+        findings = replace(findings, n_unlabelled=rows.n_unlabelled)
+    audit = LabelAudit._assemble(table, verdicts.counts, classes, noise, known, findings, fitted)
+    return replace(audit, _has_index=whole_index is not None)
 
 
 def _read_probabilities(pred_probs: Any, classes: np.ndarray, n_rows: int) -> np.ndarray:

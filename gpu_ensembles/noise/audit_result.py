@@ -28,9 +28,10 @@ class LabelAudit:
     ----------
     table : DataFrame
         In the input's order and index: the `given` label, `p_wrong`, whether the row is `flagged`,
-        and the `suggested` label, which for a flagged row is the likeliest other one.
+        and the `suggested` label, which for a flagged row is the likeliest other one. A row without
+        a label has no `given` or `p_wrong`, and its `suggested` is the model's prediction.
     n_rows, n_flagged : int
-        How many rows there are, and how many of them are flagged.
+        How many rows have a label, and how many of them are flagged.
     noise_rate : float
         The expected fraction of the labels that are wrong.
     noise_rate_interval : tuple of two floats
@@ -41,8 +42,8 @@ class LabelAudit:
         What the range and the review plan rest on, in one sentence.
     noise_matrix : DataFrame
         P(given | true), with a row for each true class.
-    id_columns, leaking_columns : list of str
-        Columns that look like row IDs, and columns that give the label away.
+    id_columns, leaking_columns : list of column names
+        Columns that look like row IDs or free text, and columns that give the label away.
     conflicts : Series
         For the rows that are identical to one with another label, a number for each such set.
     unchecked_classes : list
@@ -50,7 +51,8 @@ class LabelAudit:
     warnings : list of str
         Those findings in words.
     model : RobustClassifier or None
-        The fitted model, on the columns that were used. None with `pred_probs`.
+        The fitted model. It takes X with or without the columns that were left out. None with
+        `pred_probs`.
     """
 
     table: pd.DataFrame
@@ -59,12 +61,13 @@ class LabelAudit:
     noise_matrix: pd.DataFrame
     caveat: str | None
     assumption: str
-    id_columns: list[str]
-    leaking_columns: list[str]
+    id_columns: list[Any]
+    leaking_columns: list[Any]
     conflicts: pd.Series
     unchecked_classes: list[Any]
     warnings: list[str]
     model: Any
+    _has_index: bool = False  # whether `table` has the index of a pandas input
 
     @classmethod
     def _assemble(
@@ -118,7 +121,7 @@ class LabelAudit:
 
     @cached_property
     def _running_sums(self) -> np.ndarray:
-        return np.cumsum(np.sort(self.table["p_wrong"].to_numpy())[::-1])
+        return np.cumsum(np.sort(self.table["p_wrong"].dropna().to_numpy())[::-1])
 
     def _expected_wrong(self, sizes: np.ndarray) -> np.ndarray:
         """Among the most suspect rows, for each of these numbers of them."""
@@ -168,7 +171,8 @@ class LabelAudit:
             The file to write.
         rows : array or table, optional
             Cells to show beside the suspect rows, such as X or the table that it was cut from,
-            with the audit's rows in the same order. Without it the page holds no features.
+            with the audit's rows in the same order or under the same pandas index. Without it the
+            page holds no features.
         title : str, optional
             The page's heading.
         notes : list of str, optional

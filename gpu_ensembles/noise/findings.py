@@ -1,88 +1,84 @@
 """Faults of a table that would mislead an audit: row IDs and leaked labels."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from gpu_ensembles.data.bin_edges import N_BINS
-from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.encoding import Column, TableEncoder
-from gpu_ensembles.device.arrays import Array, to_host
-from gpu_ensembles.device.cpu import Cpu
-
-# Columns are judged on evenly spaced rows, about this many cells in all.
-SAMPLE_CELLS = 2**20
-FEWEST_SAMPLED = 2000
-FEWEST_ROWS = 30
-# Text is an ID when this part of its values are distinct. Whole numbers must all be, and either
-# run in order or fill this part of their range.
-DISTINCT_TEXT, DENSE_NUMBERS = 0.95, 0.5
-# A column gives the label away when it alone leaves this part of the errors of guessing.
-LEAKED_ERRORS = 0.02
+from gpu_ensembles.data.leaks import find_leaks, sample_rows
+from gpu_ensembles.data.roles import TEXT_DISTINCT, CountValues, find_role
+from gpu_ensembles.data.values import as_arrow_text
+from gpu_ensembles.device.arrays import Array, module_of, to_host
 
 
 @dataclass(frozen=True)
 class Findings:
     """`conflicts` numbers the sets of identical rows whose labels differ."""
 
-    id_columns: list[str] = field(default_factory=list)
+    id_columns: list[Any] = field(default_factory=list)
     ids_left_out: bool = False
-    leaking_columns: list[str] = field(default_factory=list)
+    leaking_columns: list[Any] = field(default_factory=list)
     conflicts: pd.Series = field(default_factory=lambda: pd.Series(dtype=int, name="set"))
+    n_unlabelled: int = 0
 
 
 def examine_columns(
-    encoder: TableEncoder, values: Array, labels: np.ndarray, n_rows: int, drop_ids: bool
-) -> tuple[list[int], Findings]:
-    """The columns to use, and what was found. `values` may be only some of the rows, in order."""
-    columns, step = encoder.columns, _step(values)
-    sample = to_host(values[::step])
-    ids = _find_ids(columns, sample, n_rows)
-    kept = sorted(set(range(len(columns))) - set(ids if drop_ids else ()) or range(len(columns)))
-    leaks = _find_leaks(encoder.only(kept).columns, sample[:, kept], labels[::step])
-    return kept, Findings(
-        id_columns=[columns[j].name for j in ids],
-        ids_left_out=len(kept) < len(columns),
-        leaking_columns=[columns[kept[j]].name for j in leaks],
+    X: Any,
+    encoder: TableEncoder,
+    values: Array,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    drop_ids: bool,
+    count_values: CountValues | None = None,
+    fraction: float = 1.0,
+) -> tuple[list[int], Array, Findings]:
+    """The columns to use, their values in the rows that have a label, and what was found.
+
+    `labels` is -1 in the other rows, which `groups` lacks. If `values` is a random `fraction` of
+    the rows, `count_values` answers for the whole.
+    """
+    everything = range(len(encoder.columns))
+    ids = _find_ids(encoder.columns, values, labels, count_values)
+    kept = sorted(set(everything) - set(ids if drop_ids else ()) or everything)
+    if labels.min() < 0:
+        values, labels = values[module_of(values).asarray(labels >= 0)], labels[labels >= 0]
+    if len(kept) < len(everything):
+        values = values[:, kept]
+    leaks = find_leaks(values, encoder.only(kept).n_categories, labels, groups, fraction)
+    names = list(getattr(X, "columns", encoder.names) if encoder.has_other_names else encoder.names)
+    findings = Findings(
+        id_columns=[names[j] for j in ids],
+        ids_left_out=len(kept) < len(everything),
+        leaking_columns=[names[kept[j]] for j in leaks],
     )
+    return kept, values, findings
 
 
-def _step(values: Array) -> int:
-    return 1 + min(values.size // SAMPLE_CELLS, len(values) // FEWEST_SAMPLED // 2)
+def _find_ids(
+    columns: tuple[Column, ...], values: Array, labels: np.ndarray, count_values: CountValues | None
+) -> list[int]:
+    # A sample shows which columns repeat too much or hold fractions, and spares reading those.
+    sample = np.sort(to_host(values[sample_rows(values)]), axis=0)
+    n_filled = np.count_nonzero(~np.isnan(sample), axis=0)
+    n_repeats = np.count_nonzero(sample[1:] == sample[:-1], axis=0)
+    may_be_id = n_repeats <= (1.2 - TEXT_DISTINCT) * n_filled
+    may_be_id &= ~(sample > np.floor(sample)).any(axis=0)
 
-
-def _find_ids(columns: tuple[Column, ...], sample: np.ndarray, n_rows: int) -> list[int]:
-    def is_id(column: Column, cells: np.ndarray) -> bool:
+    def is_id(j: int, column: Column) -> bool:
+        if column.kind == "identifier" or column.unit or not may_be_id[j]:
+            return column.kind == "identifier"
+        # Only huge integers have an offset. A part of it keeps them positive, and still exact.
+        offset = min(column.offset, 2**40) if column.kind == "number" else 0
+        cells = pa.array(to_host(values[:, j]) + offset, from_pandas=True)
         if column.kind == "category":
-            return len(column.categories) >= DISTINCT_TEXT * n_rows
-        if column.kind != "number" or (cells != np.rint(cells)).any():
-            return False
-        is_dense = np.ptp(cells) * DENSE_NUMBERS < n_rows
-        return bool(
-            (np.diff(cells) > 0).all() or (is_dense and len(np.unique(cells)) == len(cells))
-        )
+            names = as_arrow_text(column.categories).chunk(0)
+            cells = pa.DictionaryArray.from_arrays(cells.cast(pa.int32()), names)
+        elif column.kind != "number":
+            # Times and ranks may be as regular as a row counter, and only a name makes them IDs.
+            cells = cells.cast(pa.int64(), safe=False).cast(pa.duration("s"))
+        return find_role(column.name, cells, labels, count_values) is not None
 
-    if len(sample) < FEWEST_ROWS:
-        return []
-    return [j for j, column in enumerate(columns) if is_id(column, sample[:, j])]
-
-
-def _find_leaks(columns: tuple[Column, ...], sample: np.ndarray, labels: np.ndarray) -> list[int]:
-    """Columns whose bins predict the labels of half the rows from those of the other half."""
-    if len(sample) < FEWEST_ROWS:
-        return []
-    binner = Binner.fit(Cpu(), sample, [len(column.categories) for column in columns])
-    n_classes, learns = labels.max() + 1, np.random.RandomState(0).rand(len(labels)) < 0.5
-    guessing = (labels[~learns] != np.bincount(labels).argmax()).mean()
-    leaks = set()
-    for source, bins in zip(binner.sources, binner.transform(Cpu(), sample).T, strict=True):
-        cells = bins[learns].astype(np.int64) * n_classes + labels[learns]
-        counts = np.bincount(cells, minlength=N_BINS * n_classes).reshape(N_BINS, n_classes)
-        known = np.flatnonzero(counts.any(axis=1))
-        # A bin that was not seen takes the label of the next one that was.
-        nearest = known[np.minimum(np.searchsorted(known, np.arange(N_BINS)), len(known) - 1)]
-        predicted = counts.argmax(axis=1)[nearest][bins[~learns]]
-        if (predicted != labels[~learns]).mean() < LEAKED_ERRORS * guessing:
-            leaks.add(int(source))
-    return sorted(leaks)
+    return [j for j, column in enumerate(columns) if is_id(j, column)]

@@ -1,5 +1,7 @@
 """The audit of a table that stays on a Dask cluster."""
 
+import copy
+from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -14,12 +16,15 @@ from gpu_ensembles.cluster.partitions import parts_of
 from gpu_ensembles.cluster.shard import Shard
 from gpu_ensembles.cluster.shards import Shards
 from gpu_ensembles.cluster.workers import Workers
+from gpu_ensembles.data.alignment import index_of
+from gpu_ensembles.data.labelled_rows import LabelledRows
+from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.noise.audit_result import LabelAudit, sums_by_class
 from gpu_ensembles.noise.findings import examine_columns
 from gpu_ensembles.noise.known_noise import read_noise
 from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.robust import RobustClassifier
-from gpu_ensembles.noise.verdicts import Verdicts
+from gpu_ensembles.noise.verdicts import Verdicts, suggest_labels, with_unlabelled
 
 # The review plan comes from a histogram of `p_wrong`, which spares sorting the table.
 N_LEVELS = 4096
@@ -59,7 +64,8 @@ class PartitionedAudit(LabelAudit):
         table = (
             self.table[self.table["flagged"]] if k is None else self.table.nlargest(k, "p_wrong")
         )
-        return self._compute(table)[0].sort_values("p_wrong", ascending=False, kind="stable")
+        table = self._compute(table)[0].dropna(subset="p_wrong")
+        return table.sort_values("p_wrong", ascending=False, kind="stable")
 
     def to_html(self, *arguments: Any, **options: Any) -> None:
         raise NotImplementedError(
@@ -68,7 +74,7 @@ class PartitionedAudit(LabelAudit):
 
 
 def _histogram(table: pd.DataFrame) -> np.ndarray:
-    p_wrong = table["p_wrong"].to_numpy()
+    p_wrong = table["p_wrong"].dropna().to_numpy()
     levels = (p_wrong * N_LEVELS).astype(np.int64)
     return np.stack([np.bincount(levels, each, N_LEVELS + 1) for each in (None, p_wrong)])
 
@@ -81,16 +87,35 @@ def _table_of(shard: Shard, verdicts: Verdicts, classes: np.ndarray) -> pd.DataF
     return verdicts.table(classes, shard.numbers if shard.index is None else shard.index)
 
 
+def _with_unlabelled(
+    table: pd.DataFrame, model: RobustClassifier, first_row: int, X: Any, y: Any
+) -> pd.DataFrame:
+    rows, index = LabelledRows.read(y, len(X)), index_of(X)
+    suggested = suggest_labels(model, X, rows)
+    index = pd.Index(np.arange(first_row, first_row + len(X))) if index is None else index
+    return with_unlabelled(table, rows, suggested, index)
+
+
+def _add_unlabelled(shards: Shards, tables: list[Any], model: RobustClassifier) -> list[Any]:
+    """`tables` has one for each partition."""
+    # Dask has its own threads.
+    once, add = shards.once(copy.copy(model).set_params(n_jobs=1)), dask.delayed(_with_unlabelled)
+    parts = zip(tables, offsets_of(np.array(shards.lengths)).tolist(), shards.parts, strict=False)
+    return shards.client.compute([add(table, once, first, *part) for table, first, part in parts])
+
+
 def audit_partitions(
     model: RobustClassifier, workers: Workers, X: Any, y: Any, groups: Any, drop_ids: bool
 ) -> PartitionedAudit:
     shards = Shards(workers, "audit_labels", X, y, groups=groups)
     sample, classes = shards.even_sample(), shards.survey.classes
-    kept, findings = examine_columns(
-        shards.encoder, sample.values, sample.labels, shards.n_rows, drop_ids
+    kept, _, findings = examine_columns(
+        *(X, shards.encoder, sample.values, sample.labels, sample.groups, drop_ids),
+        *(shards.count_values, shards.chance),
     )
     if findings.ids_left_out:
         shards.keep_columns(kept)
+    shards.refuse_measurement()
     model = model._trained_on_shards(shards)
     noise, client = model.model_.noise, workers.client
 
@@ -100,10 +125,16 @@ def audit_partitions(
     tables = client.map(_table_of, shards.futures, verdicts, classes=classes, pure=False)
     counts = np.sum(client.gather(client.map(attrgetter("counts"), verdicts)), axis=0)
     empty = client.submit(pd.DataFrame.head, tables[0], 0).result()
+    tables = shards.in_place(tables, empty)
+    if shards.n_unlabelled:
+        tables = _add_unlabelled(shards, tables, model)
+        empty = client.submit(pd.DataFrame.head, tables[0], 0).result()
+        model._restore_partitions(shards)
     divisions = X.divisions if getattr(X, "known_divisions", False) else None
     # Or Dask would turn labels of any type that it holds as objects into text.
     with dask.config.set({"dataframe.convert-string": False}):
-        table = dd.from_delayed(shards.in_place(tables, empty), meta=empty, divisions=divisions)
+        table = dd.from_delayed(tables, meta=empty, divisions=divisions)
         table = shards.settle(table)
     known = read_noise(model.noise, classes)
+    findings = replace(findings, n_unlabelled=shards.n_unlabelled)
     return PartitionedAudit._assemble(table, counts, classes, noise, known, findings, model)

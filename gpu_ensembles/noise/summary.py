@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpu_ensembles.data.labelled_rows import describe_unlabelled
 from gpu_ensembles.noise.findings import Findings
 from gpu_ensembles.noise.known_noise import KnownNoise
 
@@ -33,6 +34,10 @@ def named(names: list[Any]) -> str:
     return ", ".join(map(repr, names[:MAX_NAMED])) + more
 
 
+def describe_leaks(columns: list[Any]) -> str:
+    return f"The label can be read from {named(columns)}."
+
+
 def warnings(findings: Findings, unchecked: list[Any], timed_out: bool) -> list[str]:
     lines = []
     if findings.id_columns:
@@ -40,11 +45,13 @@ def warnings(findings: Findings, unchecked: list[Any], timed_out: bool) -> list[
         lines.append(f"Taken for row IDs{outcome}: {named(findings.id_columns)}.")
     if findings.leaking_columns:
         lines.append(
-            f"The label can be read from {named(findings.leaking_columns)}. "
+            f"{describe_leaks(findings.leaking_columns)} "
             "A column made from the label hides wrong labels: drop it and audit again."
         )
     if len(conflicts := findings.conflicts):
         lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")
+    if findings.n_unlabelled:
+        lines.append(f"{describe_unlabelled(findings.n_unlabelled)} Each has a suggested one.")
     if unchecked:
         lines.append(f"Not checked, being too rare or too like other classes: {named(unchecked)}.")
     if timed_out:

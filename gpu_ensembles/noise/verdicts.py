@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from gpu_ensembles.data.labelled_rows import LabelledRows, take_rows
+from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.rowwise import RUN_CELLS, SECONDS_PER_CELL
 from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
@@ -72,3 +74,29 @@ class Verdicts:
             "flagged": self.p_wrong > FLAG_ABOVE,
         }
         return pd.DataFrame(columns, index, copy=False)
+
+
+def suggest_labels(model: Any, X: Any, rows: LabelledRows) -> np.ndarray:
+    """The model's prediction for each row that has no label."""
+    if not rows.n_unlabelled:
+        return model.classes_[:0]
+    return to_host(model.predict(take_rows(X, np.flatnonzero(~rows.mask), "X")))
+
+
+def with_unlabelled(
+    table: pd.DataFrame, rows: LabelledRows, suggested: np.ndarray, index: pd.Index | None
+) -> pd.DataFrame:
+    """The table of the labelled rows, with the others in their places and a suggestion for each."""
+    places, given = rows.restore(np.arange(len(table)), -1), table["given"]
+    # NumPy's integers and booleans cannot be missing.
+    given = given.convert_dtypes() if given.dtype.kind in "biu" else given
+    guesses = pd.concat([table["suggested"], pd.Series(suggested, dtype=table["suggested"].dtype)])
+    columns = {
+        "given": given.array.take(places, allow_fill=True),
+        "suggested": guesses.array.take(
+            np.where(places < 0, len(table) + np.cumsum(places < 0) - 1, places)
+        ),
+        "p_wrong": rows.restore(table["p_wrong"].to_numpy(), np.nan),
+        "flagged": rows.restore(table["flagged"].to_numpy(), False),
+    }
+    return pd.DataFrame(columns, index, copy=False)

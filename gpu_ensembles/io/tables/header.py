@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from gpu_ensembles.io.tables.numbers import MISSING_NUMBERS
+from gpu_ensembles.data.names import unnamed
+from gpu_ensembles.data.parsing.numbers import MISSING_NUMBERS
+from gpu_ensembles.data.parsing.text import folded, tidy
 from gpu_ensembles.io.tables.options import ReadOptions, TableError
-from gpu_ensembles.io.tables.text import folded, tidy
 
 HEAD_ROWS = 200
 TITLE_ROWS = 50
@@ -163,7 +164,3 @@ def column_names(header: list[str], notes: list[str]) -> list[str]:
             notes.append(f"Column {number} repeats the name {first!r}, and is called {name!r}.")
         names[name] = None
     return list(names)
-
-
-def unnamed(number: int) -> str:
-    return f"column {number}"

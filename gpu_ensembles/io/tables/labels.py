@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpu_ensembles.io.tables.options import TableError, counted, listed
-from gpu_ensembles.io.tables.text import MISSING_TEXT, distinct, folded, tidy
-
-# Up to this many, even 0.5, 1.5, ... are taken as classes.
-FEW_CLASSES = 20
-UNLABELLED_NOTE = "Left out of training:"
+from gpu_ensembles.data.encoding import fit_encoder
+from gpu_ensembles.data.labelled_rows import describe_unlabelled
+from gpu_ensembles.data.limits import MAX_CLASSES
+from gpu_ensembles.data.parsing.inference import infer_type, is_stray
+from gpu_ensembles.data.parsing.readings import Misfit, Reading, ValueReader
+from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, folded, tidy
+from gpu_ensembles.data.targets import FEW_CLASSES, is_measurement, may_be_measurement
+from gpu_ensembles.io.tables.options import TableError, listed, quoted
 
 
 def read_labels(
@@ -45,9 +47,11 @@ def read_labels(
         )
     codes = codes[places]
     labelled = codes >= 0
-    _refuse_unless_classes(name, classes, int(labelled.sum()))
+    if len(classes) < 2:
+        found = f"only the label {classes[0]!r}" if classes else "no labels"
+        raise TableError(f"Column {name!r} holds {found}, and a fit needs two classes or more.")
     if not labelled.all():
-        notes.append(f"{UNLABELLED_NOTE} {counted((~labelled).sum(), 'row')} without a label.")
+        notes.append(describe_unlabelled((~labelled).sum()))
     for label in {"NA", "N/A", "NULL"}.intersection(classes):
         notes.append(f"{label!r} is taken as a class; if it means no label, use --missing {label}.")
     return pd.Categorical.from_codes(codes[labelled], _typed(classes, column.type)), labelled
@@ -69,13 +73,25 @@ def _typed(classes: list[str], stored: pa.DataType) -> np.ndarray:
     return np.array(classes, object)
 
 
-def _refuse_unless_classes(name: str, classes: list[str], n_rows: int) -> None:
-    if len(classes) < 2:
-        found = f"only the label {classes[0]!r}" if classes else "no labels"
-        raise TableError(f"Column {name!r} holds {found}, and a fit needs two classes or more.")
-    fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d*[1-9]0*", label)) for label in classes)
-    if len(classes) > FEW_CLASSES and (len(classes) > n_rows / 2 or fractions > len(classes) / 2):
+def refuse_measurement(name: str, y: pd.Categorical, X: pa.Table | pd.DataFrame) -> None:
+    n_classes = len(y.categories)
+    if n_classes <= FEW_CLASSES:
+        return
+    text = pa.chunked_array([y.categories.astype(str).tolist()], pa.string())
+    found = infer_type(ValueReader(), name, text, np.bincount(y.codes, minlength=n_classes))
+    if isinstance(found, Misfit) and is_stray(found):
+        found = ValueReader().read(name, found.blank_out(text), found.kind)
+    is_refused = n_classes > len(y) / 2
+    if isinstance(found, Reading):
+        numbers = found.any_values.to_numpy(zero_copy_only=False).astype(np.float64)
+        is_refused = n_classes > MAX_CLASSES or np.mean(numbers > np.floor(numbers)) > 0.5
+        if not is_refused and may_be_measurement(n_classes, len(y)):
+            is_refused = is_measurement(name, numbers, y.codes, fit_encoder(X, "the command")[1])
+    if is_refused:
         raise TableError(
-            f"Column {name!r} has {len(classes):,} different values in {n_rows:,} rows, like a "
-            "measurement or an ID. --target must name a column of classes."
+            f"Column {name!r} has {n_classes:,} different values, like a measurement or an ID. "
+            "--target must name a column of classes"
+            + f"; if these are classes, add --categorical {quoted(name)}"
+            * (n_classes <= MAX_CLASSES)
+            + "."
         )

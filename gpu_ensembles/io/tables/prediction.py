@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_ensembles.data.columns import read_column
-from gpu_ensembles.data.encoding import Column
+from gpu_ensembles.data.encoding import Column, TableEncoder
+from gpu_ensembles.data.parsing.readings import Kind
+from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, is_text, tidy
 from gpu_ensembles.io.tables.options import ReadOptions, TableError, counted, listed, quoted
 from gpu_ensembles.io.tables.table_file import Chunk, TableFile
-from gpu_ensembles.io.tables.text import MISSING_TEXT, as_text, distinct, is_text, tidy
-from gpu_ensembles.io.tables.values import Kind, Misfit, Reading, ValueReader
+from gpu_ensembles.io.tables.values import FileValues
 
 
 class PredictionInput:
@@ -34,9 +35,9 @@ class PredictionInput:
     ) -> None:
         # A model fitted in Python has no schema, and its encoder says all there is to know.
         schema = self._schema = getattr(model, "file_schema_", {})
-        self._columns: tuple[Column, ...] = model.encoder_.columns
-        features = [column.name for column in self._columns]
-        at_fit = schema.get("columns", features)
+        encoder: TableEncoder = model.encoder_
+        self._columns, features = encoder.columns, list(encoder.names)
+        at_fit = schema.get("columns", list(encoder.input_names or features))
         if options.header is None and not schema.get("has_header", True):
             options = replace(options, header=0)
         if schema:
@@ -44,15 +45,15 @@ class PredictionInput:
             options = replace(options, code_page=schema.get("code_page", "cp1252"))
         file = self.file = TableFile(path, options, expected=at_fit, streamed=True)
 
-        named = model.encoder_.has_names and schema.get("has_header", True)
-        if named and options.header != 0:
-            found = {name: file.find(name) for name in at_fit}
-            self._sources = {name: source for name, source in found.items() if source}
-        else:
-            self._sources = self._by_position(at_fit)
+        self._sources = {name: source for name in at_fit if (source := file.find(name))}
+        named = encoder.has_names and schema.get("has_header", True) and options.header != 0
+        if not named or (encoder.is_numbered and not self._sources.keys() >= set(features)):
+            is_bare = not schema and len(file.names) == len(features)
+            self._sources = self._by_position(features if is_bare else at_fit)
         self._refuse_missing(features)
+        left_out = [name for name in encoder.input_names if name not in features]
         self.ids = list(dict.fromkeys(file.resolve(name, "--id") for name in ids)) or [
-            self._sources[name] for name in schema.get("ids", ()) if name in self._sources
+            self._sources[name] for name in schema.get("ids", left_out) if name in self._sources
         ]
 
         self._missing = {*schema.get("missing", ()), *options.missing}
@@ -62,7 +63,8 @@ class PredictionInput:
             for name, convention in schema.get("conventions", {}).items()
             if convention not in (".", ",") or file.separator == schema["separator"]
         }
-        self._values = ValueReader(file, self._missing, conventions)
+        conventions |= {each.name: each.convention for each in self._columns if each.convention}
+        self._values = FileValues(file, self._missing, conventions)
         self._spellings = {
             column.name: {tidy(name): name for name in column.categories}
             | {name: name for name in column.categories}
@@ -134,13 +136,13 @@ class PredictionInput:
             cells = columns[name] = chunk.cells[self._sources[name]]
             if pa.types.is_dictionary(cells.type):
                 cells = columns[name] = cells.cast(cells.type.value_type)
-            unit = self._schema.get("units", {}).get(name, "")
+            unit = self._schema.get("units", {}).get(name, column.unit)
             if column.kind in ("category", "ordered"):
                 columns[name] = self._categories(column, cells)
             # A stored 0.5 could be 0.5% or 50%, just as a typed one could.
             elif column.kind in ("number", "datetime") and (is_text(cells) or unit == "%"):
                 kind: Kind = "number" if column.kind == "number" else "datetime"
-                columns[name] = read_as_fitted(self._values, name, cells, chunk.rows, kind, unit)
+                columns[name] = self._values.read_as_fitted(name, cells, chunk.rows, kind, unit)
         return pa.table(self._values.finish(columns, chunk.rows))
 
     def _categories(self, column: Column, stored: pa.ChunkedArray) -> pa.Array:
@@ -160,15 +162,6 @@ class PredictionInput:
                 self._unseen[name] += count
                 self._examples.setdefault(name, text)
         return pa.array(categories, pa.string()).take(places)
-
-
-def read_as_fitted(
-    values: ValueReader, name: str, cells: pa.ChunkedArray, rows: np.ndarray, kind: Kind, unit: str
-) -> Reading:
-    result = values.survey(name, as_text(cells), rows, kind, unit)
-    if isinstance(result, Misfit):
-        raise result.error(name, f"was fitted {f'in {unit} ' if unit else ''}as")
-    return result
 
 
 def _matches(

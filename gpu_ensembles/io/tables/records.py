@@ -9,8 +9,8 @@ import arff
 import pandas as pd
 import pyarrow as pa
 
+from gpu_ensembles.data.parsing.text import folded
 from gpu_ensembles.io.tables.options import ReadOptions, TableError
-from gpu_ensembles.io.tables.text import folded
 from gpu_ensembles.io.tables.text_file import TextFile
 
 # These match the start of a file. A CSV file may begin with [name] or {GUID}. JSON under a

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_ensembles.data.columns import FLOAT32_EXACT, FLOAT64_EXACT
-from gpu_ensembles.io.tables.text import flags
+from gpu_ensembles.data.parsing.text import flags
 
 RELEASE_BYTES = 2**24
 

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpu_ensembles.data.parsing.text import flags, folded, may_hold
 from gpu_ensembles.io.tables.header import HEAD_ROWS, column_names, find_layout
 from gpu_ensembles.io.tables.options import (
     ReadOptions,
@@ -26,7 +27,6 @@ from gpu_ensembles.io.tables.options import (
 )
 from gpu_ensembles.io.tables.parquet import ParquetTable, open_parquet
 from gpu_ensembles.io.tables.records import read_records
-from gpu_ensembles.io.tables.text import flags, folded, may_hold
 from gpu_ensembles.io.tables.text_file import TextFile
 from gpu_ensembles.io.tables.workbook import Sheet
 
@@ -152,18 +152,18 @@ class TableFile:
     def read(self) -> Chunk:
         """The whole table, with its row numbers in the narrowest type."""
         if self._stored is None:
-            return self._read_columns(self.names)
+            return self.read_columns(self.names)
         # The limit counts a cell as a byte, since each takes four or more once it is read.
         check_unpacked_size(self.path, len(self._stored) * len(self.names))
         # Columns that are read together share memory pages, and can only be freed together.
         columns, step = {}, -(-len(self.names) // PARQUET_PASSES)
         for names in (self.names[j : j + step] for j in range(0, len(self.names), step)):
-            part = self._read_columns(names)
+            part = self.read_columns(names)
             columns.update({name: part.cells[name] for name in names})
             pa.default_memory_pool().release_unused()
         return Chunk(pa.table(columns), part.rows)
 
-    def _read_columns(self, names: list[str]) -> Chunk:
+    def read_columns(self, names: list[str]) -> Chunk:
         parts = (
             Chunk(c.cells, c.rows.astype(np.min_scalar_type(c.rows[-1])))
             for c in self.chunks(names)

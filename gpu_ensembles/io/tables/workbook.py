@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
+from gpu_ensembles.data.parsing.text import folded
 from gpu_ensembles.io.tables.header import TITLE_ROWS
 from gpu_ensembles.io.tables.options import (
     ReadOptions,
@@ -17,7 +18,6 @@ from gpu_ensembles.io.tables.options import (
     listed,
     quoted,
 )
-from gpu_ensembles.io.tables.text import folded
 
 # A sheet may span so many cells more than twice its rows and columns in use do.
 MAX_EMPTY_CELLS = 2**19

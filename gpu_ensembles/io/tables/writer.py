@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from gpu_ensembles.data.atomic import atomic_write
+from gpu_ensembles.data.parsing.text import as_text, is_opaque, may_hold
 from gpu_ensembles.io.tables.header import column_names
 from gpu_ensembles.io.tables.options import TableError
 from gpu_ensembles.io.tables.parquet import list_files
-from gpu_ensembles.io.tables.text import as_text, may_hold
 
 SHEET_ROWS = 1_048_576
 _QUOTED = '",;\t\r\n'
@@ -119,8 +119,7 @@ def _field(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _printable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    opaque = isinstance(column.type, pa.BaseExtensionType) or "binary" in str(column.type)
-    if opaque or pa.types.is_nested(column.type):
+    if is_opaque(column):
         texts = ["" if value is None else str(value) for value in column.to_pylist()]
         return pa.chunked_array([texts], pa.string())
     return as_text(column)

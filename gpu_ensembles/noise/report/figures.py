@@ -59,7 +59,7 @@ class Curve:
 
 
 def review_curve(audit: "LabelAudit", n_flagged: int) -> Curve:
-    n_rows = len(audit.table)
+    n_rows = audit.n_rows
     # With few wrong labels, a curve over all rows would be a wall at the left edge.
     end = min(n_rows, max(math.ceil(4 * audit.noise_rate * n_rows), 2 * n_flagged, 20))
     sizes = np.union1d(np.linspace(1, end, CURVE_POINTS).round().astype(int), [n_flagged or 1])

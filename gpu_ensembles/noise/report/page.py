@@ -39,7 +39,7 @@ def write_report(
         "base-uri 'none'; form-action 'none'",
         style=Markup(style),
         script=Markup(script),
-        n_rows=len(audit.table),
+        n_rows=audit.n_rows,
         n_flagged=len(flagged),
         n_unchecked=by_class["rows"][~by_class["checked"]].sum(),
         n_classes=len(by_class),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import escape
 
+from gpu_ensembles.data.alignment import align
 from gpu_ensembles.data.columns import as_array, as_frame
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.noise.report.text import cell_text, shortened
@@ -41,9 +42,13 @@ class Suspects:
 
 
 def choose_suspects(audit: "LabelAudit", n_flagged: int, own: Any) -> Suspects:
-    order = _highest(audit.table["p_wrong"].to_numpy(), min(n_flagged + RUNNERS_UP, MOST_ROWS))
+    p_wrong, index = audit.table["p_wrong"].fillna(-1).to_numpy(), audit.table.index
+    order = _highest(p_wrong, min(n_flagged + RUNNERS_UP, MOST_ROWS, audit.n_rows))
     table, classes = audit.table.iloc[order], audit.noise_matrix.index
-    columns, cells = _read_cells(own, audit.table.index, order)
+    # An audit of arrays counts from 0, which says nothing of a table's own index.
+    if audit._has_index or not index.equals(pd.RangeIndex(len(index))):
+        own = align(own, index, "rows", "audit.table")
+    columns, cells = _read_cells(own, index, order)
     given, suggested = (classes.get_indexer(table[name]) for name in ("given", "suggested"))
     labels = {k: shortened(classes[k]) for k in np.union1d(given, suggested).tolist()}
     rows, size = [], 0
@@ -78,17 +83,7 @@ def _read_cells(own: Any, index: pd.Index, order: np.ndarray) -> tuple[list, lis
         raise ValueError(
             f"rows must be a table with the audit's {len(index):,} rows, but has shape {shape}."
         )
-    if isinstance(own, pd.DataFrame) and _is_reordered(own.index, index):
-        raise ValueError(
-            "rows is in another order than the audit: pass rows.loc[audit.table.index]."
-        )
     if frame is None:
         return list(range(shape[1])), to_host(array[order, :MOST_COLUMNS]).tolist()
     cells = frame[:, :MOST_COLUMNS][order].rows() if shape[1] else [()] * len(order)
     return frame.columns, cells
-
-
-def _is_reordered(index: pd.Index, audited: pd.Index) -> bool:
-    """An audit of arrays counts from 0, and says nothing of a table's own index."""
-    has_own_index = not audited.equals(pd.RangeIndex(len(audited)))
-    return has_own_index and not index.equals(audited) and bool(index.isin(audited).all())

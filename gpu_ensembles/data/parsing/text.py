@@ -31,6 +31,14 @@ def is_text(column: pa.ChunkedArray) -> bool:
     return str(column.type) in ("string", "large_string", "string_view")
 
 
+def is_opaque(column: pa.ChunkedArray) -> bool:
+    """Whether it holds bytes, lists, records or an extension type, none of which casts to text."""
+    kind = column.type
+    return (
+        isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind) or pa.types.is_nested(kind)
+    )
+
+
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
@@ -49,6 +57,12 @@ def may_hold(text: pa.ChunkedArray, characters: bytes) -> bool:
     """False only if no cell has any. Searching the bytes is many times faster than the cells."""
     blocks = (bytes(part.buffers()[2] or b"") for part in text.chunks)
     return any(character in block for block in blocks for character in characters)
+
+
+def may_have_spaces(text: pa.ChunkedArray) -> bool:
+    """False only if no cell has any. As signed bytes, all that is not ASCII lies below a space."""
+    blocks = (np.frombuffer(part.buffers()[2] or b"", np.int8) for part in text.chunks)
+    return any(block.min(initial=127) <= ord(" ") for block in blocks)
 
 
 def flags(mask: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_ensembles.io.tables.text import flags
+from gpu_ensembles.data.parsing.text import flags
 
 _ISO = r"^\d{4}-\d\d-\d\d"
 _OTHER = (

@@ -1,0 +1,129 @@
+"""Leaving out the rows that have no label, and putting results back in the table's order."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.data.alignment import align, index_of
+from gpu_ensembles.data.columns import Cells, as_array, as_frame
+from gpu_ensembles.data.labels import read_vector, require_labels
+from gpu_ensembles.data.parsing.text import MISSING_TEXT
+from gpu_ensembles.data.text_columns import has_text
+from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
+
+UNLABELLED_NOTE = "Left out of training:"
+_are_checked = ContextVar("are_checked", default=False)
+
+
+@contextmanager
+def labels_checked() -> Iterator[None]:
+    """Fits in this block take every label for a class, because the caller has decided that.
+
+    A fold of a table must not be judged again: it has lost the dtype, and has fewer rows a class.
+    """
+    token = _are_checked.set(True)
+    try:
+        yield
+    finally:
+        _are_checked.reset(token)
+
+
+def describe_unlabelled(n_rows: int) -> str:
+    return f"{UNLABELLED_NOTE} {n_rows:,} row{'' if n_rows == 1 else 's'} without a label."
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    """`y` has the labels of the rows at `positions`, which is None if every row has one.
+
+    `are_classes` says that the user has declared every label to be a class.
+    """
+
+    y: Cells
+    positions: np.ndarray | None
+    n_rows: int
+    name: str
+    are_classes: bool
+
+    @classmethod
+    def read(cls, y: Any, n_rows: int | None, classes: Collection[Any] = ()) -> Self:
+        """As in a file, a blank or `?` is no label, unless it is a category or among `classes`."""
+        cells = read_vector(y, n_rows, "y", allow_missing=True)
+        are_classes = cells.declared is not None or _are_checked.get()
+        if not are_classes and has_text(cells.values):
+            marks = set(MISSING_TEXT).difference(classes)
+            is_bare = cells.rows is None
+            indices, values = pd.factorize(cells.values) if is_bare else (slice(None), cells.values)
+            is_label = [not (isinstance(v, str) and v.strip() in marks) for v in values]
+            cells = cells.keep(np.array(is_label, bool)[indices])
+        name = getattr(y, "name", "")
+        about = cells.n_rows, name if isinstance(name, str) else "", are_classes
+        if cells.rows is None or cells.rows.min(initial=0) >= 0:
+            return cls(cells, None, *about)
+        positions = np.flatnonzero(cells.rows >= 0)
+        return cls(replace(cells, rows=cells.rows[positions]), positions, *about)
+
+    @property
+    def n_unlabelled(self) -> int:
+        return self.n_rows - self.y.n_rows
+
+    @property
+    def mask(self) -> np.ndarray:
+        return self.restore(np.ones(self.y.n_rows, bool), False)
+
+    def take(self, data: Any, what: str) -> Any:
+        if data is None or self.positions is None:
+            return data
+        return take_rows(data, self.positions, what, self.n_rows)
+
+    def restore(self, results: np.ndarray, fill: Any) -> np.ndarray:
+        """A result for every row, from one for each labelled row."""
+        if self.positions is None:
+            return results
+        whole = np.full((self.n_rows, *results.shape[1:]), fill, results.dtype)
+        whole[self.positions] = results
+        return whole
+
+
+def take_rows(data: Any, positions: np.ndarray, what: str, n_rows: int | None = None) -> Any:
+    """Some rows of a table or a vector, in its own container. `n_rows` is the length of y."""
+    rows: Any = as_frame(data, what)
+    if rows is None:
+        is_series = nw.dependencies.is_into_series(data)
+        rows = nw.from_native(data, series_only=True) if is_series else as_array(data, what)
+    if n_rows is not None and rows.shape[:1] != (n_rows,):
+        raise ValueError(f"y has {n_rows:,} values, but {what} has shape {rows.shape}.")
+    return nw.to_native(rows[module_of(rows).asarray(positions)], pass_through=True)
+
+
+def labelled_inputs(
+    estimator_name: str, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> tuple[LabelledRows, Any, Any, Any]:
+    """The labelled rows, and the other arguments of `fit` on those rows, in the order of X."""
+    require_labels(y, estimator_name)
+    index = index_of(X, y)
+    rows = LabelledRows.read(align(y, index, "y"), None)
+    require_labels(rows.y, estimator_name)
+    sample_weight = rows.take(align(sample_weight, index, "sample_weight"), "sample_weight")
+    groups = rows.take(align(groups, index, "groups"), "groups")
+    return rows, rows.take(X, "X"), sample_weight, groups
+
+
+def rows_to_score(
+    X: Any, predicted: Array, y: Any, sample_weight: Any, classes: np.ndarray
+) -> tuple[Any, Any, Any]:
+    """The labels, predictions and weights of the rows that have a label, aligned with X."""
+    index = index_of(X, y)
+    given = align(y, index, "y"), predicted, align(sample_weight, index, "sample_weight")
+    y, predicted, weights = (to_host(each) if is_on_gpu(each) else each for each in given)
+    labelled = LabelledRows.read(y, len(predicted), classes)
+    if labelled.n_unlabelled:
+        # Missing values may have made the labels objects, which scikit-learn's metrics refuse.
+        y = pd.Series(to_host(labelled.take(y, "y")).ravel()).infer_objects()
+    return y, labelled.take(predicted, "X"), labelled.take(weights, "sample_weight")

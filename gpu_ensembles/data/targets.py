@@ -1,0 +1,98 @@
+"""Telling a target of whole-number classes from a measurement, such as a price."""
+
+import numpy as np
+from scipy.stats import rankdata, zscore
+
+from gpu_ensembles.data.labelled_rows import LabelledRows
+from gpu_ensembles.data.names import is_named_as_code, is_named_as_id, is_named_as_measurement
+from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.device.products import one_blas_thread
+
+# Up to this many values are classes, however few rows they have.
+FEW_CLASSES = 20
+# Up to this many are grades, even if the features follow their order.
+MAX_GRADES = 50
+N_BINS = 5
+MAX_SAMPLED_ROWS, SAMPLED_CELLS, MIN_SAMPLED_COLUMNS = 200_000, 2**18, 16
+
+
+def refuse_measurement(
+    y: LabelledRows, classes: np.ndarray, labels: np.ndarray, values: Array
+) -> None:
+    """`labels` and `values` are the encoded rows, or a sample of them."""
+    if y.are_classes or classes.dtype.kind not in "iufmM":
+        return
+    if is_measurement(y.name, classes.astype(np.float64), labels, values):
+        raise ValueError(
+            f"y has {len(classes):,} different values from {classes[0]} to {classes[-1]}, and "
+            "looks like a continuous measurement or an ID, not like classes. Group the values "
+            "into ranges, as with pandas.qcut. If they are classes, give y a categorical dtype "
+            "or convert it to str."
+        )
+
+
+def may_be_measurement(n_classes: int, n_rows: int) -> bool:
+    return n_classes > MAX_GRADES or n_classes > max(FEW_CLASSES, n_rows / 2)
+
+
+def is_measurement(name: str, numbers: np.ndarray, labels: np.ndarray, values: Array) -> bool:
+    """`numbers` has each class's value, `labels` each row's class, and `values` the features.
+
+    The values alone seldom tell, since class codes can have any range, gaps and frequencies.
+    So the name decides, or else the features: they follow the order of a measurement, whereas
+    each class has features of its own.
+    """
+    n_classes, n_rows = len(numbers), len(labels)
+    if not may_be_measurement(n_classes, n_rows):
+        return False
+    if is_named_as_measurement(name) or n_classes > 0.8 * n_rows:
+        return True
+    seldom_repeat = n_classes > n_rows / 2
+    if (is_named_as_code(name) or is_named_as_id(name)) and not seldom_repeat:
+        return False
+    ranks = np.argsort(np.argsort(numbers))[labels]
+    rows = _balanced_sample(ranks, n_classes)
+    features, ranks = _standardised_ranks(values, rows), ranks[rows]
+    by_class, class_error = _explained_variance(features, ranks)
+    by_pair, _ = _explained_variance(features, ranks // 2)
+    by_order, order_error = _explained_variance(features, ranks * N_BINS // n_classes)
+    # Codes may follow a taxonomy, but even so each class stands apart from the next one.
+    stand_apart = by_class - by_pair > max(3 * class_error, 0.25) * (1 - by_class) + 0.005
+    if stand_apart or (by_class - 2 * by_order > 3 * class_error and not seldom_repeat):
+        return False
+    has_gaps = n_classes > 2 * MAX_GRADES and n_classes < 0.9 * np.ptp(numbers)
+    return bool(by_order > 5 * order_error or seldom_repeat or has_gaps)
+
+
+def _balanced_sample(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """A few rows of each class, in its order, so that one large class cannot pass for a trend."""
+    size = min(len(labels), MAX_SAMPLED_ROWS)
+    rows = np.random.default_rng(0).choice(len(labels), size, replace=False)
+    rows = rows[np.argsort(labels[rows].astype(np.int16), kind="stable")]
+    turns = np.arange(size) - np.searchsorted(labels[rows], labels[rows])
+    return rows[turns < 4 + 1000 // n_classes]
+
+
+def _standardised_ranks(values: Array, rows: np.ndarray) -> np.ndarray:
+    step = -(-values.shape[1] // max(MIN_SAMPLED_COLUMNS, SAMPLED_CELLS // len(rows)))
+    sample = to_host(values[rows][:, ::step])
+    ranks = rankdata(np.where(np.isnan(sample), np.inf, sample), axis=0)
+    return zscore(ranks[:, np.ptp(ranks, axis=0) > 0], ddof=1)
+
+
+def _explained_variance(features: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    """The columns' mean adjusted R^2 on sorted groups, and its standard error by chance.
+
+    For one column, n rows and k groups that error is sqrt(2 (k - 1) / (n (n - k))).
+    """
+    _, starts, sizes = np.unique(groups, return_index=True, return_counts=True)
+    (n_rows, n_columns), n_groups = features.shape, len(sizes)
+    if n_groups == n_rows or not n_columns:
+        return 0, 1
+    between = (np.square(np.add.reduceat(features, starts)).mean(axis=1) / sizes).sum()
+    unexplained = (n_rows - 1 - between) / (n_rows - n_groups)
+    # Correlated columns repeat each other's chance effects.
+    with one_blas_thread():
+        products = features.T @ features if n_rows > n_columns else features @ features.T
+    spread = np.sqrt(np.square(products).sum()) / features.size
+    return 1 - unexplained, spread * np.sqrt(2 * (n_groups - 1) / (n_rows * (n_rows - n_groups)))
