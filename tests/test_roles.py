@@ -60,6 +60,8 @@ def features(n_rows, n_columns=4, seed=0):
         ("Order No.", SPARSE, NOISY, True),
         ("q", [f"{k:07d}" for k in SPARSE], NOISY, True),
         ("q", [f"k{k}" for k in ROWS], NOISY, True),
+        ("q", [f"k{k}" if k % 3 else "?" for k in ROWS], NOISY, True),
+        ("ticket", SPARSE, SORTED, True),
         ("q", [f"call back on day number {k % 250}" for k in ROWS], NOISY, True),
     ],
 )

@@ -117,9 +117,8 @@ def _survey(
     peaks = np.zeros(len(firsts))
     np.maximum.at(peaks, codes, weights)
     sums = np.bincount(codes), np.bincount(codes, weights > 0), np.bincount(codes, weights), peaks
-    return ObservedColumns.of(X, name), PartSurvey(
-        len(X), rows.are_classes, as_series(y).iloc[firsts], *sums
-    )
+    labels = as_series(y).iloc[firsts]
+    return ObservedColumns.of(X, name), PartSurvey(len(X), rows.are_classes, labels, *sums)
 
 
 @dataclass(frozen=True)

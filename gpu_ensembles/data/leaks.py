@@ -58,6 +58,7 @@ def find_leaks(
         by_value = 1 + np.count_nonzero(differ & is_tie) < SCREENED_ERRORS * by_chance
         if not (by_order or by_value):
             continue
+        # Copies could explain many short runs of one label, but not a few long ones.
         if (n_changes if by_order else np.count_nonzero(~is_tie) - n_classes) > n_classes + 10:
             pairs = np.flatnonzero(is_tie | by_order)
             pairs = pairs[~copies.among(order[pairs], order[pairs + 1], j)]

@@ -9,11 +9,12 @@ from gpu_ensembles.data.values import category_name
 # These patterns match a whole name, as `_words` spells it.
 _NUMBERED = (
     "row|record|serial|case|account|acct|customer|client|member|patient|order|invoice|ticket"
-    "|policy|card|phone|ref|reference|code|sr|sl|s"
+    "|policy|card|phone|ref|reference|code|sr|sl"
 )
 _ID = re.compile(
-    rf"(.* )?(id|uid|uuid|guid)|id .*|({_NUMBERED}) ?(id|number|num|no|nr)"
-    r"|index|idx|row|rownames?|key|pk|no|nr|ref|serial|unnamed 0|index level \d+"
+    rf"(.* )?(id|uid|uuid|guid)|id .*|(.* )?({_NUMBERED}) ?(id|number|num|no|nr)"
+    r"|index|idx|row|rownames?|key|pk|no|nr|ref|serial|record|account|invoice|ticket"
+    r"|unnamed 0|index level \d+"
 )
 _CODE = re.compile(r"(.* )?(zip|(zip|post|pin)?code|postal|plz|cep|fips|sku|phone|isbn)( ?\d)?")
 _MEASUREMENT = re.compile(

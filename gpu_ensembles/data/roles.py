@@ -136,6 +136,7 @@ def _acts_as_measurement(numbers: np.ndarray, labels: np.ndarray) -> bool:
         return (1 - np.square(np.bincount(part) / len(part)).sum()) * len(part) / (len(part) - 1)
 
     in_bins = [impurity(part) for part in np.array_split(labels, N_LABEL_BINS)]
+    # The bins must be clearly purer than the whole, and more so if they are short.
     shifts = np.mean(in_bins) < impurity(labels) * (0.85 - 10 / len(labels))
     has_runs = (labels[1:] != labels[:-1]).mean() < np.mean(in_bins) / 2
     return bool(shifts and not has_runs and np.count_nonzero(in_bins) > N_LABEL_BINS / 3)

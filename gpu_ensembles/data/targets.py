@@ -12,6 +12,8 @@ from gpu_ensembles.device.products import one_blas_thread
 FEW_CLASSES = 20
 # Up to this many are grades, even if the features follow their order.
 MAX_GRADES = 50
+# If the values are this fraction of the rows, too few repeat to show that they are classes.
+MAX_DISTINCT = 0.8
 N_BINS = 5
 MAX_SAMPLED_ROWS, SAMPLED_CELLS, MIN_SAMPLED_COLUMNS = 200_000, 2**18, 16
 
@@ -45,7 +47,7 @@ def is_measurement(name: str, numbers: np.ndarray, labels: np.ndarray, values: A
     n_classes, n_rows = len(numbers), len(labels)
     if not may_be_measurement(n_classes, n_rows):
         return False
-    if is_named_as_measurement(name) or n_classes > 0.8 * n_rows:
+    if is_named_as_measurement(name) or n_classes > MAX_DISTINCT * n_rows:
         return True
     seldom_repeat = n_classes > n_rows / 2
     if (is_named_as_code(name) or is_named_as_id(name)) and not seldom_repeat:
@@ -57,6 +59,7 @@ def is_measurement(name: str, numbers: np.ndarray, labels: np.ndarray, values: A
     by_pair, _ = _explained_variance(features, ranks // 2)
     by_order, order_error = _explained_variance(features, ranks * N_BINS // n_classes)
     # Codes may follow a taxonomy, but even so each class stands apart from the next one.
+    # The constant exceeds what one step of an exact measurement explains.
     stand_apart = by_class - by_pair > max(3 * class_error, 0.25) * (1 - by_class) + 0.005
     if stand_apart or (by_class - 2 * by_order > 3 * class_error and not seldom_repeat):
         return False

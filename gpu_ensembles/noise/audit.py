@@ -158,9 +158,8 @@ def _audit(
     table, fitted = verdicts.table(classes, index), model if pred_probs is None else None
     if rows.n_unlabelled:
         if fitted is None:
-            suggested = classes[
-                noise.true_class_probabilities(all_shares[~rows.mask]).argmax(axis=1)
-            ]
+            unlabelled = noise.true_class_probabilities(all_shares[~rows.mask])
+            suggested = classes[unlabelled.argmax(axis=1)]
         else:
             suggested = suggest_labels(fitted, X, rows)
             fitted._restore_rows(rows)

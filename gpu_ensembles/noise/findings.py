@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpu_ensembles.data.encoding import Column, TableEncoder
 from gpu_ensembles.data.leaks import find_leaks, sample_rows
+from gpu_ensembles.data.parsing.text import MISSING_TEXT
 from gpu_ensembles.data.roles import TEXT_DISTINCT, CountValues, find_role
 from gpu_ensembles.data.values import as_arrow_text
 from gpu_ensembles.device.arrays import Array, module_of, to_host
@@ -75,7 +77,8 @@ def _find_ids(
         cells = pa.array(to_host(values[:, j]) + offset, from_pandas=True)
         if column.kind == "category":
             names = as_arrow_text(column.categories).chunk(0)
-            cells = pa.DictionaryArray.from_arrays(cells.cast(pa.int32()), names)
+            names = pc.if_else(pc.is_in(names, pa.array(MISSING_TEXT)), None, names)
+            cells = names.dictionary_encode().take(cells.cast(pa.int32()))
         elif column.kind != "number":
             # Times and ranks may be as regular as a row counter, and only a name makes them IDs.
             cells = cells.cast(pa.int64(), safe=False).cast(pa.duration("s"))
