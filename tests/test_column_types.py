@@ -90,6 +90,12 @@ def test_a_frame_and_a_file_agree(tmp_path, name, cells, expected):
             assert_array_equal(values[:, 0], expected)
 
 
+def test_a_few_whole_numbers_that_were_made_text_stay_categories():
+    codes = ["1", "2", "3"] * 20
+    X = pd.DataFrame({"region": codes, "age": codes, "nuclei": [*codes[1:], "?"]})
+    assert [column.kind for column in fit(X)[0].columns] == ["category", "number", "number"]
+
+
 def test_a_categorical_dtype_stays_categories():
     for X in (
         pd.DataFrame({"a": pd.Categorical(MANY)}),

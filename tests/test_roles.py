@@ -212,7 +212,7 @@ def test_classes_with_any_codes_are_accepted(seed, n_classes, shape, has_gaps):
     assert not is_measurement("", *np.unique(codes, return_inverse=True), values)
 
 
-@pytest.mark.parametrize("n_grades", [5, 21, 35])
+@pytest.mark.parametrize("n_grades", [5, 21, 35, 101])
 def test_grades_are_classes(n_grades):
-    y = pd.Series(SIGNAL.argsort().argsort() * n_grades // 3000, name="score")
+    y = pd.Series(SIGNAL.argsort().argsort() * n_grades // 3000, name="grade")
     assert len(SubsampledForestClassifier(2, sampling_rate=0.1).fit(X, y).classes_) == n_grades

@@ -11,7 +11,8 @@ from gpu_ensembles.device.products import one_blas_thread
 # Up to this many values are classes, however few rows they have.
 FEW_CLASSES = 20
 # Up to this many are grades, even if the features follow their order.
-MAX_GRADES = 50
+# Values that count from 0 or 1 without a gap may run to 100.
+MAX_GRADES, MAX_COUNTED_GRADES = 50, 101
 # If the values are this fraction of the rows, too few repeat to show that they are classes.
 MAX_DISTINCT = 0.8
 N_BINS = 5
@@ -49,7 +50,10 @@ def is_measurement(name: str, numbers: np.ndarray, labels: np.ndarray, values: A
         return False
     if is_named_as_measurement(name) or n_classes > MAX_DISTINCT * n_rows:
         return True
-    seldom_repeat = n_classes > n_rows / 2
+    are_counted = numbers.min() in (0, 1) and np.ptp(numbers) < n_classes
+    if are_counted and n_classes <= MAX_COUNTED_GRADES:
+        return False
+    seldom_repeat = n_classes > n_rows / 2 and not are_counted
     if (is_named_as_code(name) or is_named_as_id(name)) and not seldom_repeat:
         return False
     ranks = np.argsort(np.argsort(numbers))[labels]
@@ -63,7 +67,7 @@ def is_measurement(name: str, numbers: np.ndarray, labels: np.ndarray, values: A
     stand_apart = by_class - by_pair > max(3 * class_error, 0.25) * (1 - by_class) + 0.005
     if stand_apart or (by_class - 2 * by_order > 3 * class_error and not seldom_repeat):
         return False
-    has_gaps = n_classes > 2 * MAX_GRADES and n_classes < 0.9 * np.ptp(numbers)
+    has_gaps = n_classes > MAX_COUNTED_GRADES and n_classes < 0.9 * np.ptp(numbers)
     return bool(by_order > 5 * order_error or seldom_repeat or has_gaps)
 
 

@@ -7,7 +7,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gpu_ensembles.data.columns import Cells
-from gpu_ensembles.data.parsing.inference import MAX_LEVELS, describe_mixture, infer_type, is_stray
+from gpu_ensembles.data.names import is_named_as_measurement
+from gpu_ensembles.data.parsing.inference import (
+    MAX_LEVELS,
+    are_levels,
+    describe_mixture,
+    infer_type,
+    is_stray,
+)
 from gpu_ensembles.data.parsing.readings import NOUNS, Kind, Misfit, Reading, ValueReader
 from gpu_ensembles.data.parsing.text import flags
 from gpu_ensembles.data.value_counts import ValueCounts
@@ -32,7 +39,7 @@ def infer_formats(
     """For the columns that hold numbers or dates, the format and the distinct values."""
     reader, readings, formats = ValueReader(), {}, {}
     for name, column in columns.items():
-        if column.is_categorical or not has_text(column.values):
+        if column.is_categorical or not has_text(column.values) or _are_chosen_codes(name, column):
             continue
         found = infer_type(reader, name, as_arrow_text(column.values), column.counts)
         if isinstance(found, Reading):
@@ -50,6 +57,18 @@ def infer_formats(
             values = flags(reading.values[convention].drop_null())
             formats[name] = TextFormat(reading.kind, convention, reading.unit), values
     return formats
+
+
+def _are_chosen_codes(name: str, column: ValueCounts) -> bool:
+    """A reader leaves a few plain whole numbers as text only if told to, as with `astype(str)`.
+
+    A file has no dtype to say so. Such codes would lose much by being put in order.
+    """
+    return (
+        are_levels(len(column.values), column.n_filled)
+        and all(isinstance(value, str) and value.isdecimal() for value in column.values)
+        and not is_named_as_measurement(name)
+    )
 
 
 def has_text(values: np.ndarray) -> bool:

@@ -46,11 +46,15 @@ def infer_type(
     return best if best and (is_stray(best) or best.fraction >= 0.25 or best.has_units) else None
 
 
+def are_levels(n_values: int, n_rows: int) -> bool:
+    """Whether the values are few and recur, so that they serve as well as categories."""
+    return n_values <= min(MAX_LEVELS, n_rows / 10)
+
+
 def is_stray(misfit: Misfit) -> bool:
     """Whether the odd cells are slips among measurements, and not levels as in 1, 2, 3+."""
     n_values = misfit.n_fitting
-    is_scale = n_values <= 10 or n_values <= min(MAX_LEVELS, misfit.n_fitting_rows / 10)
-    if is_scale:
+    if n_values <= 10 or are_levels(n_values, misfit.n_fitting_rows):
         return misfit.fraction >= 0.95 and n_values > 2
     return misfit.fraction >= 0.85 or len(misfit.odd) <= 3
 
