@@ -137,7 +137,9 @@ def test_validation_rows_reach_no_detector_and_keep_their_labels(log, detections
     units = np.arange(300) if groups is None else groups
     for (rows, seen_groups), validation in zip(detections[1:], held_out, strict=True):
         assert not set(units[rows]) & set(units[list(validation)])
-        assert groups is None or np.array_equal(seen_groups, groups[rows])
+        assert groups is None or len({*zip(seen_groups, groups[rows], strict=True)}) == len(
+            {*groups[rows]}
+        )
     assert set(model.threshold_scores_.values()) == {np.mean(GIVEN == 0)}
 
 
@@ -150,8 +152,9 @@ def test_siblings_and_copies_do_not_vouch_for_each_other():
         model = cleansed(sampling_rate=1.0, **FIXED).fit(table, y, **groups)
         return wrong[model.touched_rows_].sum() / wrong.sum()
 
-    assert recall(siblings) < 0.1
-    assert min(recall(siblings, groups=np.arange(1500) // 5), recall(copies)) > 0.5
+    assert (
+        min(recall(siblings, groups=np.arange(1500) // 5), recall(siblings), recall(copies)) > 0.5
+    )
 
 
 def test_the_cost_is_bounded_on_a_large_table(log, detections, monkeypatch):
@@ -316,3 +319,9 @@ def test_a_final_estimator_of_ours_follows_the_device_and_is_saved(tmp_path):
     model.trained_classes_ = np.array([1, 0])
     with pytest.raises(ValueError, match="other classes"):
         save(model, tmp_path / "model")
+
+
+def test_a_users_estimator_gets_columns_by_names_that_are_not_strings():
+    table = pd.DataFrame(X[:, :2] * [1, -1], columns=[2019, 2020])
+    model = cleansed(LogisticRegression(), **FIXED).fit(table, GIVEN)
+    assert np.array_equal(model.predict(table[[2020, 2019]]), model.predict(table))

@@ -203,15 +203,16 @@ def test_fit_takes_a_noise_rate_and_prints_auc_and_log_loss(run):
 def test_without_out_of_bag_votes_whole_groups_are_held_out():
     class Memoriser(BaseEstimator):
         def fit(self, X, y, groups, client):
-            self.seen_ = dict(zip(X, y, strict=True))
+            self.seen_ = dict(zip(X["x"], y, strict=True))
             self.classes_ = np.arange(2)
 
         def predict_proba(self, X):
-            return np.eye(2)[[self.seen_.get(x, 1 - x % 2) for x in X]]
+            return np.eye(2)[[self.seen_.get(x, 1 - x % 2) for x in X["x"]]]
 
     groups, model = np.arange(200) // 10, Memoriser()
-    assert fit_and_score(model, groups, groups % 2, None, 0).accuracy == 1
-    score = fit_and_score(model, groups, groups % 2, groups, 0)
+    X = pd.DataFrame({"x": groups})
+    assert fit_and_score(model, X, groups % 2, None, 0).accuracy == 1
+    score = fit_and_score(model, X, groups % 2, groups, 0)
     assert (score.kind, score.rows, score.accuracy) == ("held-out", 40, 0)
     assert len(model.seen_) == 20
 

@@ -83,6 +83,52 @@ def test_the_range_is_shown_wherever_the_rate_is(run, flipped):
         assert summary["assumption"] in text
 
 
+@pytest.mark.parametrize("form", ["named", "numbers", "predict", "commas", "bare", "npy"])
+def test_the_users_own_probabilities_come_from_a_file(run, form):
+    rng = np.random.default_rng(0)
+    true, chances = rng.integers(2, size=300), rng.uniform(0.7, 0.95, 300)
+    names, wrong = (
+        np.array(["0", "1"] if form == "numbers" else ["no", "yes"]),
+        np.arange(5, 300, 10),
+    )
+    labels = names[true ^ np.isin(range(300), wrong)]
+    labels[3] = ""
+    pd.DataFrame({"x": rng.random(300), "label": labels}).to_csv("train.csv", index=False)
+    scores = pd.DataFrame(
+        np.where(true[:, None] == [0, 1], chances[:, None], 1 - chances[:, None]), columns=names
+    )
+    if form == "npy":
+        np.save("p.npy", scores)
+    elif form == "predict":
+        scores = scores.add_prefix("probability_").assign(row=range(2, 302), prediction="no")
+        scores[::-1].to_csv("p.csv", index=False)
+    elif form == "bare":
+        scores.to_csv("p.csv", index=False, header=False)
+    else:
+        dialect = {"sep": ";", "decimal": ","} if form == "commas" else {}
+        scores.iloc[:, ::-1].to_csv("p.csv", index=False, **dialect)
+    run(f"{AUDIT} --pred-probs p.{'npy' if form == 'npy' else 'csv'} --report report.html")
+    out = written()
+    assert sorted(map(int, out["row"][:-1])) == (wrong + 2).tolist()
+    assert (out["row"][-1], out["suggested"][-1]) == ("5", names[true[3]])
+
+
+def test_a_file_of_probabilities_must_have_the_tables_rows_and_is_never_overwritten(run):
+    Path("p.csv").write_text("NA,-1\n0.5,0.5\n")
+    assert "p.csv has 1 row, but the table has 120" in run(f"{AUDIT} --pred-probs p.csv", 1)
+    assert "it is an input" in run(f"{AUDIT} --pred-probs p.csv --report p.csv", 1)
+
+
+@pytest.mark.parametrize("method", ["robust", "forest --members 30", "adaboost --members 30"])
+def test_copies_do_not_flatter_the_score_of_fit(run, method):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(150, 6))).add_prefix("x")
+    table = pd.concat([table.assign(label=rng.integers(2, size=150))] * 4)
+    table.assign(at=rng.random(600)).to_csv("train.csv", index=False)
+    score = run(f"fit train.csv --target label --out model --method {method} --json")["score"]
+    assert score["accuracy"] < 0.7
+
+
 def test_an_unchecked_class_does_not_pass_for_clean(run):
     sizes = np.random.default_rng(0).normal(size=300)
     labels = np.where(np.arange(300) % 20, "usual", "rare")

@@ -23,8 +23,9 @@ from gpu_ensembles.noise.stacking import stack
 
 
 @pytest.mark.parametrize("is_rough", [False, True])
-@pytest.mark.parametrize("n_folds", [60, 4])
-def test_kernel_ridge_equals_refitting_without_each_row_or_fold(is_rough, n_folds):
+@pytest.mark.parametrize("n_folds", [60, 25, 4, 2])
+def test_kernel_ridge_equals_refitting_without_each_row_or_fold(is_rough, n_folds, monkeypatch):
+    monkeypatch.setattr("gpu_ensembles.learners.kernel_ridge.MAX_SOLVED_GROUP", 20)
     rng = np.random.RandomState(0)
     X, weights = rng.normal(size=(60, 3)).astype("f4"), rng.uniform(0.2, 2, 60).astype("f4")
     targets, weights = np.eye(3, dtype="f4")[rng.randint(3, size=60)], weights / weights.mean()

@@ -9,11 +9,9 @@ from sklearn.datasets import load_iris
 
 from gpu_ensembles import CleansedClassifier, SubsampledForestClassifier, audit_labels
 from gpu_ensembles.data import leaks
-from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.data.targets import is_measurement
 from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions
 from gpu_ensembles.io.tables.training import read_training_table
-from gpu_ensembles.noise.findings import examine_columns
 from tests import commands
 from tests.small_models import KINDS, small
 
@@ -26,7 +24,11 @@ SPARSE = np.sort(RNG.choice(np.arange(20_000, 200_000), 400, replace=False))
 
 
 def examine(X, y, groups=None):
-    return examine_columns(X, *fit_encoder(X, "audit"), np.asarray(y), groups, True)[2]
+    """The audit's findings, with no model to wait for."""
+    n_classes = len(np.unique(y))
+    return audit_labels(
+        X, np.asarray(y), groups, pred_probs=np.ones((len(y), n_classes)) / n_classes
+    )
 
 
 def features(n_rows, n_columns=4, seed=0):

@@ -7,8 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.tree import DecisionTreeClassifier
 
+from gpu_ensembles import SubsampledBaggingClassifier
 from gpu_ensembles.data.weights import encode_groups, row_weights
+from tests.small_models import KINDS, small
 from tests.test_labels import each_container
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -116,3 +119,28 @@ def test_groups_need_no_common_type():
 def test_bad_groups(groups, message):
     with pytest.raises(ValueError, match=message):
         encode_groups(groups, 3)
+
+
+def _samplers():
+    for kind in KINDS:
+        parameters = kind().get_params()
+        if "class_weight" in parameters:
+            yield pytest.param(kind, {}, id=kind.__name__)
+        if "class_weight" in parameters and "replace" in parameters:
+            other = {"replace": not parameters["replace"], "sampling_rate": 0.5}
+            yield pytest.param(kind, other, id=f"{kind.__name__}-{other['replace']}")
+    tree = {"estimator": DecisionTreeClassifier(), "replace": False, "sampling_rate": 0.5}
+    yield pytest.param(SubsampledBaggingClassifier, tree, id="own tree")
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(300) // 5], ids=["rows", "groups"])
+@pytest.mark.parametrize(("kind", "options"), list(_samplers()))
+def test_a_heavier_class_is_predicted_more_often(kind, options, groups):
+    rng = np.random.RandomState(0)
+    X = rng.normal(size=(900, 3))
+    y = 1 * (X[:, 0] + 1.5 * rng.normal(size=900) > 0.5)
+    light, heavy = (
+        small(kind, class_weight={1: weight}, **options).fit(X[:300], y[:300], groups=groups)
+        for weight in (0.1, 10)
+    )
+    assert heavy.predict(X[300:]).mean() > light.predict(X[300:]).mean() + 0.15

@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", required=True, metavar="CSV", help=arguments.OUT_HELP)
     add("--all", action="store_true", help="write every row, flagged or not")
     add("--report", metavar="HTML", help="also write a web page, which works offline")
+    add("--pred-probs", metavar="FILE", help="your own model's out-of-sample probabilities")
     arguments.add_noise_rate(parser)
     arguments.add_time_limit(parser)
     arguments.add_scheduler(parser)
@@ -33,7 +34,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Outcome:
     from gpu_ensembles.io.tables.writer import check_outputs
 
-    check_outputs([path for path in (args.out, args.report) if path is not None], [args.file])
+    check_outputs(
+        [path for path in (args.out, args.report) if path is not None],
+        [path for path in (args.file, args.pred_probs) if path is not None],
+    )
     with arguments.connection(args) as client:
         return _audit(args, client)
 
@@ -44,17 +48,16 @@ def _audit(args: Namespace, client: Any) -> Outcome:
     from gpu_ensembles.cli.training import describe_fit, read_table, table_on_cluster
     from gpu_ensembles.io.tables.writer import write_table
 
-    if (remote := table_on_cluster(args, client)) and args.report is not None:
-        raise ValueError("--report needs a table that fits in memory; leave it out.")
+    if (remote := table_on_cluster(args, client)) and (args.report or args.pred_probs):
+        option = "--report" if args.report else "--pred-probs"
+        raise ValueError(f"{option} needs a table that fits in memory; leave it out.")
     table, summary = (remote, remote.summary) if remote else read_table(args)
     notes = list(summary["notes"])
 
     show_stage(f"Auditing {counted(summary['rows'], 'row')}")
     began = time.perf_counter()
     audit = audit_labels(
-        table.X,
-        table.y,
-        table.groups,
+        **_inputs(args, table),
         noise="auto" if args.noise is None else args.noise,
         drop_ids=False,  # the reader has decided, with --drop and --keep
         time_limit=args.time_limit,
@@ -62,7 +65,8 @@ def _audit(args: Namespace, client: Any) -> Outcome:
         random_state=args.seed,
         client=client,
     )
-    summary |= describe_fit(audit.model, time.perf_counter() - began)
+    if audit.model is not None:
+        summary |= describe_fit(audit.model, time.perf_counter() - began)
     audit = _with_ids_as_features(audit)
 
     review = remote.review(audit, args.all) if remote else Review(table, audit, args.all)
@@ -83,10 +87,25 @@ def _audit(args: Namespace, client: Any) -> Outcome:
 
     if args.report is not None:
         title = f"{table.target} in {Path(args.file).name}"
-        audit.table.index = table.rows[: len(table.y)]
-        audit.to_html(args.report, table.cells[: len(table.y)], title=title, notes=notes)
+        audit.table.index = table.rows[: len(audit.table)]
+        audit.to_html(args.report, table.cells[: len(audit.table)], title=title, notes=notes)
         lines.append(f"Wrote the report to {args.report}.")
     return Outcome(lines, summary | {"report": args.report})
+
+
+def _inputs(args: Namespace, table: Any) -> dict[str, Any]:
+    if args.pred_probs is None:
+        return {"X": table.X, "y": table.y, "groups": table.groups}
+    import pandas as pd
+
+    from gpu_ensembles.io.tables.probabilities import read_probability_file
+
+    # With no model of ours, the rows without a label get their suggestions from the audit.
+    y = pd.Series(table.y).reindex(range(len(table.rows)))
+    probabilities = read_probability_file(
+        args.pred_probs, list(map(str, y.cat.categories)), table.rows
+    )
+    return {"X": table.features, "y": y, "pred_probs": probabilities}
 
 
 def _with_ids_as_features(audit: "LabelAudit") -> "LabelAudit":
@@ -113,6 +132,7 @@ def _findings(audit: "LabelAudit") -> dict[str, Any]:
         "id_columns": audit.id_columns,
         "leaking_columns": audit.leaking_columns,
         "conflicting_rows": len(audit.conflicts),
+        "copied_rows": len(audit.copies),
         "unchecked_classes": list(map(str, audit.unchecked_classes)),
         "warnings": audit.warnings,
     }

@@ -60,15 +60,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Outcome:
     from gpu_ensembles.analysis import compare
+    from gpu_ensembles.cli.scoring import groups_with_copies
     from gpu_ensembles.cli.training import read_table
 
     arguments.check_device(args.device)
     table, summary = read_table(args)
     show_stage(f"Comparing on {counted(len(table.y), 'row')}")
     began = time.perf_counter()
+    y = table.y.to_numpy()
     comparison = compare(
         {method: _estimator(method, args.device) for method in args.methods},
-        (table.X, table.y.to_numpy(), table.groups),
+        (table.X, y, groups_with_copies(table.X, y, table.groups)),
         noise=args.noise,
         n_folds=args.folds,
         n_repeats=args.repeats,

@@ -20,6 +20,7 @@ from gpu_ensembles.cli.scoring import Predictions, Score, noise_matrix_of, score
 from gpu_ensembles.cli.training import describe_table, leaking_columns
 from gpu_ensembles.cluster.partitions import parts_of
 from gpu_ensembles.cluster.workers import Workers
+from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
 from gpu_ensembles.data.labelled_rows import describe_unlabelled
 from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
 from gpu_ensembles.io.tables.in_parts import Meanings, count_part, sample_part
@@ -27,6 +28,8 @@ from gpu_ensembles.io.tables.options import counted
 from gpu_ensembles.io.tables.table_file import Chunk, TableFile
 from gpu_ensembles.io.tables.training import TrainingTable, interpret
 from gpu_ensembles.noise.audit_result import LabelAudit
+from gpu_ensembles.noise.copies.partitioned import CopyKeys
+from gpu_ensembles.noise.robust import RobustClassifier
 
 # A table stays on the cluster when its cells, at eight bytes each, pass this part of the memory of
 # a worker or of this process. A part of it takes the second share, up to MOST_PART_BYTES.
@@ -67,6 +70,11 @@ def _predictions(table: TrainingTable, probabilities: np.ndarray, *about: Any) -
     return Predictions.of(table.y.to_numpy(), probabilities, *about)
 
 
+def _keys_of(table: TrainingTable, finder: tuple[TableEncoder, CopyKeys]) -> np.ndarray:
+    (encoder, keys), rows = finder, table.rows[: len(table.y)]
+    return keys.of(encoder.transform(table.X, "fit")[:], rows) if len(rows) else rows
+
+
 class ClusterTable:
     """Stands in for a `TrainingTable`. Its parts are read again whenever they are needed."""
 
@@ -101,7 +109,7 @@ class ClusterTable:
         notes.append(f"The table stays on the cluster, in {counted(len(parts), 'part')}.")
         show_notes(notes)
         table = replace(meanings.sample, notes=notes)
-        self.schema = table.schema
+        self._sample, self.schema = sample, table.schema
         self.summary = describe_table(args, table, sum(sizes, Counter()), n_unlabelled)
 
     def _column(self, name: str) -> _Column:
@@ -110,9 +118,19 @@ class ClusterTable:
     def _each(self, function: Callable[..., Any], *more: Any) -> list[Any]:
         return self._client.compute(list(map(_task(function), self._tables, *more)), sync=True)
 
+    def _copy_keys(self) -> _Column:
+        encoder, values = fit_encoder(self._sample.X, "fit")
+        keys = CopyKeys.from_sample(values[:], encoder.n_categories, self.summary["rows"])
+        once = dask.delayed((encoder, keys), pure=False, traverse=False)
+        return _Column([_task(_keys_of)(table, once) for table in self._tables])
+
     def fit_and_score(self, model: Any) -> Score | None:
+        is_grouped = self.groups is not None or isinstance(model, RobustClassifier)
         model.set_params(oob_score=True).fit(
-            self.X, self.y, groups=self.groups, client=self._client
+            self.X,
+            self.y,
+            groups=self.groups if is_grouped else self._copy_keys(),
+            client=self._client,
         )
         parts = parts_of(model.oob_decision_function_)
         about = model.classes_, noise_matrix_of(model), len(parts)

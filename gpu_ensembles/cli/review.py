@@ -28,7 +28,9 @@ class Review:
         if len(unlabelled := table.features[len(table.y) :]):
             guesses = {
                 "row": np.arange(len(table.y), len(table.rows)),
-                "suggested": audit.model.predict(unlabelled),
+                "suggested": audit.table["suggested"].to_numpy()[len(table.y) :]
+                if audit.model is None
+                else audit.model.predict(unlabelled),
                 "flagged": np.zeros(len(unlabelled), bool),
             }
             parts = [verdicts, pa.table(guesses)]

@@ -10,7 +10,11 @@ from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.model_selection import GroupShuffleSplit
 
+from gpu_ensembles.data.encoding import fit_encoder
+from gpu_ensembles.device.choice import count_threads
 from gpu_ensembles.estimators.independent import IndependentEnsemble
+from gpu_ensembles.noise.copies.search import copy_groups
+from gpu_ensembles.noise.robust import RobustClassifier
 from gpu_ensembles.noise.stages import widen
 
 HELD_OUT_SHARE = 0.2
@@ -72,6 +76,8 @@ def fit_and_score(
     model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, seed: int, client: Any = None
 ) -> Score | None:
     """Fit `model` on all rows. The score is None if too few rows could be kept unseen."""
+    if not isinstance(model, RobustClassifier):
+        groups = groups_with_copies(X, y, groups)
     sees_all = isinstance(model, IndependentEnsemble) and not model._leaves_rows_out()
     if "oob_score" in model.get_params(deep=False) and not sees_all:
         model.set_params(oob_score=True).fit(X, y, groups=groups, client=client)
@@ -92,6 +98,12 @@ def fit_and_score(
         score = score_of("held-out", [Predictions.of(y[test], probabilities, classes, None)])
     model.fit(X, y, groups=groups, client=client)
     return score
+
+
+def groups_with_copies(X: Any, y: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:
+    """Groups in which no row is scored by a model that saw its copy."""
+    encoder, values = fit_encoder(X, "fit", n_threads := count_threads(None))
+    return copy_groups(values, encoder.n_categories, pd.factorize(y)[0], groups, n_threads)
 
 
 def score_of(kind: str, parts: Sequence[Predictions]) -> Score | None:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ from gpu_ensembles.cli.outcome import show_notes, show_stage
 from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.data.leaks import find_leaks
 from gpu_ensembles.io.tables.training import TrainingTable, read_training_table
+from gpu_ensembles.noise.copies.search import copy_groups
 
 
 def read_table(args: Namespace) -> tuple[TrainingTable, dict[str, Any]]:
@@ -42,7 +44,8 @@ def table_on_cluster(args: Namespace, client: Any) -> Any:
 def leaking_columns(table: TrainingTable, fraction: float = 1.0) -> list[str]:
     """`table` may be a random `fraction` of the rows."""
     encoder, values = fit_encoder(table.X, "fit")
-    leaks = find_leaks(values, encoder.n_categories, table.y.codes, table.groups, fraction)
+    about = values, encoder.n_categories, table.y.codes
+    leaks = find_leaks(*about, partial(copy_groups, *about, table.groups), fraction)
     return [encoder.names[j] for j in leaks]
 
 

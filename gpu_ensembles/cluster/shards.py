@@ -167,6 +167,11 @@ class Shards:
         self.sample = function(self.sample, *shared)
         self.futures = self.map(function, *shared)
 
+    def regroup(self, function: Callable[..., Shard], *shared: Any) -> None:
+        """As `change`, for a function whose result on a row depends on the other rows."""
+        self.futures = self.map(function, *shared)
+        del self.sample
+
     def keep_columns(self, columns: Sequence[int]) -> None:
         self.encoder = self.encoder.only(columns)
         self.change(_columns_of, columns)
@@ -233,7 +238,7 @@ class Shards:
         return TrainingSet(
             *(sample.values, self.encoder.n_categories, self.survey.classes, sample.labels),
             *(weighed(sample.weights), groups, weighed(sample.sample_weights)),
-            may_have_copies=False,
+            redundancy=1.0,
         )
 
     def bin(self, cpu: Cpu) -> Binner:

@@ -1,10 +1,10 @@
 """Finding the columns from which the label can be read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from gpu_ensembles.device.arrays import Array, to_host
 
@@ -15,10 +15,6 @@ MIN_ROWS = 30
 LEAKED_ERRORS, MIN_GUESSING_ERRORS = 0.02, 5
 # The screen lets through ten times as many errors, so that the sample cannot change the result.
 SCREENED_ERRORS = 10 * LEAKED_ERRORS
-# Two rows are copies if they are close in this fraction of the other columns, by information.
-COPY_SIMILARITY, COMPARED_COLUMNS = 0.7, 32
-# Numbers are close if fewer than this fraction of the rows lie between them.
-CLOSE_RANKS = 0.01
 
 
 def sample_rows(values: Array) -> np.ndarray:
@@ -32,12 +28,13 @@ def find_leaks(
     values: Array,
     n_categories: Sequence[int],
     labels: np.ndarray,
-    groups: np.ndarray | None = None,
+    find_groups: Callable[[], np.ndarray | None],
     fraction: float = 1.0,
 ) -> list[int]:
     """Columns in which each value, or each stretch of values, has one label.
 
     Copies of a row and the rows of a group share values and labels anyway, and so prove nothing.
+    `find_groups` gives both as group codes, and is called only if a column is suspect.
     `values` may be a random `fraction` of the table's rows.
     """
     if len(labels) < MIN_ROWS:
@@ -48,7 +45,7 @@ def find_leaks(
     sample[np.isnan(sample)] = np.inf
     counts = np.bincount(sampled_labels)
     disagreement, n_classes = 1 - np.square(counts / len(rows)).sum(), np.count_nonzero(counts)
-    copies, leaks = _Copies(sample, n_categories, None if groups is None else groups[rows]), []
+    find_groups, leaks = cache(find_groups), []
     for j, cells in enumerate(sample):
         order = np.argsort(cells)
         differ, is_tie = np.diff(sampled_labels[order]) != 0, cells[order][1:] == cells[order][:-1]
@@ -61,46 +58,13 @@ def find_leaks(
         # Copies could explain many short runs of one label, but not a few long ones.
         if (n_changes if by_order else np.count_nonzero(~is_tie) - n_classes) > n_classes + 10:
             pairs = np.flatnonzero(is_tie | by_order)
-            pairs = pairs[~copies.among(order[pairs], order[pairs + 1], j)]
+            if (groups := find_groups()) is not None:
+                pairs = pairs[np.diff(groups[rows[order]])[pairs] != 0]
             if 1 + differ[pairs].sum() >= SCREENED_ERRORS * disagreement * len(pairs):
                 continue
         if _gives_label_away(to_host(values[:, j]), by_order, labels, fraction):
             leaks.append(j)
     return leaks
-
-
-class _Copies:
-    """Recognises rows of a sample, which has a line for each column, as copies or as one group."""
-
-    def __init__(
-        self, sample: np.ndarray, n_categories: Sequence[int], groups: np.ndarray | None
-    ) -> None:
-        self._sample, self._n_categories, self._groups = sample, n_categories, groups
-        self._ranks: dict[int, np.ndarray] = {}
-
-    def _are_close(self, j: int, one: np.ndarray | slice, other: np.ndarray | slice) -> np.ndarray:
-        cells = self._sample[j]
-        if self._n_categories[j]:
-            return cells[one] == cells[other]
-        if j not in self._ranks:
-            self._ranks[j] = rankdata(cells) / len(cells)
-        return abs(self._ranks[j][one] - self._ranks[j][other]) < CLOSE_RANKS
-
-    def among(self, one: np.ndarray, other: np.ndarray, but_column: int) -> np.ndarray:
-        """For each pair of rows. A column's information is -log P(two rows are close in it)."""
-        n_columns, n_rows = self._sample.shape
-        step = -(-n_columns // COMPARED_COLUMNS)
-        columns = [j for j in range(0, n_columns, step) if j != but_column]
-        close = np.reshape([self._are_close(j, one, other) for j in columns], (-1, len(one)))
-        # The sample is in random order, so neighbours in it are random pairs.
-        n_close = [self._are_close(j, slice(1, None), slice(-1)).sum() for j in columns]
-        chances = np.maximum(np.add(n_close, 1) / n_rows, 2 * CLOSE_RANKS)
-        are_copies = -np.log(chances) @ (close - COPY_SIMILARITY) > 0
-        # In a narrow table, a second timestamp outweighs that, so most measurements must do.
-        is_measured = (chances < 4 * CLOSE_RANKS) & np.equal(self._n_categories, 0)[columns]
-        are_copies |= close[is_measured].sum(axis=0) > max(1, is_measured.sum() / 2)
-        groups = self._groups
-        return are_copies if groups is None else are_copies | (groups[one] == groups[other])
 
 
 def _gives_label_away(

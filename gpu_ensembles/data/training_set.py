@@ -13,8 +13,8 @@ class TrainingSet:
     """`values` stays where the user had it; the rest is on the host.
 
     `n_categories` is 0 for each column whose values are ordered. `weights` includes the class
-    weights, and `sample_weights` does not. Whoever has looked for copied rows says so in
-    `may_have_copies`.
+    weights, and `sample_weights` does not. Once copies have been sought and put in `groups`,
+    `redundancy` is the number of rows for each that is no copy of an earlier one.
     """
 
     values: Array
@@ -24,7 +24,7 @@ class TrainingSet:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     sample_weights: np.ndarray | None = None
-    may_have_copies: bool = True
+    redundancy: float | None = None
 
     @property
     def n_rows(self) -> int:

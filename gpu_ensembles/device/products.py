@@ -17,6 +17,9 @@ Result = TypeVar("Result")
 
 # What one thread works on at a time. Less would leave NumPy's fixed cost per call in charge.
 CACHE_BYTES = 6 * 2**20
+# Rows are padded to a multiple of this. BLAS takes another route, which rounds differently, for a
+# few rows, and a row's votes should not depend on its company.
+ROW_MULTIPLE = 16
 
 _lock = threading.Lock()
 _limits: list[Any] = []

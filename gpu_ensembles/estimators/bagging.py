@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.ensemble.scoring import Scoring
+from gpu_ensembles.estimators.independent import heeding_weights
 from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.own_estimator import estimator_learner
 from gpu_ensembles.estimators.parameters import count_features
@@ -110,5 +111,7 @@ class SubsampledBaggingClassifier(SubsampledEnsemble):
 
     def _learner(self, job: Job) -> Learner:
         if self.estimator is None:
-            return full_tree_learner(job, self.max_features)
-        return estimator_learner(job, self.estimator, self.max_features)
+            learner = full_tree_learner(job, self.max_features)
+        else:
+            learner = estimator_learner(job, self.estimator, self.max_features)
+        return heeding_weights(job, learner, self.replace)

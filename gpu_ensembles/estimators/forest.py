@@ -6,6 +6,7 @@ import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.ensemble.scoring import Scoring
+from gpu_ensembles.estimators.independent import heeding_weights
 from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
@@ -127,7 +128,8 @@ class SubsampledForestClassifier(SubsampledEnsemble):
         return least_gpu_bytes(data, rate)
 
     def _learner(self, job: Job) -> Learner:
-        return self._tree_options().learner(job, self._members_per_sample(job))
+        trees = self._tree_options().learner(job, self._members_per_sample(job))
+        return heeding_weights(job, trees, self.replace)
 
     def _members_per_sample(self, job: Job) -> int:
         n_columns = job.data.values.shape[1]

@@ -49,9 +49,13 @@ class IndependentEnsemble(EnsembleClassifier):
                 self.oob_decision_function_ = job.shards.settle(shares)
 
 
-def heeding_weights(job: Job, trees: Learner, replace: bool) -> Learner:
-    """Unpruned trees in which weights count, as they do already when drawing with replacement."""
-    return trees if replace or job.data.weights is None else ThinningLearner(trees)
+def heeding_weights(job: Job, learner: Learner, replace: bool) -> Learner:
+    """A learner in which weights count even if it fits every row exactly, as full trees do.
+
+    They count already where single rows are drawn by weight, or a partition's sampler thins them.
+    """
+    is_drawn_by_weight = job.shards is not None or (replace and job.data.groups is None)
+    return learner if job.data.weights is None or is_drawn_by_weight else ThinningLearner(learner)
 
 
 def trees_or_estimator(
@@ -59,7 +63,7 @@ def trees_or_estimator(
 ) -> Learner:
     if estimator is None:
         return heeding_weights(job, TreeOptions(max_features).learner(job), replace)
-    return estimator_learner(job, estimator, max_features)
+    return heeding_weights(job, estimator_learner(job, estimator, max_features), replace)
 
 
 def on_all_rows(job: Job, learner: Learner) -> Bagging:

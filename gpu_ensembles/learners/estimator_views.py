@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from gpu_ensembles.data.columns import as_array, as_frame
+from gpu_ensembles.data.names import column_names
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 from gpu_ensembles.device.choice import Device
 
@@ -103,8 +104,11 @@ class AsGiven:
         frame = as_frame(X, "X")
         if frame is None:
             return GivenRows(as_array(X, "X"))
-        has_names = self.names is not None and set(frame.columns) == set(self.names)
-        return GivenRows(frame[:, list(self.names or ())] if has_names else frame)
+        # Narwhals would take labels that are whole numbers for positions.
+        places = {name: j for j, name in enumerate(column_names(frame.columns))}
+        wanted = column_names(self.names or ())
+        has_names = places.keys() == set(wanted)
+        return GivenRows(frame[:, [places[name] for name in wanted]] if has_names else frame)
 
     @property
     def sources(self) -> np.ndarray:

@@ -22,6 +22,8 @@ JITTER = 1e-4
 # With features of bounded size, no sum of such coefficients overflows.
 LARGEST_NUMBER = 1e12
 ROWS_AT_ONCE = 1024
+# Larger groups are dealt into folds, since leaving one out takes the cube of its size.
+MAX_SOLVED_GROUP, GROUP_FOLDS = 64, 8
 
 
 def kernel(
@@ -133,7 +135,7 @@ class KernelRidges:
 
 
 class RidgeFit(NamedTuple):
-    """`votes` are of a fit without the row, or its fold. `freedom` is the effective parameters."""
+    """`votes` are of a fit without the row. `freedom` is the effective parameters."""
 
     penalty: float
     member: KernelRidges
@@ -149,10 +151,13 @@ def fit_ridges(
     is_rough: bool,
     targets: Array,
     weights: Array,
-    folds: Array | None,
+    groups: np.ndarray | None,
     penalties: Sequence[float],
 ) -> Iterator[RidgeFit]:
-    """`targets` are class indicators, and `weights` have a mean of one; both are float32."""
+    """`targets` are class indicators, and `weights` have a mean of one; both are float32.
+
+    The votes on a row come from a fit without it, and without the rest of its group.
+    """
     xp, n_rows, n_centres = device.xp, len(features), len(centres)
     spans = spans_in_cache(device, n_rows, max(12 * n_centres, CACHE_BYTES / ROWS_AT_ONCE))
 
@@ -187,13 +192,17 @@ def fit_ridges(
 
     leverages = xp.concatenate(for_each_span(rotate)).T + weights / n_rows
     solutions = shrinkage.T[:, :, None] * (basis.T @ centred)
-    if folds is None:
-        side_by_side = xp.concatenate(list(solutions), axis=1)
-        fitted = xp.concatenate(for_each_span(lambda rows: basis[rows] @ side_by_side))
-        fitted = fitted.reshape(n_rows, len(penalties), -1).transpose(1, 0, 2)
-        residuals = (centred - fitted) / xp.maximum(1 - leverages, 1e-4)[:, :, None]
-    else:
-        residuals = _fold_residuals(basis, centred, roots, folds, spectrum, penalties)
+    side_by_side = xp.concatenate(list(solutions), axis=1)
+    fitted = xp.concatenate(for_each_span(lambda rows: basis[rows] @ side_by_side))
+    errors = centred - fitted.reshape(n_rows, len(penalties), -1).transpose(1, 0, 2)
+    residuals = errors / xp.maximum(1 - leverages, 1e-4)[:, :, None]
+    small, folds = ([], []) if groups is None else _arrange_groups(groups)
+    for rows in map(device.put, small):
+        residuals[:, rows] = _group_residuals(
+            basis[rows], roots[rows], errors[:, rows], shrinkage, n_rows
+        )
+    for rows in map(device.put, folds):
+        residuals[:, rows] = _fold_residuals(basis, centred, roots, rows, spectrum, penalties)
     freedoms = (spectrum @ shrinkage).tolist()
     for number, penalty in enumerate(penalties):
         direction = rotation @ solutions[number]
@@ -204,26 +213,42 @@ def fit_ridges(
         yield RidgeFit(penalty, member, votes, freedoms[number])
 
 
+def _arrange_groups(groups: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The rows of small groups, as a matrix for each size from two up; and those of each fold."""
+    sizes = np.bincount(groups)[groups]
+    rows = np.lexsort((groups, sizes))
+    sizes, large = sizes[rows], rows[sizes[rows] > MAX_SOLVED_GROUP]
+    solved = np.unique(sizes[(sizes > 1) & (sizes <= MAX_SOLVED_GROUP)]).tolist()
+    folds = np.cumsum(np.diff(groups[large], prepend=-1) != 0) % GROUP_FOLDS
+    small = [rows[sizes == size].reshape(-1, size) for size in solved]
+    return small, [large[folds == fold] for fold in np.unique(folds)]
+
+
+def _group_residuals(
+    basis: Array, roots: Array, errors: Array, shrinkage: Array, n_rows: int
+) -> Array:
+    """(I - H)^-1 times the errors, where H is each group's block of the hat matrix."""
+    xp = module_of(basis)
+    rest = (1 + 1e-4) * xp.eye(basis.shape[1], dtype=np.float32) - roots @ roots.swapaxes(
+        1, 2
+    ) / n_rows
+    blocks = xp.stack([rest - (basis * factors) @ basis.swapaxes(1, 2) for factors in shrinkage.T])
+    return xp.linalg.solve(blocks, errors)
+
+
 def _fold_residuals(
     basis: Array,
     centred: Array,
     roots: Array,
-    folds: Array,
+    rows: Array,
     spectrum: Array,
     penalties: Sequence[float],
 ) -> Array:
-    """Take each fold's part out of the normal equations, which include the intercept."""
+    """Take these rows out of the normal equations, which include the intercept."""
     xp = module_of(basis)
-    design = xp.concatenate([basis, roots], axis=1)
-    moments, residuals = design.T @ centred, xp.empty((len(penalties), *centred.shape), np.float32)
-    for fold in range(int(folds.max()) + 1):
-        rows = xp.flatnonzero(folds == fold)
-        left_out = design[rows]
-        gram, rest = left_out.T @ left_out, moments - left_out.T @ centred[rows]
-        for index, penalty in enumerate(penalties):
-            diagonal = xp.concatenate(
-                [spectrum + penalty, xp.full(1, len(basis) + 1e-3, np.float32)]
-            )
-            solution = xp.linalg.solve(xp.diag(diagonal) - gram, rest)
-            residuals[index, rows] = centred[rows] - left_out @ solution
-    return residuals
+    left_out = xp.concatenate([basis[rows], roots[rows]], axis=1)
+    moments = xp.concatenate([basis.T @ centred, roots.T @ centred]) - left_out.T @ centred[rows]
+    gram, intercept = left_out.T @ left_out, xp.full(1, len(basis) + 1e-3, np.float32)
+    diagonals = (xp.diag(xp.concatenate([spectrum + each, intercept])) for each in penalties)
+    solutions = (xp.linalg.solve(diagonal - gram, moments) for diagonal in diagonals)
+    return xp.stack([centred[rows] - left_out @ solution for solution in solutions])

@@ -1,5 +1,6 @@
 """Finding the wrong labels in a table."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,26 +9,27 @@ import pandas as pd
 
 from gpu_ensembles.cluster.partitions import is_partitioned, workers_of
 from gpu_ensembles.data.alignment import align, index_of, select_rows
-from gpu_ensembles.data.columns import as_frame
-from gpu_ensembles.data.encoding import fit_encoder
+from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
 from gpu_ensembles.data.labelled_rows import LabelledRows
 from gpu_ensembles.data.labels import encode_labels, require_labels
+from gpu_ensembles.data.leaks import find_leaks
 from gpu_ensembles.data.targets import refuse_measurement
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import encode_groups
-from gpu_ensembles.device.arrays import to_host
-from gpu_ensembles.device.choice import count_threads, nearest_device
-from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.choice import count_threads
 from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.device.rowwise import by_rows
 from gpu_ensembles.ensemble.crew import Crew
 from gpu_ensembles.ensemble.scoring import ScoredRows
 from gpu_ensembles.noise.audit_result import LabelAudit
-from gpu_ensembles.noise.findings import Findings, examine_columns
-from gpu_ensembles.noise.known_noise import read_noise
+from gpu_ensembles.noise.copies.search import Repeats, with_copies_grouped
+from gpu_ensembles.noise.findings import Findings, column_labels, leave_out_ids
+from gpu_ensembles.noise.known_noise import KnownNoise, read_noise
 from gpu_ensembles.noise.noise_fitting import fit_noise_model
-from gpu_ensembles.noise.repeats import Repeats, row_hashes
+from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.robust import RobustClassifier
+from gpu_ensembles.noise.user_probabilities import look_in_sample, read_probabilities
 from gpu_ensembles.noise.verdicts import Verdicts, suggest_labels, with_unlabelled
 
 NAME = "audit_labels"
@@ -56,18 +58,18 @@ def audit_labels(
     Parameters
     ----------
     X : array or table of shape (n_rows, n_features)
-        As for `fit`. It may be None if `pred_probs` is given.
+        As for `fit`. With `pred_probs` it may be None, or anything else.
     y : array of shape (n_rows,)
         The labels to check. A row without one is left out of the fit, and gets a suggestion.
         Like `groups`, a pandas Series is matched to X by its index.
     groups : array of shape (n_rows,), optional
-        The rows of a group do not vouch for each other.
+        The rows of a group do not vouch for each other. Copies of a row are grouped anyway.
     confirmed : booleans of shape (n_rows,), row positions from 0, or pandas Index, optional
         Rows whose labels are known to be right. They are never flagged. An Index holds row
         labels, such as those of `most_suspect().index`.
     pred_probs : array or table of shape (n_rows, n_classes), optional
         Out-of-sample probabilities from your own model, to use in place of ours. Columns follow
-        the sorted labels, or are named by them.
+        the sorted labels, or are named by them, with or without the prefix `probability_`.
     noise : "auto", float or matrix of shape (n_classes, n_classes), default="auto"
         As for `RobustClassifier`: the noise rate or matrix, if you know it.
     drop_ids : bool, default=True
@@ -111,54 +113,55 @@ def _audit(
     drop_ids: bool,
 ) -> LabelAudit:
     n_threads = count_threads(model.n_jobs)
-    encoder, values = (None, None) if X is None else fit_encoder(X, NAME, n_threads)
+    encoder, values = _read_table(X, pred_probs is None, n_threads)
     n_rows = len(pred_probs if values is None else values)
     require_labels(y, NAME)
     whole_index = index_of(X, y)
     rows = LabelledRows.read(align(y, whole_index, "y"), n_rows)
     classes, labels = encode_labels(rows.y, rows.y.n_rows, NAME)
-    known = read_noise(model.noise, classes)
+    known, on_all_rows = read_noise(model.noise, classes), rows.restore(labels, -1)
     is_confirmed = rows.take(select_rows(confirmed, whole_index, n_rows, "confirmed"), "confirmed")
     groups = encode_groups(rows.take(align(groups, whole_index, "groups"), "groups"), len(labels))
-    index, findings = whole_index, Findings()
+    index, findings, redundancy = whole_index, Findings(), 1.0
     if rows.n_unlabelled:
         index = (pd.RangeIndex(n_rows) if index is None else index)[rows.positions]
 
     if encoder is not None and values is not None:
-        on_all_rows = rows.restore(labels, -1)
-        kept, values, findings = examine_columns(X, encoder, values, on_all_rows, groups, drop_ids)
-        if len(kept) < len(encoder.columns):
-            encoder = encoder.only(kept)
+        kept, values, findings = leave_out_ids(X, encoder, values, on_all_rows, drop_ids)
+        names, encoder = (
+            column_labels(X, encoder),
+            encoder.only(kept) if findings.ids_left_out else encoder,
+        )
         if pred_probs is None:
             refuse_measurement(rows, classes, labels, values)
-        with Cpu(n_threads) as cpu, nearest_device(values, cpu) as nearest:
-            repeats = Repeats.among(row_hashes(nearest, values))
-        conflicts = repeats.conflicts(labels)
-        involved = conflicts.rows if index is None else index[conflicts.rows]
-        findings = replace(findings, conflicts=pd.Series(conflicts.sets, involved, name="set"))
+        repeats = Repeats.find(values, encoder.n_categories, labels, n_threads)
+        data = TrainingSet(values, encoder.n_categories, classes, labels, None, groups)
+        data, redundancy = with_copies_grouped(data, repeats.copies), repeats.copies.redundancy
+        leaks = find_leaks(values, encoder.n_categories, labels, lambda: data.groups)
+        findings = replace(
+            findings,
+            leaking_columns=[names[kept[j]] for j in leaks],
+            conflicts=repeats.identical.with_conflicts(labels).as_series(index),
+            copies=repeats.copies.as_series(index),
+        )
         if pred_probs is None:
-            groups = repeats.groups(labels) if groups is None else groups
-            data = TrainingSet(
-                values, encoder.n_categories, classes, labels, None, groups, may_have_copies=False
-            )
             model._describe_table(encoder, classes)
             model = model._trained(data, crew=crew)
             noise, probabilities = model.model_.noise, model.oob_decision_function_
     if pred_probs is not None:
-        findings = replace(findings, ids_left_out=False)
-        all_shares = _read_probabilities(pred_probs, classes, n_rows)
-        shares = rows.take(all_shares, "pred_probs")
-        scored = ScoredRows(None, classes, labels, None).thinned(0)
-        on_scored = shares if scored.rows is None else shares[scored.rows]
-        with one_blas_thread():
-            sizes = np.bincount(labels)
-            noise = fit_noise_model(on_scored, scored.labels, scored.weights, known, sizes)
-        probabilities = by_rows(noise.true_class_probabilities, shares, n_threads=n_threads)
+        pred_probs = align(pred_probs, whole_index, "pred_probs")
+        given = read_probabilities(pred_probs, classes, on_all_rows)
+        on_labelled = rows.take(given, "pred_probs")
+        findings = replace(
+            findings, ids_left_out=False, in_sample=look_in_sample(on_labelled, labels)
+        )
+        noise = _noise_in(on_labelled, classes, labels, known, redundancy)
+        probabilities = by_rows(noise.true_class_probabilities, on_labelled, n_threads=n_threads)
     verdicts = Verdicts.reach(noise, probabilities, labels, is_confirmed, n_threads)
     table, fitted = verdicts.table(classes, index), model if pred_probs is None else None
     if rows.n_unlabelled:
         if fitted is None:
-            unlabelled = noise.true_class_probabilities(all_shares[~rows.mask])
+            unlabelled = noise.true_class_probabilities(given[~rows.mask])
             suggested = classes[unlabelled.argmax(axis=1)]
         else:
             suggested = suggest_labels(fitted, X, rows)
@@ -169,22 +172,24 @@ def _audit(
     return replace(audit, _has_index=whole_index is not None)
 
 
-def _read_probabilities(pred_probs: Any, classes: np.ndarray, n_rows: int) -> np.ndarray:
-    frame = as_frame(pred_probs, "pred_probs")
-    shares = to_host(pred_probs if frame is None else frame.to_numpy()).astype(np.float64)
-    if shares.shape != (n_rows, len(classes)):
-        raise ValueError(
-            f"pred_probs has shape {shares.shape}, but y has {n_rows:,} rows and "
-            f"{len(classes):,} classes."
+def _read_table(X: Any, is_needed: bool, n_threads: int) -> tuple[TableEncoder | None, Array]:
+    """Beside the user's own probabilities X may be anything, and is examined only if it can be."""
+    if X is not None:
+        with suppress(*() if is_needed else (TypeError, ValueError)):
+            return fit_encoder(X, NAME, n_threads)
+    return None, None
+
+
+def _noise_in(
+    probabilities: np.ndarray,
+    classes: np.ndarray,
+    labels: np.ndarray,
+    known: KnownNoise,
+    redundancy: float,
+) -> NoiseModel:
+    scored, sizes = ScoredRows(None, classes, labels, None).thinned(0), np.bincount(labels)
+    sample = probabilities if scored.rows is None else probabilities[scored.rows]
+    with one_blas_thread():
+        return fit_noise_model(
+            sample, scored.labels, scored.weights, known, sizes, redundancy=redundancy
         )
-    names, wanted = [] if frame is None else list(map(str, frame.columns)), list(map(str, classes))
-    if set(names) == set(wanted):
-        shares = shares[:, [names.index(name) for name in wanted]]
-    if len(
-        bad := np.flatnonzero(~((shares.min(axis=1) >= 0) & (abs(shares.sum(axis=1) - 1) < 0.02)))
-    ):
-        raise ValueError(
-            f"pred_probs must hold probabilities that add up to 1, "
-            f"but row {bad[0]} is {shares[bad[0]]}."
-        )
-    return shares

@@ -37,7 +37,8 @@ class LabelAudit:
     noise_rate_interval : tuple of two floats
         The range in which that fraction lies, whether or not the classes overlap.
     caveat : str or None
-        Why the labels could not be judged, if they could not: weak features, or too little time.
+        Why the labels could not be judged, if they could not: weak features, too little time, or
+        `pred_probs` from the training rows.
     assumption : str
         What the range and the review plan rest on, in one sentence.
     noise_matrix : DataFrame
@@ -46,6 +47,8 @@ class LabelAudit:
         Columns that look like row IDs or free text, and columns that give the label away.
     conflicts : Series
         For the rows that are identical to one with another label, a number for each such set.
+    copies : Series
+        For the rows that seem to have been entered more than once, a number for each set.
     unchecked_classes : list
         Labels that the features cannot tell from others, so that none of their rows is flagged.
     warnings : list of str
@@ -64,6 +67,7 @@ class LabelAudit:
     id_columns: list[Any]
     leaking_columns: list[Any]
     conflicts: pd.Series
+    copies: pd.Series
     unchecked_classes: list[Any]
     warnings: list[str]
     model: Any
@@ -91,16 +95,20 @@ class LabelAudit:
         given, is_unchecked = fractions.sum(axis=0), noise.trust <= FLAG_ABOVE
         unchecked, timed_out = classes[is_unchecked].tolist(), getattr(model, "timed_out_", False)
         is_weak = known is None and noise.high - noise.low > NEARLY_RANDOM * (1 - given @ given)
+        high = max(noise.high, rate, (1 - given @ given) * (findings.in_sample and known is None))
         return cls(
             table=table,
             noise_rate=rate,
-            noise_rate_interval=(min(noise.low, rate), max(noise.high, rate)),
+            noise_rate_interval=(min(noise.low, rate), float(high)),
             noise_matrix=matrix,
-            caveat=summary.caveat(given @ is_unchecked > 0.5, is_weak, timed_out),
+            caveat=summary.caveat(
+                given @ is_unchecked > 0.5, is_weak, timed_out, findings.in_sample
+            ),
             assumption=summary.assumption(known),
             id_columns=findings.id_columns,
             leaking_columns=findings.leaking_columns,
             conflicts=findings.conflicts,
+            copies=findings.copies,
             unchecked_classes=unchecked,
             warnings=summary.warnings(findings, unchecked, timed_out),
             model=model,

@@ -24,7 +24,7 @@ from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_integer
 from gpu_ensembles.learners import estimator_traits as traits
 from gpu_ensembles.learners.estimator_views import AsGiven
-from gpu_ensembles.noise.repeats import groups_of_copies
+from gpu_ensembles.noise.copies.search import with_copies_grouped
 from gpu_ensembles.noise.stages import Stages, fit_keyword, widen
 from gpu_ensembles.noise.suspects import CLEAN_NOTHING, NAMED_THRESHOLDS
 from gpu_ensembles.noise.threshold_choice import THRESHOLDS, compare_thresholds
@@ -191,7 +191,7 @@ class CleansedClassifier(EnsembleClassifier):
 
     def _fit(self, job: Job) -> None:
         data = job.data
-        groups = groups_of_copies(job.device, data) if data.groups is None else data.groups
+        groups = with_copies_grouped(data, None, job.n_threads).groups
         stages = self._stages(job, groups)
         rows = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
         suspects, self.sampling_rate_ = stages.detect(rows)
@@ -228,27 +228,44 @@ class CleansedClassifier(EnsembleClassifier):
         vars(final).update(placement)
         return final
 
+    def _in_fit_order(self, X: Any) -> Any:
+        """scikit-learn takes columns by position unless all their names are strings."""
+        if not self.encoder_.has_other_names:
+            return X
+        return AsGiven(self.n_features_in_, self.encoder_.names).read(X).native(None)
+
     @partitionwise
     def predict(self, X: Any) -> Array:
         """The final estimator's class for each row."""
-        return self._final().predict(X)
+        return self._final().predict(self._in_fit_order(X))
 
     @available_if(_final_has("predict_proba"))
     @partitionwise
     def predict_proba(self, X: Any) -> Array:
         """The final estimator's, in the order of `classes_`; zero for a class it never saw."""
-        return widen(self._final().predict_proba(X), self.trained_classes_, len(self.classes_))
+        return widen(
+            self._final().predict_proba(self._in_fit_order(X)),
+            self.trained_classes_,
+            len(self.classes_),
+        )
 
     @available_if(_final_has("vote_fractions"))
     @partitionwise
     def vote_fractions(self, X: Any) -> Array:
         """The final estimator's, in the order of `classes_`."""
-        return widen(self._final().vote_fractions(X), self.trained_classes_, len(self.classes_))
+        return widen(
+            self._final().vote_fractions(self._in_fit_order(X)),
+            self.trained_classes_,
+            len(self.classes_),
+        )
 
     @available_if(_final_has("decision_function"))
     def decision_function(self, X: Any) -> Array:
         """The final estimator's; minus infinity for a class that it never saw."""
-        scores, n_classes = self._final().decision_function(X), len(self.classes_)
+        scores, n_classes = (
+            self._final().decision_function(self._in_fit_order(X)),
+            len(self.classes_),
+        )
         if scores.ndim == 1 and n_classes > 2:
             scores = scores[:, None] * [-1, 1]
         return widen(scores, self.trained_classes_, n_classes, -np.inf)

@@ -1,4 +1,4 @@
-"""Faults of a table that would mislead an audit: row IDs and leaked labels."""
+"""Faults of a table that would mislead an audit: row IDs, leaked labels and copies."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,54 +9,58 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_ensembles.data.encoding import Column, TableEncoder
-from gpu_ensembles.data.leaks import find_leaks, sample_rows
+from gpu_ensembles.data.leaks import sample_rows
 from gpu_ensembles.data.parsing.text import MISSING_TEXT
 from gpu_ensembles.data.roles import TEXT_DISTINCT, CountValues, find_role
 from gpu_ensembles.data.values import as_arrow_text
 from gpu_ensembles.device.arrays import Array, module_of, to_host
 
 
+def _no_sets() -> pd.Series:
+    return pd.Series(dtype=int, name="set")
+
+
 @dataclass(frozen=True)
 class Findings:
-    """`conflicts` numbers the sets of identical rows whose labels differ."""
+    """`conflicts` numbers the sets of identical rows whose labels differ.
+
+    `copies` numbers those of rows entered more than once. `in_sample` is said of `pred_probs`.
+    """
 
     id_columns: list[Any] = field(default_factory=list)
     ids_left_out: bool = False
     leaking_columns: list[Any] = field(default_factory=list)
-    conflicts: pd.Series = field(default_factory=lambda: pd.Series(dtype=int, name="set"))
+    conflicts: pd.Series = field(default_factory=_no_sets)
+    copies: pd.Series = field(default_factory=_no_sets)
+    in_sample: bool = False
     n_unlabelled: int = 0
 
 
-def examine_columns(
+def leave_out_ids(
     X: Any,
     encoder: TableEncoder,
     values: Array,
     labels: np.ndarray,
-    groups: np.ndarray | None,
     drop_ids: bool,
     count_values: CountValues | None = None,
-    fraction: float = 1.0,
 ) -> tuple[list[int], Array, Findings]:
-    """The columns to use, their values in the rows that have a label, and what was found.
+    """The columns to use, their values in the rows that have a label, and the IDs found.
 
-    `labels` is -1 in the other rows, which `groups` lacks. If `values` is a random `fraction` of
-    the rows, `count_values` answers for the whole.
+    `labels` is -1 in the other rows. If `values` is a sample, `count_values` answers for the whole.
     """
-    everything = range(len(encoder.columns))
+    everything, names = range(len(encoder.columns)), column_labels(X, encoder)
     ids = _find_ids(encoder.columns, values, labels, count_values)
     kept = sorted(set(everything) - set(ids if drop_ids else ()) or everything)
     if labels.min() < 0:
-        values, labels = values[module_of(values).asarray(labels >= 0)], labels[labels >= 0]
-    if len(kept) < len(everything):
+        values = values[module_of(values).asarray(labels >= 0)]
+    if are_left_out := len(kept) < len(everything):
         values = values[:, kept]
-    leaks = find_leaks(values, encoder.only(kept).n_categories, labels, groups, fraction)
-    names = list(getattr(X, "columns", encoder.names) if encoder.has_other_names else encoder.names)
-    findings = Findings(
-        id_columns=[names[j] for j in ids],
-        ids_left_out=len(kept) < len(everything),
-        leaking_columns=[names[kept[j]] for j in leaks],
-    )
-    return kept, values, findings
+    return kept, values, Findings([names[j] for j in ids], are_left_out)
+
+
+def column_labels(X: Any, encoder: TableEncoder) -> list[Any]:
+    """The columns' names in the user's own types."""
+    return list(getattr(X, "columns", encoder.names) if encoder.has_other_names else encoder.names)
 
 
 def _find_ids(

@@ -9,7 +9,7 @@ Overlap is expected where a class is hard to tell from the others even once all 
 put down to flips. With `error_k` the expected error on class k under that correction, and `f` the
 confident fraction,
 
-    logit(overlap_k) = logit(error_k) + 0.5 log(f) - 1.05 + u + u_k,
+    logit(overlap_k) = logit(error_k) + 0.8 log(min(f, 0.45)) - 0.6 + u + u_k,
 
 where u is shared by all classes, and both u and u_k follow Student's t. The coefficients were
 fitted on public tables with and without injected noise.
@@ -24,15 +24,16 @@ from scipy.special import betainc, expit, logit, ndtr, softmax
 
 from gpu_ensembles.noise.noise_matrix import ConfidentCounts, max_flip_rate
 
-OVERLAP_INTERCEPT, FRACTION_SLOPE = -1.05, 0.5
+OVERLAP_INTERCEPT, FRACTION_SLOPE = -0.6, 0.8
+# On a small table f is high, but so is an error that comes from having few rows to learn from.
+MAX_FRACTION = 0.45
 OVERLAP_SCALE, DEGREES_OF_FREEDOM = 0.55, 5
 # The prior on flips. Either there are none, or the classes' rates are drawn from a beta
-# distribution around some mean. By concentration, the chance that they are unrelated, similar, or
-# equal.
-NO_FLIPS, CONCENTRATIONS = 0.14, {1: 0.56, 15: 0.07, np.inf: 0.23}
-# That mean is Beta(1, DECAY + DECAY_SLOPE * error^2): where even the corrected model errs often,
-# weak features are a likelier cause of much disagreement than heavy noise is.
-DECAY, DECAY_SLOPE = 1.5, 15
+# distribution whose concentration makes them unrelated, similar or equal, with these chances.
+NO_FLIPS, CONCENTRATIONS, CHANCES = 0.14, (1, 15, np.inf), np.array([0.56, 0.07, 0.23])
+# Its mean is Beta(1, DECAY + slope * error^2), with a slope for each concentration: where even the
+# corrected model errs often, weak features are a likelier cause of disagreement than heavy noise.
+DECAY, DECAY_SLOPES = 1.5, np.array([9, 15, 15])
 # The error is a fraction of that of guessing. Weak normal scores already reach this one.
 MAX_TABLE_ERROR = 0.75
 # Real noise is never exactly of this form, so no count weighs more than this many rows.
@@ -65,7 +66,7 @@ class FlipRates:
         table_error = min(priors @ errors / max(1 - priors @ priors, 1e-9), MAX_TABLE_ERROR)
         centres = (
             logit(errors.clip(0.005, 0.995))
-            + FRACTION_SLOPE * np.log(counts.fraction)
+            + FRACTION_SLOPE * np.log(min(counts.fraction, MAX_FRACTION))
             + OVERLAP_INTERCEPT
         )
         overlap = _student(OVERLAP_LOGITS - centres[:, None, None] - SHARED_SHIFTS[:, None])
@@ -127,5 +128,5 @@ def _rate_distributions() -> np.ndarray:
 
 def _prior_chances(table_error: float) -> np.ndarray:
     """Of each of `_rate_distributions`."""
-    density = (1 - RATES[1:-1]) ** (DECAY + DECAY_SLOPE * table_error**2 - 1)
-    return np.append(NO_FLIPS, np.outer(list(CONCENTRATIONS.values()), density / density.sum()))
+    density = (1 - RATES[1:-1]) ** (DECAY + DECAY_SLOPES[:, None] * table_error**2 - 1)
+    return np.append(NO_FLIPS, CHANCES[:, None] * density / density.sum(axis=1, keepdims=True))

@@ -15,7 +15,7 @@ from gpu_ensembles.noise.trust import label_trust
 # Added to the probabilities, over all classes, before their logarithm: zero is not certainty.
 FLOOR = 0.25
 # The highest odds of a mistake on a hard row. They halve once flips reach the second number.
-HARD_ODDS, HARD_HALVED_AT = 1.12, 0.25
+HARD_ODDS, HARD_HALVED_AT = 1.08, 0.25
 # Where labels cannot be checked, this fraction of those that the model disputes is presumed wrong.
 PRESUMED_WRONG = 0.2
 # The range starts at the first quantile of the flips, or at zero if the second is near zero.
@@ -38,12 +38,18 @@ def fit_noise_model(
     known: KnownNoise = None,
     class_sizes: np.ndarray | None = None,
     timed_out: bool = False,
+    redundancy: float = 1,
 ) -> NoiseModel:
-    """The rows may be a sample of a table with `class_sizes`."""
+    """The rows may be a sample of a table with `class_sizes`.
+
+    Copies are no further evidence, so `redundancy` rows of that table count as one.
+    """
     weights = weights_or_ones(weights, len(labels))
     kept = weights > 0
     weights = (weights[kept] / weights[kept].mean()).clip(1e-12)
-    rows = _Rows(probabilities[kept].astype(np.float64), labels[kept], weights, class_sizes)
+    rows = _Rows(
+        probabilities[kept].astype(np.float64), labels[kept], weights, class_sizes, redundancy
+    )
     if timed_out and rows.disputed > TIMED_OUT_ERROR * (1 - rows.given @ rows.given):
         rows.trust[:] = 0
     if known is None:
@@ -75,6 +81,7 @@ class _Rows:
         labels: np.ndarray,
         weights: np.ndarray,
         class_sizes: np.ndarray | None,
+        redundancy: float,
     ) -> None:
         self.probabilities, self.labels, self.weights = probabilities, labels, weights
         self.n_rows, self.n_classes = probabilities.shape
@@ -84,7 +91,8 @@ class _Rows:
         self.logs = floored_logs(probabilities, self.floors)
         sampled = np.bincount(labels, minlength=self.n_classes)
         n_unsampled = (sampled if class_sizes is None else class_sizes) - sampled
-        self.trust = label_trust(probabilities, labels, weights, n_unsampled)
+        self.redundancy = 1 + (redundancy - 1) * self.n_rows / (self.n_rows + n_unsampled.sum())
+        self.trust = label_trust(probabilities, labels, weights, n_unsampled, self.redundancy)
 
     def calibrated(self, matrix: np.ndarray) -> NoiseModel:
         sharpness, offsets = calibrate(self.logs, self.labels, self.weights, matrix)
@@ -97,7 +105,7 @@ class _Rows:
 
     def standard_error(self, rate: float, fraction: float = 1) -> float:
         """Of a rate that is counted on this fraction of the rows."""
-        variance = (rate * (1 - rate) + 1 / self.n_rows) / fraction
+        variance = (rate * (1 - rate) + 1 / self.n_rows) * self.redundancy / fraction
         return float(np.sqrt(variance * (self.weights @ self.weights)) / self.n_rows)
 
     def infer_flips(self) -> tuple[FlipRates, ConfidentCounts]:
@@ -111,7 +119,7 @@ class _Rows:
         logits = first.sharpness * self.logs + first.offsets
         counts = ConfidentCounts.count(logits, self.labels, self.weights)
         errors = 1 - self.weights @ np.square(softmax(logits)) / self.n_rows / first.priors
-        return FlipRates.infer(counts, first.priors, errors), counts
+        return FlipRates.infer(counts.divided_by(self.redundancy), first.priors, errors), counts
 
 
 def _hedged(rows: _Rows, timed_out: bool) -> NoiseModel:

@@ -4,7 +4,7 @@ Random flips land on those rows as on any others, while overlapping classes keep
 their labels bound the noise matrix from above: they are the anchor points of Liu and Tao (2016).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -63,6 +63,9 @@ class ConfidentCounts:
                 far = _lowest(logs[members, other] - logs[members, own], weight, quota)
                 mislabelled[own, other] = effective * weight[far][given[far] == other].sum()
         return cls(np.maximum(rows, mislabelled.sum(axis=1)), mislabelled, fraction)
+
+    def divided_by(self, redundancy: float) -> Self:
+        return replace(self, rows=self.rows / redundancy, mislabelled=self.mislabelled / redundancy)
 
     def destinations(self) -> np.ndarray:
         """Where each class's wrong labels go, pulled toward where wrong labels go overall."""

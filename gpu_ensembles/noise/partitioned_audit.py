@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
@@ -18,9 +18,11 @@ from gpu_ensembles.cluster.shards import Shards
 from gpu_ensembles.cluster.workers import Workers
 from gpu_ensembles.data.alignment import index_of
 from gpu_ensembles.data.labelled_rows import LabelledRows
+from gpu_ensembles.data.leaks import find_leaks
 from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.noise.audit_result import LabelAudit, sums_by_class
-from gpu_ensembles.noise.findings import examine_columns
+from gpu_ensembles.noise.copies.search import copy_groups
+from gpu_ensembles.noise.findings import column_labels, leave_out_ids
 from gpu_ensembles.noise.known_noise import read_noise
 from gpu_ensembles.noise.noise_model import NoiseModel
 from gpu_ensembles.noise.robust import RobustClassifier
@@ -31,7 +33,7 @@ N_LEVELS = 4096
 
 
 class PartitionedAudit(LabelAudit):
-    """`table` is a Dask DataFrame, partitioned as X is. No `conflicts` are sought."""
+    """`table` is a Dask DataFrame, partitioned as X is. No `conflicts` or `copies` are listed."""
 
     def _compute(self, *collections: Any) -> tuple[Any, ...]:
         """On the cluster that holds the table, whose client need not be the default one."""
@@ -109,10 +111,13 @@ def audit_partitions(
 ) -> PartitionedAudit:
     shards = Shards(workers, "audit_labels", X, y, groups=groups)
     sample, classes = shards.even_sample(), shards.survey.classes
-    kept, _, findings = examine_columns(
-        *(X, shards.encoder, sample.values, sample.labels, sample.groups, drop_ids),
-        *(shards.count_values, shards.chance),
+    kept, values, findings = leave_out_ids(
+        X, shards.encoder, sample.values, sample.labels, drop_ids, shards.count_values
     )
+    names, n_categories = column_labels(X, shards.encoder), shards.encoder.only(kept).n_categories
+    groups_of = partial(copy_groups, values, n_categories, sample.labels, sample.groups)
+    leaks = find_leaks(values, n_categories, sample.labels, groups_of, shards.chance)
+    findings = replace(findings, leaking_columns=[names[kept[j]] for j in leaks])
     if findings.ids_left_out:
         shards.keep_columns(kept)
     shards.refuse_measurement()

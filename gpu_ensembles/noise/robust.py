@@ -22,12 +22,13 @@ from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.parameters import check_choice, check_positive
 from gpu_ensembles.estimators.tree_options import least_gpu_bytes
 from gpu_ensembles.noise.candidates import TREES, Candidate, Forest, highest_rate, pilot_forests
+from gpu_ensembles.noise.copies.partitioned import group_copies
+from gpu_ensembles.noise.copies.search import with_copies_grouped
 from gpu_ensembles.noise.corrected import CorrectedPool
 from gpu_ensembles.noise.election import FEWEST_UNITS, Stacked, choose_jury, elect
 from gpu_ensembles.noise.known_noise import KnownNoise, check_noise, read_noise
 from gpu_ensembles.noise.noise_fitting import fit_noise_model, unchecked_noise_model
-from gpu_ensembles.noise.noise_model import NoiseModel
-from gpu_ensembles.noise.repeats import group_copies, groups_of_copies
+from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 from gpu_ensembles.noise.smooth import smooth_candidates
 from gpu_ensembles.noise.stacking import centred_shares, mean_shares
 
@@ -145,10 +146,7 @@ class RobustClassifier(EnsembleClassifier):
         deadlines = time.monotonic() + np.multiply(TIME_SHARES, self._seconds_for_growth(job.data))
         known = read_noise(self.noise, job.data.classes)
         class_weights(self.class_weight, job.data.classes, np.ones(job.data.n_classes))
-        if job.data.groups is None and job.data.may_have_copies:
-            job = replace(
-                job, data=replace(job.data, groups=groups_of_copies(job.device, job.data))
-            )
+        job = replace(job, data=with_copies_grouped(job.data, None, job.n_threads))
         n_cells = min(MAX_SCORED_CELLS, CELLS_PER_SECOND * (self.time_limit or np.inf))
         most_rows = max(MIN_SCORED_ROWS, int(n_cells / job.data.n_classes))
         with one_blas_thread():
@@ -159,18 +157,17 @@ class RobustClassifier(EnsembleClassifier):
                 candidates += smooth_candidates(job, jury, candidates, deadlines[1])
                 self.timed_out_ |= bool(time.monotonic() > deadlines[1])
             # Out-of-bag votes need two classes that remain when a row or group is left out.
-            if (job.data.units_by_class() >= 2).sum() < 2:
-                self._take_as_given(job, candidates, known)
-            else:
-                n_voted = (
-                    job.data.n_rows
-                    if self.oob_score
-                    else min(job.data.n_rows, most_rows, SCORED_ROWS)
-                )
-                elected = elect(
-                    job, jury, candidates, deadlines[2], n_voted * (len(jury) < job.data.n_rows)
-                )
+            can_judge = (job.data.units_by_class() >= 2).sum() >= 2
+            if can_judge:
+                n_voted = job.data.n_rows if self.oob_score else min(most_rows, SCORED_ROWS)
+                n_voted = max(0, min(n_voted, job.data.n_rows - len(jury)))
+                elected = elect(job, jury, candidates, deadlines[2], n_voted)
                 self._correct(job, jury, elected, most_rows, known)
+                # If only a row's copies say anything of its label, they are all there is to learn.
+                is_mostly_copies = (job.data.redundancy or 1) > 1.5
+                can_judge = not is_mostly_copies or self.model_.noise.trust.max() > FLAG_ABOVE
+            if not can_judge:
+                self._take_as_given(job, candidates, known)
         self.noise_matrix_ = self.model_.noise.matrix
 
     def predict_proba(self, X: Any) -> Array:
@@ -265,7 +262,13 @@ class RobustClassifier(EnsembleClassifier):
                 on_all = by_rows(part, whole, n_threads=job.n_threads) + on_all
         sizes = np.bincount(data.labels, weights_or_ones(data.weights, data.n_rows) > 0, len(shift))
         noise = fit_noise_model(
-            on_scored, scored.labels, scored.weights, known, sizes, self.timed_out_
+            on_scored,
+            scored.labels,
+            scored.weights,
+            known,
+            sizes,
+            self.timed_out_,
+            data.redundancy or 1,
         )
 
         parts, votes = zip(*((each.ensemble(), weight) for each, weight, _ in elected), strict=True)

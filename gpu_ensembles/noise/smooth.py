@@ -15,7 +15,6 @@ from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.ensemble.bagging import Bagger, Bagging, OutOfBag
-from gpu_ensembles.ensemble.folds import assign_folds
 from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.ensemble.sampling import Sampler
 from gpu_ensembles.estimators.job import Job
@@ -38,7 +37,6 @@ PILOT_CENTRES, MOST_CENTRES, ROWS_PER_CENTRE = 250, 1000, 4
 # All the centres gain a ridge about this part of its skill, times the square of the part of the
 # pilot's that it uses. The most promising gets them, if that would bring it near the lead.
 GAIN_FROM_CENTRES, LEAST_GAIN, NEAR_THE_LEAD = 0.15, 0.02, 0.97
-GROUP_FOLDS = 8
 # (C, gamma times the total variance). The last is nearly linear, and finds narrow margins.
 SVM_SETTINGS = ((0.5, 0.3), (1, 1), (1024, 0.015))
 MOST_SVM_CLASSES = 30
@@ -151,12 +149,9 @@ class Ridge(Smooth):
         # A row's residual is recovered by dividing by the root of its weight.
         weights = device.put(jury.weights.clip(1e-6).astype(np.float32))
         targets = device.put((data.labels[:, None] == np.arange(data.n_classes)).astype(np.float32))
-        folds = None
-        if data.groups is not None:
-            folds = device.put(assign_folds(data.labels, None, data.groups, GROUP_FOLDS, seed))
         width = self._width * jury.variance ** (0.5 if is_rough else 1)
         kernel = jury.features[chosen], width, is_rough
-        fits = fit_ridges(device, jury.features, *kernel, targets, weights, folds, penalties)
+        fits = fit_ridges(device, jury.features, *kernel, targets, weights, data.groups, penalties)
         scored = ((jury.skill_of(to_host(fit.votes)), fit) for fit in fits)
         self.skill, best = max(scored, key=itemgetter(0))
         self._member, self._tally = best.member.on(Cpu()), to_host(best.votes)

@@ -20,8 +20,10 @@ def assumption(known: KnownNoise) -> str:
     return f"These figures assume that the noise {what} you gave is right."
 
 
-def caveat(is_unchecked: bool, is_weak: bool, timed_out: bool) -> str | None:
+def caveat(is_unchecked: bool, is_weak: bool, timed_out: bool, in_sample: bool) -> str | None:
     """Why the estimate should not be relied on, if there is a reason."""
+    if in_sample:
+        return "The probabilities seem to come from a model trained on these labels"
     if timed_out and (is_unchecked or is_weak):
         return "Time ran out before the model could judge the labels"
     if is_unchecked:
@@ -47,6 +49,16 @@ def warnings(findings: Findings, unchecked: list[Any], timed_out: bool) -> list[
         lines.append(
             f"{describe_leaks(findings.leaking_columns)} "
             "A column made from the label hides wrong labels: drop it and audit again."
+        )
+    if findings.in_sample:
+        lines.append(
+            "pred_probs agree with nearly every label, which hides the wrong ones. Use "
+            'probabilities of unseen rows, as from cross_val_predict(method="predict_proba").'
+        )
+    if len(copies := findings.copies):
+        lines.append(
+            f"{len(copies):,} rows are copies or near-copies of others; those of a set do not "
+            "vouch for each other."
         )
     if len(conflicts := findings.conflicts):
         lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")

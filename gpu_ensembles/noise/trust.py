@@ -12,7 +12,11 @@ MAX_PRESUMED_ROWS = 8
 
 
 def label_trust(
-    probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_unsampled: np.ndarray
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    n_unsampled: np.ndarray,
+    redundancy: float,
 ) -> np.ndarray:
     """For each label, from 0 to 1: the evidence that it is correlated with its probability.
 
@@ -27,6 +31,6 @@ def label_trust(
     by_row, presumed = terms.sum(axis=1), np.minimum(n_unsampled, MAX_PRESUMED_ROWS)
     sums = terms.sum(axis=0) + presumed * terms[own].mean()
     squares = np.square(terms).sum(axis=0) + presumed * np.square(terms[own]).mean()
-    table_z = by_row.sum() / (np.linalg.norm(by_row) + 1e-300)
-    class_z = sums / (np.sqrt(squares) + 1e-300)
+    table_z = by_row.sum() / np.sqrt(redundancy * (by_row @ by_row) + 1e-300)
+    class_z = sums / np.sqrt(redundancy * squares + 1e-300)
     return expit(STEEPNESS * (table_z - TABLE_Z)) * expit(STEEPNESS * (class_z - CLASS_Z))

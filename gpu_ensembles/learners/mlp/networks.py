@@ -8,12 +8,9 @@ import numpy as np
 
 from gpu_ensembles.device.arrays import Array, module_of, spans_of
 from gpu_ensembles.device.choice import Device
-from gpu_ensembles.device.products import map_products, spans_in_cache
+from gpu_ensembles.device.products import ROW_MULTIPLE, map_products, spans_in_cache
 from gpu_ensembles.learners.members import VOTE
 
-# Rows are padded to a multiple of this. BLAS takes another route, which rounds differently, for a
-# few rows, and a row's votes should not depend on its company.
-ROW_MULTIPLE = 16
 # Members that are evaluated together, which leaves room in the cache for long runs of rows.
 WEIGHT_ROWS_AT_ONCE = 512
 # With features of bounded size, no sum of such weights overflows.

@@ -10,7 +10,7 @@ import numpy as np
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
-from gpu_ensembles.device.products import map_products
+from gpu_ensembles.device.products import ROW_MULTIPLE, map_products
 from gpu_ensembles.learners.svm.rbf import (
     SECONDS_PER_OPERATION,
     apply_kernel,
@@ -131,13 +131,16 @@ def for_each_block(
 
     def work(first: int) -> None:
         span = slice(first, first + step)
-        right = as_right_factor(features[span])
+        rows = features[span]
+        if padding := -len(rows) % ROW_MULTIPLE * on_cpu:
+            rows = np.vstack([rows, rows[:1].repeat(padding, axis=0)])
+        right, n_rows = as_right_factor(rows), len(rows) - padding
         # A thread of the pool must not wait for the pool.
         with Cpu() as alone:
             for block in blocks:
                 if isinstance(device, Cpu) and device.interrupted[0]:
                     return
-                use(block, span, block.sums(alone if on_cpu else device, right))
+                use(block, span, block.sums(alone if on_cpu else device, right)[..., :n_rows])
 
     seconds = len(features) * sum(block.row_operations for block in blocks) * SECONDS_PER_OPERATION
     map_products(device, work, range(0, len(features), step), seconds)

@@ -1,4 +1,4 @@
-// The twin of repeats.py: a thread for each row.
+// The twin of identical.py: a thread for each row.
 extern "C" __global__ void hash_rows(i64 n_rows, i64 n_columns, const real* __restrict__ values,
                                      i64 row_step, i64 column_step, u64* __restrict__ hashes) {
     constexpr u64 INFINITY_BITS = 0x7ff0000000000000ull;
