@@ -15,8 +15,8 @@ def cleanlab_suspicion(table, n_trees=100):
     from cleanlab.rank import get_label_quality_scores
 
     forest = RandomForestClassifier(n_trees, n_jobs=-1, random_state=0)
-    shares = cross_val_predict(forest, table.X, table.y, cv=5, method="predict_proba")
-    return -get_label_quality_scores(table.y, shares)
+    probabilities = cross_val_predict(forest, table.X, table.y, cv=5, method="predict_proba")
+    return -get_label_quality_scores(table.y, probabilities)
 
 
 def our_suspicion(table, device):

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from gpu_ensembles import AdaBoostClassifier, VoteBoostingClassifier
 from gpu_ensembles.datasets import make_twonorm
-from gpu_ensembles.ensemble.shape_choice import SHAPES
+from gpu_ensembles.training.tuning.shape_choice import SHAPES
 
 
 class PlainVoteBoosting(ClassifierMixin, BaseEstimator):

@@ -27,7 +27,7 @@ from gpu_ensembles.estimators.svm import GRIDS
 PROBLEMS = ("twonorm", "threenorm", "ringnorm", "waveform")
 PROBLEM_ROWS, TEST_ROWS = 3000, 1000
 # With more wrong labels than this to begin with, a table cannot stand for clean ones.
-MOST_KNOWN_NOISE = 0.1
+MAX_KNOWN_NOISE = 0.1
 NOISE = (0, HIGH_NOISE / 2, HIGH_NOISE)
 ONE_CORE = {"device": "cpu", "n_jobs": 1, "verbose": False}
 
@@ -102,7 +102,7 @@ def read_tables(folder, most_rows, most_classes):
             raise SystemExit(f"{path} has no column called target.")
         y = X.pop("target")
         known_noise = np.mean(X.pop("true_target") != y) if "true_target" in X else 0
-        if len(y) <= most_rows and y.nunique() <= most_classes and known_noise <= MOST_KNOWN_NOISE:
+        if len(y) <= most_rows and y.nunique() <= most_classes and known_noise <= MAX_KNOWN_NOISE:
             name = path.name.partition(".csv")[0]
             tables[path.name if name in tables else name] = X, y
     return tables

@@ -31,11 +31,11 @@ class Loop:
         self.members = self.each(partial(self.member, X, y), range(self.n_members))
         return self
 
-    def shares(self, X, member):
+    def probabilities(self, X, member):
         return member.predict_proba(X)
 
     def predict(self, X):
-        return sum(self.each(partial(self.shares, X), self.members)).argmax(axis=1)
+        return sum(self.each(partial(self.probabilities, X), self.members)).argmax(axis=1)
 
 
 class PlainSwitching(Loop):
@@ -61,7 +61,7 @@ class PlainRotation(Loop):
             rotation[np.ix_(group, group)] = PCA().fit(drawn[:, group]).components_.T
         return rotation, DecisionTreeClassifier(random_state=seed).fit(X @ rotation, y)
 
-    def shares(self, X, member):
+    def probabilities(self, X, member):
         return member[1].predict_proba(X @ member[0])
 
     def predict(self, X):

@@ -19,7 +19,7 @@ import gpu_ensembles
 
 N_TREES = 100
 # A peer that would take longer than this grows fewer trees, or runs one fold, and is scaled.
-MOST_SECONDS = 6
+MAX_SECONDS = 6
 WARM_UP_ROWS = 1000
 
 
@@ -57,13 +57,13 @@ def forest_results(kind, n_threads, table, works):
     # Multiples of the threads keep every thread busy. For ours this run is a further warm-up.
     few = min(max(2, n_threads), N_TREES)
     runs = {few: run(few)}
-    if not issubclass(kind, Ours) and extrapolate(runs, "fit") > MOST_SECONDS:
+    if not issubclass(kind, Ours) and extrapolate(runs, "fit") > MAX_SECONDS:
         seconds = runs[few][0]["fit"]
-        times = max(int(MOST_SECONDS / 4 / seconds), 3 if kind.has_fixed_cost else 1)
+        times = max(int(MAX_SECONDS / 4 / seconds), 3 if kind.has_fixed_cost else 1)
         if times > 1:
             more = min(few * times, N_TREES)
             runs[more] = run(more)
-    if issubclass(kind, Ours) or extrapolate(runs, "fit") <= MOST_SECONDS:
+    if issubclass(kind, Ours) or extrapolate(runs, "fit") <= MAX_SECONDS:
         runs = {N_TREES: run(N_TREES)}
     scaled = N_TREES not in runs
     _, error, note = runs[max(runs)]
@@ -79,7 +79,7 @@ def audit_result(kind, n_threads, table, by_forest=False):
 
     def audit(X, y):
         if kind is not Ours:
-            return cleanlab_audit(kind(N_TREES, n_threads), X, y, MOST_SECONDS)
+            return cleanlab_audit(kind(N_TREES, n_threads), X, y, MAX_SECONDS)
         options = {"device": Ours.device, "n_jobs": n_threads, "verbose": False}
         if by_forest:
             forest = Ours(N_TREES, n_threads)

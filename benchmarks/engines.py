@@ -15,9 +15,9 @@ from harness import describe_machine, import_league
 
 from gpu_ensembles import SubsampledForestClassifier
 from gpu_ensembles.device.choice import why_no_gpu
-from gpu_ensembles.estimators.engines import why_no_cuml
+from gpu_ensembles.training.engines import why_no_cuml
 
-MOST_COLUMNS = 64
+MAX_COLUMNS = 64
 TOLERANCE = 0.5
 
 
@@ -48,7 +48,7 @@ def main():
 
     league, rows = import_league(arguments.league), []
     for case in league.cases():
-        if arguments.all or (case.seed == 0 and case.X_train.shape[1] <= MOST_COLUMNS):
+        if arguments.all or (case.seed == 0 and case.X_train.shape[1] <= MAX_COLUMNS):
             rows += measure(case, engines)
     results = pd.DataFrame(rows, columns=["method", "table", "noise", "error", "seconds"])
     errors = 100 * league.means(results, "error")

@@ -41,7 +41,7 @@ ROWS = [*INPUTS, *CONTAINERS, *FILES]
 WORKS = ["fit", "predict", "save", "load", "audit"]
 CONTENDERS = [*FORESTS, "cleanlab"]
 TEST_ROWS = 20_000
-FEWEST_ROWS = 200
+MIN_ROWS = 200
 
 
 @cache
@@ -61,7 +61,7 @@ class Run:
         self.args, self.standings = args, Standings()
 
     def table(self, generate, n_rows, n_test=TEST_ROWS):
-        return generate(*(max(int(n * self.args.scale), FEWEST_ROWS) for n in (n_rows, n_test)))
+        return generate(*(max(int(n * self.args.scale), MIN_ROWS) for n in (n_rows, n_test)))
 
     def chosen(self, contenders):
         return [name for name in contenders if name in self.args.contenders and works_here(name)]
@@ -69,9 +69,9 @@ class Run:
     def works(self, *possible):
         return [work for work in possible if work in self.args.work]
 
-    def contest(self, name, table, contenders, measure):
+    def race(self, name, table, contenders, measure):
         title = f"{name} {len(table.y):,} x {table.X.shape[1]}"
-        n_earlier = len(list(self.standings.verdicts()))
+        n_earlier = len(list(self.standings.issues()))
         for contender in self.chosen(contenders):
             try:
                 results = measure(contender)
@@ -88,7 +88,7 @@ class Run:
 
         filled = name == "half_missing"
         contenders = [other for other in FORESTS if filled or other != "intelex-filled"]
-        self.contest(name, table, contenders, measure)
+        self.race(name, table, contenders, measure)
 
     def input(self, name):
         generate, n_rows, n_audited = INPUTS[name]
@@ -106,7 +106,7 @@ class Run:
             whole = result()
             return {"audit": whole, "audit by a forest": result(True) if forest == OURS else whole}
 
-        self.contest(name, table, (OURS, "cleanlab"), measure)
+        self.race(name, table, (OURS, "cleanlab"), measure)
 
     def container(self, name):
         table, works = self.table(tables.clusters, CONTAINER_ROWS), self.works("fit", "predict")
@@ -128,9 +128,9 @@ class Run:
         with tempfile.TemporaryDirectory() as folder:
             contests.write_files(table, folder, suffix)
             if works := self.works("fit", "predict"):
-                self.contest(name, table, (OURS, *peers), partial(measure, works))
+                self.race(name, table, (OURS, *peers), partial(measure, works))
             if works := self.works("audit"):
-                self.contest(name, table, (OURS, "cleanlab"), partial(measure, works))
+                self.race(name, table, (OURS, "cleanlab"), partial(measure, works))
 
 
 def forest_for_cleanlab(table):

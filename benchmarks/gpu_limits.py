@@ -58,7 +58,7 @@ def bytes_per_second(copy, n_bytes):
 
 
 def mean_depth(model, X):
-    trees, bins = model.model_.members, model.model_.view.transform(Cpu(), X)
+    trees, bins = model.model_.members, model.model_.transformer.transform(Cpu(), X)
     rows, places, n_steps = np.arange(len(X)), np.zeros(len(X), int), 0
     while len(rows := rows[trees.nodes[places[rows], 0] != LEAF]):
         rules, links = trees.nodes[places[rows]].T

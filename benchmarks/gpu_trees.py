@@ -15,7 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from gpu_ensembles import SubsampledForestClassifier, VoteBoostingClassifier
 from gpu_ensembles.device.gpu import Gpu
-from gpu_ensembles.estimators.engines import why_no_cuml
+from gpu_ensembles.training.engines import why_no_cuml
 
 
 @functools.cache

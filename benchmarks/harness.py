@@ -18,7 +18,7 @@ from sklearn.datasets import make_classification
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
-MOST_RUNS = 5
+MAX_RUNS = 5
 REPORTED = []
 
 
@@ -74,7 +74,7 @@ def flip_labels(y, rate, seed=0):
 def timed(work, budget=3.0):
     """The median seconds of up to five runs, as many as start within `budget`, and the result."""
     seconds = []
-    while len(seconds) < MOST_RUNS and sum(seconds) < budget:
+    while len(seconds) < MAX_RUNS and sum(seconds) < budget:
         start = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - start)

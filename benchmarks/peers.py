@@ -155,8 +155,8 @@ class YDF(Forest):
         return {"x": X} if isinstance(X, np.ndarray) else {c: X[c].to_numpy() for c in X.columns}
 
     def predict(self, X):
-        shares = self.model.predict(self.encode(X), num_threads=self.n_threads)
-        return np.array(self.model.label_classes(), int)[likeliest(shares)]
+        probabilities = self.model.predict(self.encode(X), num_threads=self.n_threads)
+        return np.array(self.model.label_classes(), int)[likeliest(probabilities)]
 
     def save(self, path):
         self.model.save(str(path))
@@ -239,8 +239,12 @@ FORESTS = {
 }
 
 
-def likeliest(shares):
-    return shares.argmax(axis=1) if shares.ndim == 2 else (shares > 0.5).astype(int)
+def likeliest(probabilities):
+    return (
+        probabilities.argmax(axis=1)
+        if probabilities.ndim == 2
+        else (probabilities > 0.5).astype(int)
+    )
 
 
 def cleanlab_audit(forest, X, y, budget, n_folds=5):
@@ -253,16 +257,16 @@ def cleanlab_audit(forest, X, y, budget, n_folds=5):
     from sklearn.model_selection import StratifiedKFold
 
     take = X.iloc if isinstance(X, pd.DataFrame) else X
-    shares, skipped = np.zeros((len(y), y.max() + 1)), 0.0
+    probabilities, skipped = np.zeros((len(y), y.max() + 1)), 0.0
     for train, test in StratifiedKFold(n_folds, shuffle=True, random_state=0).split(y, y):
         start = time.perf_counter()
         model = forest.fit(take[train], y[train]).model
-        shares[np.ix_(test, model.classes_)] = model.predict_proba(forest.encode(take[test]))
+        probabilities[np.ix_(test, model.classes_)] = model.predict_proba(forest.encode(take[test]))
         seconds = time.perf_counter() - start
         if seconds * n_folds > budget:
-            skipped = seconds * (len(y) - shares.any(axis=1).sum()) / len(test)
+            skipped = seconds * (len(y) - probabilities.any(axis=1).sum()) / len(test)
             break
-    rows = np.flatnonzero(shares.any(axis=1))
+    rows = np.flatnonzero(probabilities.any(axis=1))
     # Starting its pool of processes takes longer than the work.
-    flagged = find_label_issues(y[rows], shares[rows], n_jobs=1)
-    return rows, 1 - get_label_quality_scores(y[rows], shares[rows]), flagged, skipped
+    flagged = find_label_issues(y[rows], probabilities[rows], n_jobs=1)
+    return rows, 1 - get_label_quality_scores(y[rows], probabilities[rows]), flagged, skipped

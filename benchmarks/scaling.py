@@ -31,7 +31,7 @@ N_COLUMNS, N_CLASSES = 20, 3
 GROWTHS = {"rows": (10, 1, 1), "columns": (1, 10, 1), "classes": (1, 1, 10)}
 WARM_UP_ROWS = 300
 HUGE_SHAPE = (10_000_000, 28)
-MOST_TABLES_IN_MEMORY = 4
+MAX_TABLES_IN_MEMORY = 4
 
 
 def resident_mib(key):
@@ -100,7 +100,7 @@ def ten_million(file, device, scale):
     peak, size = usage.ru_maxrss / 1024, 4 * n_rows * n_columns / 2**20
     print(
         f"audit of {n_rows:,} x {n_columns}: {seconds:.0f} s, peak {peak:,.0f} MiB, "
-        f"{peak / size:.2f} times the float32 table (target: at most {MOST_TABLES_IN_MEMORY})"
+        f"{peak / size:.2f} times the float32 table (target: at most {MAX_TABLES_IN_MEMORY})"
     )
 
 

@@ -49,7 +49,7 @@ class Standings:
         note = "; ".join(filter(None, (result.quality(work), result.note)))
         report(f"{title}: {work}", contender, result.seconds, None, ours, note)
 
-    def verdicts(self):
+    def issues(self):
         """Each row's lowest ratio, and its cells."""
         for (title, work), row in self.rows.items():
             peers = sorted(row.keys() - {OURS, *OURS_SMALL})
@@ -64,12 +64,12 @@ class Standings:
             yield ratio, (title, work, *cells)
 
     def summarise(self, first):
-        for _, cells in list(self.verdicts())[first:]:
+        for _, cells in list(self.issues())[first:]:
             print("=>", " | ".join(cells))
 
     def print_tables(self):
         print("\nA ratio is the peer's time over ours, worst first. AP is average precision.\n")
-        print_table(HEADER, [cells for _, cells in sorted(self.verdicts())])
+        print_table(HEADER, [cells for _, cells in sorted(self.issues())])
 
 
 def _against(row, peer):

@@ -50,8 +50,8 @@ def strings(n_rows, n_test):
     frame = pd.DataFrame(numbers).add_prefix("x")
     score = numbers[:, 0] + numbers[:, 1] * numbers[:, 2]
     for name, size in {"city": 5000, "product": 3000, "seller": 2000, "channel": 12}.items():
-        shares = 1 / np.arange(1, size + 1)
-        codes = rng.choice(size, len(frame), p=shares / shares.sum())
+        probabilities = 1 / np.arange(1, size + 1)
+        codes = rng.choice(size, len(frame), p=probabilities / probabilities.sum())
         # Shuffled, so that a word's spelling says nothing of its frequency.
         frame[name] = np.array([f"{name}-{i}" for i in rng.permutation(size)], object)[codes]
         score = score + rng.normal(0, 0.8, size)[codes]

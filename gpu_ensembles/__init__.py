@@ -9,15 +9,15 @@ __version__ = "0.1.0.dev0"
 
 # Names are imported on first use, so that the command's --help need not wait for scikit-learn.
 _HOMES = {name: entry.module for name, entry in catalogue.ESTIMATORS.items()} | {
-    "audit_labels": "noise.audit",
-    "LabelAudit": "noise.audit_result",
-    "load": "io.model_file",
-    "save": "io.model_file",
+    "audit_labels": "audit.labels",
+    "LabelAudit": "audit.result",
+    "load": "persist.model_file",
+    "save": "persist.model_file",
     "DeviceError": "device.choice",
     "GpuMemoryError": "device.memory",
     "GpuMemoryWarning": "device.memory",
-    "EngineFallbackWarning": "estimators.engines",
-    "ModelFileError": "io.model_file",
+    "EngineFallbackWarning": "training.engines",
+    "ModelFileError": "persist.model_file",
 }
 _MODULES = ("analysis", "datasets")
 __all__ = sorted([*_HOMES, *_MODULES])
@@ -26,6 +26,8 @@ __all__ = sorted([*_HOMES, *_MODULES])
 if TYPE_CHECKING:
     from gpu_ensembles import analysis as analysis
     from gpu_ensembles import datasets as datasets
+    from gpu_ensembles.audit.labels import audit_labels as audit_labels
+    from gpu_ensembles.audit.result import LabelAudit as LabelAudit
     from gpu_ensembles.device.choice import DeviceError as DeviceError
     from gpu_ensembles.device.memory import GpuMemoryError as GpuMemoryError
     from gpu_ensembles.device.memory import GpuMemoryWarning as GpuMemoryWarning
@@ -39,8 +41,8 @@ if TYPE_CHECKING:
     from gpu_ensembles.estimators.class_switching import (
         ClassSwitchingClassifier as ClassSwitchingClassifier,
     )
+    from gpu_ensembles.estimators.cleansed import CleansedClassifier as CleansedClassifier
     from gpu_ensembles.estimators.committee import CommitteeClassifier as CommitteeClassifier
-    from gpu_ensembles.estimators.engines import EngineFallbackWarning as EngineFallbackWarning
     from gpu_ensembles.estimators.forest import (
         SubsampledForestClassifier as SubsampledForestClassifier,
     )
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     )
     from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier as MLPEnsembleClassifier
     from gpu_ensembles.estimators.output_codes import OutputCodeClassifier as OutputCodeClassifier
+    from gpu_ensembles.estimators.robust import RobustClassifier as RobustClassifier
     from gpu_ensembles.estimators.rotation_forest import (
         RotationForestClassifier as RotationForestClassifier,
     )
@@ -56,13 +59,10 @@ if TYPE_CHECKING:
     from gpu_ensembles.estimators.vote_boosting import (
         VoteBoostingClassifier as VoteBoostingClassifier,
     )
-    from gpu_ensembles.io.model_file import ModelFileError as ModelFileError
-    from gpu_ensembles.io.model_file import load as load
-    from gpu_ensembles.io.model_file import save as save
-    from gpu_ensembles.noise.audit import audit_labels as audit_labels
-    from gpu_ensembles.noise.audit_result import LabelAudit as LabelAudit
-    from gpu_ensembles.noise.cleansed import CleansedClassifier as CleansedClassifier
-    from gpu_ensembles.noise.robust import RobustClassifier as RobustClassifier
+    from gpu_ensembles.persist.model_file import ModelFileError as ModelFileError
+    from gpu_ensembles.persist.model_file import load as load
+    from gpu_ensembles.persist.model_file import save as save
+    from gpu_ensembles.training.engines import EngineFallbackWarning as EngineFallbackWarning
 
 
 def __getattr__(name: str) -> Any:

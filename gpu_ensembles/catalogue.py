@@ -17,10 +17,10 @@ class Entry(NamedTuple):
 # The class names are part of the model file's format, and `load` builds no other estimators.
 # The first is the default method.
 ESTIMATORS = {
-    "RobustClassifier": Entry("noise.robust", "robust"),
+    "RobustClassifier": Entry("estimators.robust", "robust"),
     "SubsampledForestClassifier": Entry("estimators.forest", "forest"),
     "SubsampledBaggingClassifier": Entry("estimators.bagging"),
-    "CleansedClassifier": Entry("noise.cleansed", "cleansed"),
+    "CleansedClassifier": Entry("estimators.cleansed", "cleansed"),
     "AdaBoostClassifier": Entry("estimators.adaboost", "adaboost"),
     "VoteBoostingClassifier": Entry("estimators.vote_boosting", "vote-boosting"),
     "SVMEnsembleClassifier": Entry("estimators.svm", "svm"),

@@ -18,7 +18,7 @@ import sklearn.svm
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.tree import DecisionTreeClassifier
 
-from gpu_ensembles.estimators.engines import why_no_cuml
+from gpu_ensembles.training.engines import why_no_cuml
 from tests.devices import HAS_GPU, emulator
 
 RELEASES = ("26.06", "26.10")

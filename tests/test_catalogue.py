@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import gpu_ensembles
 from gpu_ensembles import SubsampledForestClassifier, save
 from tests import commands
-from tests.test_common import EXPECTED_FAILURES
+from tests.estimators.test_common import EXPECTED_FAILURES
 
 TESTS = Path(__file__).parent
 GUIDE = (TESTS.parent / "docs" / "architecture.md").read_text("utf-8")

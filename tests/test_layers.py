@@ -13,18 +13,21 @@ LAYERS = [
     "__main__",
     "cli",
     "datasets",
-    "io",
+    "tables",
+    "persist",
     "analysis",
-    "noise",
+    "audit",
     "estimators",
-    "cluster",
-    "ensemble",
+    "dask",
+    "training",
+    "models",
+    "noise",
     "learners",
     "data",
     "device",
 ]
 # The catalogue imports any estimator when asked, and so ranks with the highest of them.
-ALIASES = {"catalogue": "noise"} | {
+ALIASES = {"catalogue": "estimators"} | {
     name: home.partition(".")[0] for name, home in gpu_ensembles._HOMES.items()
 }
 
@@ -61,12 +64,12 @@ def test_imports_point_down(layer):
 @pytest.mark.parametrize(
     ("source", "layer"),
     [
-        ("from gpu_ensembles.noise.audit import audit_labels", "noise"),
-        ("import numpy, gpu_ensembles.io.state as state", "io"),
+        ("from gpu_ensembles.audit.labels import audit_labels", "audit"),
+        ("import numpy, gpu_ensembles.persist.state as state", "persist"),
         ("from gpu_ensembles import analysis", "analysis"),
-        ("from gpu_ensembles import RobustClassifier", "noise"),
+        ("from gpu_ensembles import RobustClassifier", "estimators"),
         ("import gpu_ensembles", "cli"),
-        ("def late():\n    from ..cluster import shards", "cluster"),
+        ("def late():\n    from ..dask import dataset", "dask"),
     ],
 )
 def test_every_form_of_import_is_seen(source, layer):

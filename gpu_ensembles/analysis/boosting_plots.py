@@ -18,8 +18,8 @@ from gpu_ensembles.analysis.display import (
 )
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.estimators.adaboost import AdaBoostClassifier
-from gpu_ensembles.estimators.parameters import check_positive
 from gpu_ensembles.estimators.vote_boosting import MAX_SHAPE, VoteBoostingClassifier
+from gpu_ensembles.training.parameters import check_positive
 
 
 @dataclass(eq=False)

@@ -20,9 +20,9 @@ from gpu_ensembles.analysis.trials import SEEDS, LabelledTable, at_most
 from gpu_ensembles.analysis.votes import codes_of
 from gpu_ensembles.data.injection import check_rate
 from gpu_ensembles.data.synthetic import Seed
-from gpu_ensembles.ensemble.folds import assign_folds
-from gpu_ensembles.ensemble.progress import Progress
-from gpu_ensembles.estimators.parameters import check_integer
+from gpu_ensembles.training.folds import assign_folds
+from gpu_ensembles.training.parameters import check_integer
+from gpu_ensembles.training.progress import Progress
 
 NOISE_RATES = (0.0, 0.1, 0.2, 0.3)
 

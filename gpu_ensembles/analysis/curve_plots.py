@@ -13,9 +13,9 @@ from gpu_ensembles.analysis.comparison import NOISE_RATES, check_rates, compare
 from gpu_ensembles.analysis.display import BLUE, GREY, ORANGE, Axes, Display, in_percent
 from gpu_ensembles.analysis.members import error_by_size
 from gpu_ensembles.analysis.trials import SEEDS, LabelledTable
+from gpu_ensembles.audit.labels import audit_labels
 from gpu_ensembles.data.synthetic import Seed
-from gpu_ensembles.noise.audit import audit_labels
-from gpu_ensembles.noise.cleansed import CleansedClassifier
+from gpu_ensembles.estimators.cleansed import CleansedClassifier
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from gpu_ensembles.analysis.trials import SEEDS, LabelledTable, at_most, count_rows
 from gpu_ensembles.analysis.votes import codes_of, true_codes
 from gpu_ensembles.data.synthetic import Seed
-from gpu_ensembles.estimators.parameters import check_integer
+from gpu_ensembles.training.parameters import check_integer
 
 
 class BiasVariance(NamedTuple):
@@ -58,7 +58,7 @@ def bias_variance(
     train_rows = check_integer("train_rows", wanted, 2, len(all_rows))
     labels = true_codes(table.classes, y_test, len(test_rows))
     # The last column stays empty: it is where the code of an unseen label, -1, points.
-    shares = np.zeros((len(test_rows), len(table.classes) + 1))
+    probabilities = np.zeros((len(test_rows), len(table.classes) + 1))
     for seed in random.randint(SEEDS, size=check_integer("n_runs", n_runs, 2)).tolist():
         rows = at_most(all_rows, train_rows, random)
         given = table.noisy_labels(noise, seed)
@@ -68,8 +68,10 @@ def bias_variance(
             if (given[rows] == given[rows[0]]).all():
                 error.add_note(f"A run drew {train_rows:,} rows of one class; raise train_rows.")
             raise
-        shares[test_rows, codes_of(table.classes, model.predict(X_test), len(test_rows))] += 1
-    shares /= n_runs
-    right, is_biased = shares[test_rows, labels], shares.argmax(axis=1) != labels
-    parts = 1 - right, is_biased, 1 - shares.max(axis=1), (1 - right) * ~is_biased
+        probabilities[
+            test_rows, codes_of(table.classes, model.predict(X_test), len(test_rows))
+        ] += 1
+    probabilities /= n_runs
+    right, is_biased = probabilities[test_rows, labels], probabilities.argmax(axis=1) != labels
+    parts = 1 - right, is_biased, 1 - probabilities.max(axis=1), (1 - right) * ~is_biased
     return BiasVariance(*(float(np.mean(part)) for part in (*parts, right * is_biased)))

@@ -11,7 +11,7 @@ Axes: TypeAlias = "matplotlib.axes.Axes"
 
 # Told apart with any kind of colour vision.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
-MOST_POINTS = 5000
+MAX_POINTS = 5000
 
 
 class Display:
@@ -57,4 +57,4 @@ def in_percent(*axes: Any) -> None:
 
 def thinned(n_rows: int) -> slice:
     """As many rows as a scatter plot can show."""
-    return slice(None, None, -(-n_rows // MOST_POINTS))
+    return slice(None, None, -(-n_rows // MAX_POINTS))

@@ -10,17 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpu_ensembles.analysis.trials import count_rows
 from gpu_ensembles.analysis.votes import codes_of, true_codes
-from gpu_ensembles.ensemble.model import Ensemble
-from gpu_ensembles.ensemble.pool import Pool
 from gpu_ensembles.estimators.base import EnsembleClassifier
+from gpu_ensembles.estimators.cleansed import CleansedClassifier
 from gpu_ensembles.estimators.output_codes import OutputCodeClassifier
-from gpu_ensembles.estimators.parameters import check_integer
-from gpu_ensembles.noise.cleansed import CleansedClassifier
-from gpu_ensembles.noise.corrected import CorrectedPool
+from gpu_ensembles.models.corrected import CorrectedPool
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.pool import Pool
+from gpu_ensembles.training.parameters import check_integer
 
 N_SIZES = 30
 # Pairs grow with the square of the members.
-MOST_PAIRED = 2000
+MAX_PAIRED = 2000
 
 
 def error_by_size(model: Any, X: Any, y: Any, sizes: Any = None) -> pd.Series:
@@ -64,9 +64,9 @@ def pairwise_diversity(predictions: Any, y: Any) -> pd.DataFrame:
     their hits and misses. The last two are 1 for identical members, and NaN where undefined.
     """
     predictions = np.asarray(predictions)
-    if predictions.ndim != 2 or not 2 <= len(predictions) <= MOST_PAIRED:
+    if predictions.ndim != 2 or not 2 <= len(predictions) <= MAX_PAIRED:
         raise ValueError(
-            f"predictions must have a row of labels for each of 2 to {MOST_PAIRED:,} members, "
+            f"predictions must have a row of labels for each of 2 to {MAX_PAIRED:,} members, "
             f"but has shape {predictions.shape}."
         )
     codes, classes = pd.factorize(predictions.ravel())

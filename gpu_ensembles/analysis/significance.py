@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from gpu_ensembles.estimators.parameters import check_positive
+from gpu_ensembles.training.parameters import check_positive
 
 # Means of the same errors can differ in their last bits, which must not break a tie.
 DECIMALS = 12

@@ -19,7 +19,7 @@ ERROR = "Out-of-bag error"
 class SimplexDisplay(Display):
     """A triangle for three parts, whose corners are the pure ensembles; a curve for two.
 
-    `shares` is [mixture, part], and `chosen` is the number of the mixture that the pool kept.
+    `shares` is [mixture, part], and `chosen` is the mixture that the pool kept.
     """
 
     shares: np.ndarray

@@ -11,8 +11,8 @@ from gpu_ensembles.data.injection import flip_labels
 from gpu_ensembles.data.labelled_rows import labels_checked
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.weights import encode_groups
-from gpu_ensembles.learners.estimator_views import AsGiven, GivenRows
-from gpu_ensembles.noise.stages import fit_keyword
+from gpu_ensembles.estimators.cleansing.pipeline import fit_keyword
+from gpu_ensembles.learners.estimator_inputs import AsGiven, GivenRows
 
 SEEDS = 2**31 - 1
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpu_ensembles.analysis.display import BLUE, GREY, ORANGE, Axes, Display, in_percent, thinned
-from gpu_ensembles.analysis.votes import codes_of, margins, shares_of, true_codes
+from gpu_ensembles.analysis.votes import codes_of, margins, probabilities_of, true_codes
 from gpu_ensembles.device.arrays import to_host
 
 N_BINS = 20
@@ -28,8 +28,8 @@ class MarginDisplay(Display):
 
     def _draw(self, ax: Axes) -> None:
         values, counts = np.unique(self.margins[~np.isnan(self.margins)], return_counts=True)
-        shares = np.r_[0, counts.cumsum() / counts.sum(), 1]
-        ax.step(np.r_[-1, values, 1], shares, where="post", label=self.name)
+        probabilities = np.r_[0, counts.cumsum() / counts.sum(), 1]
+        ax.step(np.r_[-1, values, 1], probabilities, where="post", label=self.name)
         ax.axvline(0, color=GREY, linewidth=0.5)
         ax.set(xlabel="Margin", ylabel="Rows with at most this margin")
         in_percent(ax.yaxis)
@@ -45,14 +45,17 @@ class VoteHistogramDisplay(Display):
     @classmethod
     def from_estimator(cls, model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> Self:
         """The arguments are those of `margins`."""
-        shares = shares_of(model, X)
+        probabilities = probabilities_of(model, X)
         if X is None:
-            predicted = shares.argmax(axis=1)
+            predicted = probabilities.argmax(axis=1)
         else:
             # A model that averages probabilities can predict a class that lacks the most votes.
-            predicted = codes_of(model.classes_, model.predict(X), len(shares))
-        is_right = predicted == true_codes(model.classes_, y, len(shares), X)
-        fractions, voted = shares[np.arange(len(shares)), predicted], ~np.isnan(shares[:, 0])
+            predicted = codes_of(model.classes_, model.predict(X), len(probabilities))
+        is_right = predicted == true_codes(model.classes_, y, len(probabilities), X)
+        fractions, voted = (
+            probabilities[np.arange(len(probabilities)), predicted],
+            ~np.isnan(probabilities[:, 0]),
+        )
         return cls(fractions[voted], is_right[voted]).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -61,9 +64,9 @@ class VoteHistogramDisplay(Display):
             ("Right", self.is_right, BLUE),
             ("Wrong", ~self.is_right, ORANGE),
         ):
-            shares = np.histogram(self.fractions[rows].clip(max=1), edges)[0] / len(rows)
+            probabilities = np.histogram(self.fractions[rows].clip(max=1), edges)[0] / len(rows)
             label = f"{name} ({rows.mean():.1%})"
-            ax.stairs(shares, edges, fill=True, alpha=0.6, color=colour, label=label)
+            ax.stairs(probabilities, edges, fill=True, alpha=0.6, color=colour, label=label)
         ax.set(xlabel="Votes for the predicted class", ylabel="Rows")
         in_percent(ax.xaxis, ax.yaxis)
 
@@ -81,13 +84,22 @@ class PosteriorDisplay(Display):
         cls, model: Any, X: Any, posterior: Any, *, label: Any = None, ax: "Axes | None" = None
     ) -> Self:
         """`posterior` has a column for each of `classes_`; `label` is by default the last."""
-        shares, posterior, classes = shares_of(model, X), to_host(posterior), list(model.classes_)
-        if posterior.shape != shares.shape:
-            raise ValueError(f"posterior has shape {posterior.shape}; the votes, {shares.shape}.")
+        probabilities, posterior, classes = (
+            probabilities_of(model, X),
+            to_host(posterior),
+            list(model.classes_),
+        )
+        if posterior.shape != probabilities.shape:
+            raise ValueError(
+                f"posterior has shape {posterior.shape}; the votes, {probabilities.shape}."
+            )
         if label is not None and label not in classes:
             raise ValueError(f"label must be one of {model.classes_}, not {label!r}.")
-        column, voted = -1 if label is None else classes.index(label), ~np.isnan(shares[:, 0])
-        return cls(shares[voted, column], posterior[voted, column], classes[column]).plot(ax)
+        column, voted = (
+            -1 if label is None else classes.index(label),
+            ~np.isnan(probabilities[:, 0]),
+        )
+        return cls(probabilities[voted, column], posterior[voted, column], classes[column]).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         shown = thinned(len(self.fractions))

@@ -18,9 +18,11 @@ def margins(model: Any, X: Any, y: Any) -> np.ndarray:
     are the out-of-bag ones on the training rows, and a row that has none gets NaN. A model that
     averages its members' probabilities can be right on a row whose margin is negative.
     """
-    shares = shares_of(model, X)
-    is_label = true_codes(model.classes_, y, len(shares), X)[:, None] == np.arange(shares.shape[1])
-    return (shares * is_label).sum(axis=1) - (shares * ~is_label).max(axis=1)
+    probabilities = probabilities_of(model, X)
+    is_label = true_codes(model.classes_, y, len(probabilities), X)[:, None] == np.arange(
+        probabilities.shape[1]
+    )
+    return (probabilities * is_label).sum(axis=1) - (probabilities * ~is_label).max(axis=1)
 
 
 def condorcet_error(n_voters: Any, error: Any) -> Any:
@@ -36,7 +38,7 @@ def condorcet_error(n_voters: Any, error: Any) -> Any:
     return binom.sf(n_voters // 2, n_voters, error) + binom.pmf(n_voters / 2, n_voters, error) / 2
 
 
-def shares_of(model: Any, X: Any) -> np.ndarray:
+def probabilities_of(model: Any, X: Any) -> np.ndarray:
     """[row, class] on the host; out of bag if X is None."""
     if X is None:
         if not hasattr(model, "oob_decision_function_"):

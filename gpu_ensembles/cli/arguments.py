@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from gpu_ensembles.io.tables.options import ColumnChoices, ReadOptions
+from gpu_ensembles.tables.options import ColumnChoices, ReadOptions
 
 TABLE_HELP = "a table: CSV, TSV, JSON or ARFF (also gzipped), xlsx, or a Parquet file or folder"
 OUT_HELP = "to write; or .tsv, .gz, .parquet or .xlsx"

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import Outcome, show_notes, show_stage
-from gpu_ensembles.io.tables.options import counted, listed
+from gpu_ensembles.tables.options import counted, listed
 
 if TYPE_CHECKING:
-    from gpu_ensembles.noise.audit_result import LabelAudit
+    from gpu_ensembles.audit.result import LabelAudit
 
 # How the library's warning about IDs begins.
 ID_WARNING = "Taken for row IDs"
@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Outcome:
-    from gpu_ensembles.io.tables.writer import check_outputs
+    from gpu_ensembles.tables.writer import check_outputs
 
     check_outputs(
         [path for path in (args.out, args.report) if path is not None],
@@ -46,7 +46,7 @@ def _audit(args: Namespace, client: Any) -> Outcome:
     from gpu_ensembles import audit_labels
     from gpu_ensembles.cli.review import Review
     from gpu_ensembles.cli.training import describe_fit, read_table, table_on_cluster
-    from gpu_ensembles.io.tables.writer import write_table
+    from gpu_ensembles.tables.writer import write_table
 
     if (remote := table_on_cluster(args, client)) and (args.report or args.pred_probs):
         option = "--report" if args.report else "--pred-probs"
@@ -98,7 +98,7 @@ def _inputs(args: Namespace, table: Any) -> dict[str, Any]:
         return {"X": table.X, "y": table.y, "groups": table.groups}
     import pandas as pd
 
-    from gpu_ensembles.io.tables.probabilities import read_probability_file
+    from gpu_ensembles.tables.probabilities import read_probability_file
 
     # With no model of ours, the rows without a label get their suggestions from the audit.
     y = pd.Series(table.y).reindex(range(len(table.rows)))

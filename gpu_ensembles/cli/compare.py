@@ -10,7 +10,7 @@ from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.methods import METHODS, make_estimator
 from gpu_ensembles.cli.outcome import Outcome, show_stage
 from gpu_ensembles.data.limits import MAX_ROWS
-from gpu_ensembles.io.tables.options import counted
+from gpu_ensembles.tables.options import counted
 
 # What one would use without this library: a forest on samples of full size.
 BASELINE = "plain-forest"

@@ -11,11 +11,11 @@ from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.methods import METHODS, make_estimator
 from gpu_ensembles.cli.outcome import Outcome, show_stage
 from gpu_ensembles.data.limits import MAX_MEMBERS
-from gpu_ensembles.io.tables.options import counted
+from gpu_ensembles.tables.options import counted
 
 # Options that only some methods have, by parameter.
 OPTIONS = {"n_estimators": "--members", "noise": "--noise-rate", "time_limit": "--time-limit"}
-MOST_PARTS = 4
+MAX_PARTS = 4
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,6 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Outcome:
+    from gpu_ensembles.audit.summary import describe_leaks
     from gpu_ensembles.cli.scoring import fit_and_score
     from gpu_ensembles.cli.training import (
         describe_fit,
@@ -46,9 +47,8 @@ def run(args: Namespace) -> Outcome:
         table_on_cluster,
     )
     from gpu_ensembles.data.labelled_rows import labels_checked
-    from gpu_ensembles.io.model_file import save
-    from gpu_ensembles.io.tables.writer import check_outputs
-    from gpu_ensembles.noise.summary import describe_leaks
+    from gpu_ensembles.persist.model_file import save
+    from gpu_ensembles.tables.writer import check_outputs
 
     check_outputs([args.out], [args.file])
     model = _estimator(args)
@@ -138,8 +138,8 @@ def _describe(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Chose {name.replace('_', ' ')} {shown}.")
     if composition := summary["composition"]:
         parts = list(composition.items())
-        named = "; ".join(f"{share:.0%} {name}" for name, share in parts[:MOST_PARTS])
-        rest = f"; and {len(parts) - MOST_PARTS} more" * (len(parts) > MOST_PARTS)
+        named = "; ".join(f"{share:.0%} {name}" for name, share in parts[:MAX_PARTS])
+        rest = f"; and {len(parts) - MAX_PARTS} more" * (len(parts) > MAX_PARTS)
         lines.append(f"Pooled {named}{rest}.")
     if cleaning := summary["cleaning"]:
         lines.append(_describe_cleaning(**cleaning))

@@ -13,27 +13,27 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpu_ensembles.audit.result import LabelAudit
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import show_notes
 from gpu_ensembles.cli.review import Review
 from gpu_ensembles.cli.scoring import Predictions, Score, noise_matrix_of, score_of
 from gpu_ensembles.cli.training import describe_table, leaking_columns
-from gpu_ensembles.cluster.partitions import parts_of
-from gpu_ensembles.cluster.workers import Workers
+from gpu_ensembles.dask.copy_keys import CopyKeys
+from gpu_ensembles.dask.partitions import parts_of
+from gpu_ensembles.dask.workers import Workers
 from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
 from gpu_ensembles.data.labelled_rows import describe_unlabelled
 from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
-from gpu_ensembles.io.tables.in_parts import Meanings, count_part, sample_part
-from gpu_ensembles.io.tables.options import counted
-from gpu_ensembles.io.tables.table_file import Chunk, TableFile
-from gpu_ensembles.io.tables.training import TrainingTable, interpret
-from gpu_ensembles.noise.audit_result import LabelAudit
-from gpu_ensembles.noise.copies.partitioned import CopyKeys
-from gpu_ensembles.noise.robust import RobustClassifier
+from gpu_ensembles.estimators.robust import RobustClassifier
+from gpu_ensembles.tables.in_parts import ColumnTypes, count_part, sample_part
+from gpu_ensembles.tables.options import counted
+from gpu_ensembles.tables.table_file import Chunk, TableFile
+from gpu_ensembles.tables.training import TrainingTable, interpret
 
 # A table stays on the cluster when its cells, at eight bytes each, pass this part of the memory of
-# a worker or of this process. A part of it takes the second share, up to MOST_PART_BYTES.
-WHOLE_SHARE, PART_SHARE, MOST_PART_BYTES = 1 / 4, 1 / 32, 2**28
+# a worker or of this process. A part of it takes the second share, up to MAX_PART_BYTES.
+WHOLE_FRACTION, PART_FRACTION, MAX_PART_BYTES = 1 / 4, 1 / 32, 2**28
 WRITTEN_CELLS = 2**23
 
 _task = dask.delayed(pure=False)
@@ -45,11 +45,11 @@ def split_if_large(args: Namespace, client: Any) -> tuple[TableFile, list[TableF
     memory = Workers(client, args.device).memory_bytes
     parts = file.split(rows_per_part(file, memory))
     n_bytes = 8 * len(file.names) * sum(part.n_stored_rows for part in parts)
-    return (file, parts) if n_bytes > WHOLE_SHARE * memory else None
+    return (file, parts) if n_bytes > WHOLE_FRACTION * memory else None
 
 
 def rows_per_part(file: TableFile, memory_bytes: float) -> int:
-    return 1 + int(min(PART_SHARE * memory_bytes, MOST_PART_BYTES) / 8 / len(file.names))
+    return 1 + int(min(PART_FRACTION * memory_bytes, MAX_PART_BYTES) / 8 / len(file.names))
 
 
 @dataclass(frozen=True)
@@ -96,19 +96,19 @@ class ClusterTable:
         )
         self.leaking_columns = partial(leaking_columns, sample, len(sample.rows) / n_rows)
         group = None if choices.group is None else file.resolve(choices.group, "--group")
-        meanings = Meanings.of(sample, group)
-        once = dask.delayed(meanings, pure=False, traverse=False)
-        self._tables = [_task(Meanings.read)(once, part) for part in parts]
+        column_types = ColumnTypes.of(sample, group)
+        once = dask.delayed(column_types, pure=False, traverse=False)
+        self._tables = [_task(ColumnTypes.read)(once, part) for part in parts]
         self.X, self.y = self._column("X"), self._column("y")
-        self.groups = None if meanings.group is None else self._column("groups")
+        self.groups = None if column_types.group is None else self._column("groups")
 
         sizes, self._n_unlabelled = zip(*self._each(_count_rows), strict=True)
-        notes, n_unlabelled = list(meanings.sample.notes), sum(self._n_unlabelled)
+        notes, n_unlabelled = list(column_types.sample.notes), sum(self._n_unlabelled)
         if n_unlabelled:
             notes.append(describe_unlabelled(n_unlabelled))
         notes.append(f"The table stays on the cluster, in {counted(len(parts), 'part')}.")
         show_notes(notes)
-        table = replace(meanings.sample, notes=notes)
+        table = replace(column_types.sample, notes=notes)
         self._sample, self.schema = sample, table.schema
         self.summary = describe_table(args, table, sum(sizes, Counter()), n_unlabelled)
 
@@ -145,8 +145,8 @@ class ClusterTable:
         ]
         parts = zip(self._tables, parts_of(audit.table), self._n_unlabelled, strict=True)
         reviews = [
-            _task(_review_part)(table, lone[n_unlabelled > 0], verdicts, everything)
-            for table, verdicts, n_unlabelled in parts
+            _task(_review_part)(table, lone[n_unlabelled > 0], issues, everything)
+            for table, issues, n_unlabelled in parts
         ]
         return ClusterReview(self._client, self._client.compute(reviews))
 
@@ -170,10 +170,10 @@ class _PartReview:
 
 
 def _review_part(
-    table: TrainingTable, audit: LabelAudit, verdicts: pd.DataFrame, everything: bool
+    table: TrainingTable, audit: LabelAudit, issues: pd.DataFrame, everything: bool
 ) -> _PartReview:
     own = {field.name: getattr(audit, field.name) for field in fields(audit)}
-    own["table"] = verdicts.reset_index(drop=True)
+    own["table"] = issues.reset_index(drop=True)
     review = Review(table, LabelAudit(**own), everything)
     return _PartReview(pa.concat_tables(review.chunks()), review.names, review.notes())
 

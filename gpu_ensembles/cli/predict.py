@@ -7,7 +7,7 @@ from typing import Any
 
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import Outcome, show_notes
-from gpu_ensembles.io.tables.options import counted, quoted
+from gpu_ensembles.tables.options import counted, quoted
 
 DECIMALS = 6
 
@@ -33,9 +33,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Outcome:
     from tqdm import tqdm
 
-    from gpu_ensembles.io.model_file import load
-    from gpu_ensembles.io.tables.prediction import PredictionInput
-    from gpu_ensembles.io.tables.writer import check_outputs, write_table
+    from gpu_ensembles.persist.model_file import load
+    from gpu_ensembles.tables.prediction import PredictionInput
+    from gpu_ensembles.tables.writer import check_outputs, write_table
 
     check_outputs([args.out], [args.model, args.file])
     counts: Counter[str] = Counter()
@@ -72,19 +72,19 @@ def _predict(model: Any, source: Any, probabilities: bool) -> Iterator[tuple[Any
     """For each chunk of the file, the table to write and how often it names each class."""
     import pandas as pd
 
-    from gpu_ensembles.io.tables.writer import side_by_side
+    from gpu_ensembles.tables.writer import side_by_side
 
     for chunk, X in source:
         if probabilities:
-            shares = model.predict_proba(X)
-            labels = model.classes_[shares.argmax(axis=1)]
+            probabilities = model.predict_proba(X)
+            labels = model.classes_[probabilities.argmax(axis=1)]
         else:
             labels = model.predict(X)
         columns = [("row", chunk.rows), *((name, chunk.cells[name]) for name in source.ids)]
         columns.append(("prediction", labels))
         if probabilities:
             names = (f"probability_{label}" for label in model.classes_)
-            columns += zip(names, shares.round(DECIMALS).T, strict=True)
+            columns += zip(names, probabilities.round(DECIMALS).T, strict=True)
         counts = {str(label): n for label, n in pd.Series(labels).value_counts().items()}
         yield side_by_side(columns), Counter(counts)
 
@@ -92,7 +92,7 @@ def _predict(model: Any, source: Any, probabilities: bool) -> Iterator[tuple[Any
 def _on_cluster(client: Any, model: Any, source: Any, probabilities: bool) -> Iterator[Any]:
     """The same, with each part of a Parquet table read and predicted by a worker."""
     from gpu_ensembles.cli.on_cluster import rows_per_part
-    from gpu_ensembles.cluster.workers import Workers
+    from gpu_ensembles.dask.workers import Workers
     from gpu_ensembles.device.arrays import spans_of
     from gpu_ensembles.device.cpu import Cpu
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from gpu_ensembles.audit.result import LabelAudit
 from gpu_ensembles.cli.predict import DECIMALS
 from gpu_ensembles.data.parsing.text import folded
-from gpu_ensembles.io.tables.storage import take_rows
-from gpu_ensembles.io.tables.training import TrainingTable
-from gpu_ensembles.noise.audit_result import LabelAudit
+from gpu_ensembles.tables.storage import take_rows
+from gpu_ensembles.tables.training import TrainingTable
 
 CHUNK_ROWS = 2**16
 PREFIX = "audit_"
@@ -24,7 +24,7 @@ class Review:
     def __init__(self, table: TrainingTable, audit: LabelAudit, everything: bool) -> None:
         suspects = audit.most_suspect(len(audit.table) if everything else None)
         suspects = suspects.round({"p_wrong": DECIMALS}).reset_index(names="row")
-        verdicts = pa.Table.from_pandas(suspects, preserve_index=False)
+        issues = pa.Table.from_pandas(suspects, preserve_index=False)
         if len(unlabelled := table.features[len(table.y) :]):
             guesses = {
                 "row": np.arange(len(table.y), len(table.rows)),
@@ -33,24 +33,24 @@ class Review:
                 else audit.model.predict(unlabelled),
                 "flagged": np.zeros(len(unlabelled), bool),
             }
-            parts = [verdicts, pa.table(guesses)]
-            verdicts = pa.concat_tables(parts, promote_options="permissive")
+            parts = [issues, pa.table(guesses)]
+            issues = pa.concat_tables(parts, promote_options="permissive")
 
         taken = set(map(folded, table.cells.column_names))
-        self.names = {name: _free_name(name, taken) for name in verdicts.column_names}
-        self._table, self._verdicts = table, verdicts
+        self.names = {name: _free_name(name, taken) for name in issues.column_names}
+        self._table, self._issues = table, issues
 
     def __len__(self) -> int:
-        return len(self._verdicts)
+        return len(self._issues)
 
     def chunks(self) -> Iterator[pa.Table]:
         """At least one, so that a review without rows still has its header."""
         for first in range(0, max(len(self), 1), CHUNK_ROWS):
-            places, *verdicts = self._verdicts.slice(first, CHUNK_ROWS).columns
+            places, *issues = self._issues.slice(first, CHUNK_ROWS).columns
             places = places.to_numpy()
             cells = take_rows(self._table.cells, places)
             yield pa.table(
-                [self._table.rows[places].astype(np.int64), *verdicts, *cells.columns],
+                [self._table.rows[places].astype(np.int64), *issues, *cells.columns],
                 [*self.names.values(), *cells.column_names],
             )
 

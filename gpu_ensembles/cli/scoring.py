@@ -10,14 +10,14 @@ from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.model_selection import GroupShuffleSplit
 
+from gpu_ensembles.data.copies.search import copy_groups
 from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.device.choice import count_threads
+from gpu_ensembles.estimators.cleansing.pipeline import widen
 from gpu_ensembles.estimators.independent import IndependentEnsemble
-from gpu_ensembles.noise.copies.search import copy_groups
-from gpu_ensembles.noise.robust import RobustClassifier
-from gpu_ensembles.noise.stages import widen
+from gpu_ensembles.estimators.robust import RobustClassifier
 
-HELD_OUT_SHARE = 0.2
+HELD_OUT_FRACTION = 0.2
 # The AUC is taken on evenly spaced rows, at most this many cells of rows by classes.
 MAX_RANKED_CELLS = 2**21
 # A class that got no vote counts as in scikit-learn's `log_loss`.
@@ -85,7 +85,7 @@ def fit_and_score(
         probabilities = vars(model).pop("oob_decision_function_")
         unseen = Predictions.of(y, probabilities, model.classes_, noise_matrix_of(model))
         return score_of("out-of-bag", [unseen])
-    splitter = GroupShuffleSplit(1, test_size=HELD_OUT_SHARE, random_state=seed)
+    splitter = GroupShuffleSplit(1, test_size=HELD_OUT_FRACTION, random_state=seed)
     train, test = next(splitter.split(y, groups=np.arange(len(y)) if groups is None else groups))
     score, classes = None, np.sort(pd.unique(y))
     if len(pd.unique(y[train])) > 1:

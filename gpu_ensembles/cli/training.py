@@ -10,10 +10,10 @@ import pandas as pd
 
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import show_notes, show_stage
+from gpu_ensembles.data.copies.search import copy_groups
 from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.data.leaks import find_leaks
-from gpu_ensembles.io.tables.training import TrainingTable, read_training_table
-from gpu_ensembles.noise.copies.search import copy_groups
+from gpu_ensembles.tables.training import TrainingTable, read_training_table
 
 
 def read_table(args: Namespace) -> tuple[TrainingTable, dict[str, Any]]:

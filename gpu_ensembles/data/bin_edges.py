@@ -58,8 +58,8 @@ def _thin_steps(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
     geometrically from both ends, and at equal widths, which puts one in every wide gap.
     """
     lowest, highest = float(values[0]), float(values[-1])
-    shares = np.linspace(0, 1, N_EQUAL_WIDTH_EDGES + 2)[1:-1]
-    marks = (lowest * (1 - shares) + highest * shares).astype(values.dtype)
+    probabilities = np.linspace(0, 1, N_EQUAL_WIDTH_EDGES + 2)[1:-1]
+    marks = (lowest * (1 - probabilities) + highest * probabilities).astype(values.dtype)
     by_width = np.searchsorted(values, marks, side="right") - 1
     by_share = np.arange(1, N_QUANTILE_EDGES + 1) * len(values) // (N_QUANTILE_EDGES + 1)
     by_row = np.searchsorted(steps, np.concatenate([by_width, by_share]))

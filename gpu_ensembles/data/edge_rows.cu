@@ -3,7 +3,7 @@
 constexpr int STRETCHES = 256;
 constexpr int OUTSIDE = STRETCHES, MISSING = STRETCHES + 1, N_SLOTS = STRETCHES + 2;
 
-extern "C" __global__ void mark_strangers(
+extern "C" __global__ void mark_unseen(
     i64 n_rows, i64 n_columns, const real* __restrict__ values, i64 row_step, i64 column_step,
     const double* __restrict__ ranges, const u8* __restrict__ slots, const double* __restrict__ few,
     const i64* __restrict__ starts, i64 learns, u8* marks) {

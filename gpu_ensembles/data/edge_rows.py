@@ -32,7 +32,7 @@ GLANCED_ROWS = 1024
 
 
 @dataclass(frozen=True)
-class Familiar:
+class SeenValues:
     """For each column, its lowest and highest value in a sample, and the slots that it filled.
 
     A column that had few enough values for a bin each lists them in `few`, from its `starts`.
@@ -52,11 +52,11 @@ class Familiar:
         lows, highs, few = zip(*chain.from_iterable(tiles), strict=True)
         ranges, starts = np.column_stack([lows, highs]), offsets_of(np.array(list(map(len, few))))
         slots = np.zeros((len(ranges), N_SLOTS), np.uint8)
-        familiar = cls(ranges, slots, np.concatenate(few, dtype=np.float64), starts)
-        familiar._scan(cpu, sample, learns=1)
-        return familiar
+        seen_values = cls(ranges, slots, np.concatenate(few, dtype=np.float64), starts)
+        seen_values._scan(cpu, sample, learns=1)
+        return seen_values
 
-    def strangers(self, device: Device, values: Array) -> np.ndarray:
+    def unseen_rows(self, device: Device, values: Array) -> np.ndarray:
         """The rows that have a value in any other slot, or not among the few."""
         return to_host(device.xp.flatnonzero(self._scan(device, values, learns=0)))
 
@@ -64,7 +64,7 @@ class Familiar:
         marks = device.xp.zeros(len(values), np.uint8)
         known = *map(device.put, (self.ranges, self.slots, self.few, self.starts)), learns
         for rows, piece in device.pieces(values):
-            device.run(mark_strangers, *piece.shape, *flat_layout(piece), *known, marks[rows])
+            device.run(mark_unseen, *piece.shape, *flat_layout(piece), *known, marks[rows])
         return marks
 
 
@@ -76,12 +76,12 @@ def _describe(column: np.ndarray) -> tuple[float, float, np.ndarray]:
     return float(np.fmin.reduce(column)), float(np.fmax.reduce(column)), few
 
 
-def chance_for_strangers(n_cells: int) -> float:
+def chance_for_unseen(n_cells: int) -> float:
     return STRANGE_CELLS / max(n_cells, 1)
 
 
-def are_kept(strangers: np.ndarray, chance: float) -> np.ndarray:
-    return random_keys(0, "strange", strangers) / 2.0**64 <= chance
+def are_kept(unseen_rows: np.ndarray, chance: float) -> np.ndarray:
+    return random_keys(0, "strange", unseen_rows) / 2.0**64 <= chance
 
 
 def edge_rows(cpu: Cpu, nearest: Device, values: Array) -> np.ndarray:
@@ -90,13 +90,13 @@ def edge_rows(cpu: Cpu, nearest: Device, values: Array) -> np.ndarray:
         return to_host(values[:])
     # One row from each run of rows, at random so that no period of the table matters.
     starts = np.arange(SAMPLED_ROWS + 1) * len(values) // SAMPLED_ROWS
-    lots = random_keys(0, "edges", range(SAMPLED_ROWS)).view(np.int64)
-    sample = _take(values, starts[:-1] + lots % np.diff(starts))
-    strangers = Familiar.of(cpu, sample).strangers(nearest, values)
-    strangers = strangers[
-        are_kept(strangers, chance_for_strangers(len(strangers) * values.shape[1]))
+    randoms = random_keys(0, "edges", range(SAMPLED_ROWS)).view(np.int64)
+    sample = _take(values, starts[:-1] + randoms % np.diff(starts))
+    unseen_rows = SeenValues.of(cpu, sample).unseen_rows(nearest, values)
+    unseen_rows = unseen_rows[
+        are_kept(unseen_rows, chance_for_unseen(len(unseen_rows) * values.shape[1]))
     ]
-    return np.concatenate([sample, _take(values, strangers)])
+    return np.concatenate([sample, _take(values, unseen_rows)])
 
 
 def _take(values: Array, rows: np.ndarray) -> np.ndarray:
@@ -115,7 +115,7 @@ def _is_among(value: float, values: np.ndarray, place: int, length: int) -> bool
 
 
 @twin(cell_nanoseconds=1.5)
-def mark_strangers(
+def mark_unseen(
     first_row: int,
     end_row: int,
     n_columns: int,

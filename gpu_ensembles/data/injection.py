@@ -36,10 +36,10 @@ def flip_labels_by_class(y: Any, matrix: Any, *, random_state: Seed = None) -> F
     """
     classes, codes = _read(y)
     limits = _read_matrix(matrix, classes).cumsum(axis=1)
-    lots, new = check_random_state(random_state).rand(len(codes)), codes.copy()
+    randoms, new = check_random_state(random_state).rand(len(codes)), codes.copy()
     for code, row in enumerate(limits):
         members = codes == code
-        new[members] = np.searchsorted(row / row[-1], lots[members], side="right")
+        new[members] = np.searchsorted(row / row[-1], randoms[members], side="right")
     return _relabelled(y, classes, codes, new)
 
 

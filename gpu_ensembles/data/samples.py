@@ -49,11 +49,11 @@ class Samples:
         xp = module_of(self.entries)
         return xp.searchsorted(xp.asarray(self.offsets), xp.arange(len(self.entries)), "right") - 1
 
-    def lots(self, keys: np.ndarray) -> Array:
+    def randoms(self, keys: np.ndarray) -> Array:
         """A uint64 for each entry, from its row and its member's key. The high bits are random."""
         own_keys = module_of(self.entries).asarray(keys)[self.owners()]
-        lots = ((self.entries >> np.uint64(32)) + own_keys) * MIXER
-        return (lots ^ lots >> np.uint64(32)) * MIXER
+        randoms = ((self.entries >> np.uint64(32)) + own_keys) * MIXER
+        return (randoms ^ randoms >> np.uint64(32)) * MIXER
 
     def sums_before(self, values: Array) -> np.ndarray:
         """At each of `offsets`, the sum of the earlier entries' whole `values`."""

@@ -23,7 +23,7 @@ MAX_BLOCKS = 2**20
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
 C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 # Batches take half of the free memory, up to a size that keeps their positions within 32 bits.
-MOST_BATCH_BYTES = 2**33
+MAX_BATCH_BYTES = 2**33
 # CuPy stages an upload in pinned memory, which takes one thread longer than the transfer takes.
 PIECE_BYTES, UPLOADING_THREADS = 2**23, 8
 _OTHER_INTEGERS = frozenset({int, bool, np.int32, np.uint32, np.uint64})
@@ -112,7 +112,7 @@ class Gpu:
 
     def batch_size(self, bytes_each: float) -> int:
         """How many members to handle at once."""
-        size = int(min(self.free_bytes() // 2, MOST_BATCH_BYTES) // self.thrift // bytes_each)
+        size = int(min(self.free_bytes() // 2, MAX_BATCH_BYTES) // self.thrift // bytes_each)
         self.least_bytes = max(self.least_bytes, self.used_bytes() + int(bytes_each))
         self.could_shrink = size > 1
         return max(1, size)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.device.arrays import to_host
-from gpu_ensembles.ensemble.boosting import Boosting
-from gpu_ensembles.ensemble.emphasis import ErrorEmphasis
-from gpu_ensembles.ensemble.model import Ensemble, fixed_votes
 from gpu_ensembles.estimators.boosted import BoostedEnsemble
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import check_positive
 from gpu_ensembles.learners.members import Members
+from gpu_ensembles.models.ensemble import Ensemble, fixed_votes
+from gpu_ensembles.training.boosting import Boosting
+from gpu_ensembles.training.emphasis import ErrorEmphasis
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_positive
 
 MAX_LEARNING_RATE = 10
 # One member no better than chance may have had an unlucky resample; this many in a row have not.
@@ -107,7 +107,9 @@ class AdaBoostClassifier(BoostedEnsemble):
         self.estimator_weights_ = np.array(emphasis.votes)[kept]
         self.estimator_errors_ = np.array(emphasis.errors)[kept]
         self.model_ = Ensemble(
-            bagger.learner.view, members.with_hard_votes(), fixed_votes(self.estimator_weights_)
+            bagger.learner.transformer,
+            members.with_hard_votes(),
+            fixed_votes(self.estimator_weights_),
         )
         self._describe(to_host(boosting.weights()[0]))
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gpu_ensembles.ensemble.scoring import Scoring
 from gpu_ensembles.estimators.independent import heeding_weights
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.own_estimator import estimator_learner
-from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
-from gpu_ensembles.estimators.tree_options import full_tree_learner
 from gpu_ensembles.learners.members import Learner
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.own_estimator import estimator_learner
+from gpu_ensembles.training.parameters import count_features
+from gpu_ensembles.training.scoring import Scoring
+from gpu_ensembles.training.tree_options import full_tree_learner
 
 
 class SubsampledBaggingClassifier(SubsampledEnsemble):

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, get_scorer
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_ensembles.cluster.partitions import accuracy_of, is_partitioned, partitionwise, workers_of
+from gpu_ensembles.dask.partitions import accuracy_of, is_partitioned, partitionwise, workers_of
 from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
 from gpu_ensembles.data.labelled_rows import (
     LabelledRows,
@@ -29,17 +29,17 @@ from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 from gpu_ensembles.device.choice import Device, choose_device, count_threads
 from gpu_ensembles.device.memory import within_memory
 from gpu_ensembles.device.notices import warn
-from gpu_ensembles.ensemble.model import Ensemble, Model
-from gpu_ensembles.ensemble.progress import Progress
-from gpu_ensembles.ensemble.scoring import leaders, vote_shares
-from gpu_ensembles.ensemble.voting import Summary, vote
-from gpu_ensembles.estimators.engines import check_engine, choose_engine
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import check_integer
 from gpu_ensembles.learners.codes import Coded
+from gpu_ensembles.models.ensemble import Ensemble, Model
+from gpu_ensembles.models.vote_counts import leaders, vote_probabilities
+from gpu_ensembles.models.voting import Summary, vote
+from gpu_ensembles.training.engines import check_engine, choose_engine
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_integer
+from gpu_ensembles.training.progress import Progress
 
 if TYPE_CHECKING:
-    from gpu_ensembles.cluster.shards import Shards
+    from gpu_ensembles.dask.dataset import PartitionedDataset
 
 # Walking a tree costs about this part of growing it, row for row.
 PREDICTION_WORK = 0.1
@@ -126,9 +126,11 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             )
         with workers_of(client, X, self.device) as workers:
             if is_partitioned(X):
-                from gpu_ensembles.cluster.shards import Shards
+                from gpu_ensembles.dask.dataset import PartitionedDataset
 
-                shards = Shards(workers, name, X, y, sample_weight, groups, class_weight)
+                shards = PartitionedDataset(
+                    workers, name, X, y, sample_weight, groups, class_weight
+                )
                 shards.refuse_measurement()
                 fitted, n_unlabelled = draft._trained_on_shards(shards), shards.n_unlabelled
                 fitted._restore_partitions(shards)
@@ -138,7 +140,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
                 refuse_measurement(rows, data.classes, data.labels, data.values)
                 with labels_checked():
                     fitted, n_unlabelled = (
-                        draft._trained(data, table=X, crew=workers),
+                        draft._trained(data, table=X, executor=workers),
                         rows.n_unlabelled,
                     )
                 fitted._restore_rows(rows)
@@ -159,7 +161,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             if name in results and rows.positions is not None:
                 results[name] = rows.positions[results[name]]
 
-    def _restore_partitions(self, shards: "Shards") -> None:
+    def _restore_partitions(self, shards: "PartitionedDataset") -> None:
         if (name := "oob_decision_function_") in vars(self):
             setattr(self, name, shards.restore_rows(getattr(self, name)))
 
@@ -184,8 +186,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         if encoder.has_names and not encoder.has_other_names:
             self.feature_names_in_ = np.array(encoder.names, object)
 
-    def _trained_on_shards(self, shards: "Shards") -> Self:
-        self._describe_table(shards.encoder, shards.survey.classes)
+    def _trained_on_shards(self, shards: "PartitionedDataset") -> Self:
+        self._describe_table(shards.encoder, shards.schema.classes)
         device_name = shards.device_name()
         fitted = self._trained(shards.training_set(), shards=shards)
         fitted.device_ = device_name
@@ -257,12 +259,12 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     @partitionwise
     def predict_proba(self, X: Any) -> Array:
         """The members' mean class shares, with columns in the order of `classes_`."""
-        return self._vote(X, vote_shares)
+        return self._vote(X, vote_probabilities)
 
     @partitionwise
     def vote_fractions(self, X: Any) -> Array:
         """The part of the members that vote for each class, each member for one class only."""
-        return self._vote(X, vote_shares, hard=True)
+        return self._vote(X, vote_probabilities, hard=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label, which may be on a GPU or a Dask cluster."""

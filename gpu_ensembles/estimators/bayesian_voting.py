@@ -9,22 +9,22 @@ from scipy.special import softmax
 from sklearn.frozen import FrozenEstimator
 
 from gpu_ensembles.device.arrays import to_host
-from gpu_ensembles.ensemble.averaged import Averaged
-from gpu_ensembles.ensemble.bagging import Bagging, OutOfBag
-from gpu_ensembles.ensemble.model import Ensemble, fixed_votes
-from gpu_ensembles.ensemble.pool import WEIGHTED_TOTAL, Pool
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.committee import on_folds
-from gpu_ensembles.estimators.engines import check_engine, choose_engine
 from gpu_ensembles.estimators.independent import on_all_rows
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.own_estimator import estimator_learner, fitted_ensemble
-from gpu_ensembles.estimators.parameters import check_integer, check_positive
-from gpu_ensembles.estimators.tree_options import TreeOptions
 from gpu_ensembles.learners.estimator_traits import is_from_cuml
 from gpu_ensembles.learners.members import VOTE, join
 from gpu_ensembles.learners.trees.evidence import MAX_DEPTH, Evidence, as_counts, log_prior
 from gpu_ensembles.learners.trees.trees import Trees
+from gpu_ensembles.models.averaged import Averaged
+from gpu_ensembles.models.ensemble import Ensemble, fixed_votes
+from gpu_ensembles.models.pool import WEIGHTED_TOTAL, Pool
+from gpu_ensembles.training.bagging import Bagging, OutOfBag
+from gpu_ensembles.training.engines import check_engine, choose_engine
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.own_estimator import estimator_learner, fitted_ensemble
+from gpu_ensembles.training.parameters import check_integer, check_positive
+from gpu_ensembles.training.tree_options import TreeOptions
 
 N_FOLDS = 5
 MAX_SMOOTHING = 1e6
@@ -154,7 +154,7 @@ class BayesianVotingClassifier(EnsembleClassifier):
         if self.hypotheses is None:
             # The trees share their view, which a pool would store and apply once for each.
             trees = join([part.members for part in parts])
-            self.model_ = Averaged(parts[0].view, trees, fixed_votes(weights))
+            self.model_ = Averaged(parts[0].transformer, trees, fixed_votes(weights))
         else:
             self.model_ = Pool(parts, weights)
 
@@ -169,20 +169,22 @@ class BayesianVotingClassifier(EnsembleClassifier):
             if (splits := tree.nodes.tobytes()) not in seen:
                 seen.add(splits)
                 prior = log_prior(tree, self.n_features_in_)
-                yield Ensemble(learner.view, tree), log_likelihood, prior
+                yield Ensemble(learner.transformer, tree), log_likelihood, prior
 
     def _listed(self, job: Job) -> Iterator[Weighed]:
         data, listed, counts = job.data, self.hypotheses or (), as_counts(job.data)
         for hypothesis, prior in zip(listed, self._log_priors(), strict=True):
             if isinstance(hypothesis, FrozenEstimator):
                 model = fitted_ensemble(job, hypothesis)
-                tally = to_host(model.tally(job.device, model.read(job.table, data.values)))
+                vote_counts = to_host(
+                    model.count_votes(job.device, model.read(job.table, data.values))
+                )
             else:
                 engine, _ = choose_engine(self.engine, job.device.name, 1, None, 0, hypothesis)
-                model, tally = _cross_validate(replace(job, engine=engine), hypothesis)
+                model, vote_counts = _cross_validate(replace(job, engine=engine), hypothesis)
             # One wrong label must not rule a hypothesis out, so no share counts as zero.
-            shares = tally[np.arange(data.n_rows), data.labels].clip(1) / VOTE
-            yield model, float(counts @ np.log(shares)), prior
+            probabilities = vote_counts[np.arange(data.n_rows), data.labels].clip(1) / VOTE
+            yield model, float(counts @ np.log(probabilities)), prior
 
 
 def _cross_validate(job: Job, estimator: Any) -> tuple[Ensemble, np.ndarray]:
@@ -193,4 +195,4 @@ def _cross_validate(job: Job, estimator: Any) -> tuple[Ensemble, np.ndarray]:
     committee.count_on(held_out := OutOfBag(committee.bagger))
     committee.grow_to(n_folds)
     final.grow_to(1)
-    return Ensemble(learner.view, final.members()), held_out.tally()
+    return Ensemble(learner.transformer, final.members()), held_out.vote_counts()

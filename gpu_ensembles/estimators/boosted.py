@@ -9,19 +9,19 @@ import numpy as np
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import Array
-from gpu_ensembles.ensemble.bagging import Bagger
-from gpu_ensembles.ensemble.emphasis import fixed_log
-from gpu_ensembles.ensemble.model import Ensemble
-from gpu_ensembles.ensemble.sampling import Sampler
-from gpu_ensembles.ensemble.scoring import vote_shares
-from gpu_ensembles.ensemble.voting import Summary, vote_in_stages
 from gpu_ensembles.estimators.base import EnsembleClassifier
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.own_estimator import estimator_learner
-from gpu_ensembles.estimators.parameters import check_choice
-from gpu_ensembles.estimators.tree_options import TreeOptions, importances, least_gpu_bytes
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.trees.pruning import PrunedTreeLearner
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.vote_counts import vote_probabilities
+from gpu_ensembles.models.voting import Summary, vote_in_stages
+from gpu_ensembles.training.bagging import Bagger
+from gpu_ensembles.training.emphasis import fixed_log
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.own_estimator import estimator_learner
+from gpu_ensembles.training.parameters import check_choice
+from gpu_ensembles.training.sampling import Sampler
+from gpu_ensembles.training.tree_options import TreeOptions, importances, least_gpu_bytes
 
 MEMBERS = {
     "random_tree": TreeOptions("sqrt"),
@@ -83,9 +83,9 @@ class BoostedEnsemble(EnsembleClassifier):
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each round."""
-        for codes in self._vote_in_stages(X, lambda tally: tally.argmax(axis=1)):
+        for codes in self._vote_in_stages(X, lambda vote_counts: vote_counts.argmax(axis=1)):
             yield self._labels_of(codes)
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """The shares of the votes after each round."""
-        return self._vote_in_stages(X, vote_shares)
+        return self._vote_in_stages(X, vote_probabilities)

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from gpu_ensembles.ensemble.scoring import Scoring
 from gpu_ensembles.estimators.independent import trees_or_estimator
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import check_positive, count_features
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.switching import SwitchingLearner
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_positive, count_features
+from gpu_ensembles.training.scoring import Scoring
 
 # The part of the highest possible switch rate that "auto" takes.
-USUAL_PART = 0.6
+DEFAULT_PART = 0.6
 
 
 class ClassSwitchingClassifier(SubsampledEnsemble):
@@ -107,7 +107,7 @@ class ClassSwitchingClassifier(SubsampledEnsemble):
     def _learner(self, job: Job) -> Learner:
         present = job.data.present_classes()
         bound = (len(present) - 1) / len(present)
-        rate = USUAL_PART * bound if self.switch_rate == "auto" else float(self.switch_rate)
+        rate = DEFAULT_PART * bound if self.switch_rate == "auto" else float(self.switch_rate)
         if rate >= bound:
             raise ValueError(
                 f"With {len(present):,} classes switch_rate must be below {bound:.4g}, at which "

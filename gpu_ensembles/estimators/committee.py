@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gpu_ensembles.ensemble.bagging import Bagger, Bagging
-from gpu_ensembles.ensemble.folds import assign_folds
-from gpu_ensembles.ensemble.sampling import Bags, Sampler
-from gpu_ensembles.ensemble.scoring import Scoring
 from gpu_ensembles.estimators.independent import IndependentEnsemble, trees_or_estimator
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import check_integer, count_features
 from gpu_ensembles.learners.members import Learner
+from gpu_ensembles.training.bagging import Bagger, Bagging
+from gpu_ensembles.training.folds import assign_folds
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_integer, count_features
+from gpu_ensembles.training.sampling import Bags, Sampler
+from gpu_ensembles.training.scoring import Scoring
 
 
 class _FoldBagger(Bagger):
@@ -29,7 +29,9 @@ def on_folds(job: Job, learner: Learner, n_folds: int) -> tuple[Bagging, int]:
         raise ValueError("Only one group has any weight, so none could be left out.")
     # A row without weight is in no sample, so any one member may vote on it.
     sampler = Sampler(job.device, data.labels, data.weights, folds.clip(0), replace=False)
-    bagger = _FoldBagger(job.device, sampler, learner, job.seed, job.progress, crew=job.crew)
+    bagger = _FoldBagger(
+        job.device, sampler, learner, job.seed, job.progress, executor=job.executor
+    )
     return Bagging(bagger, 1 - 1 / sampler.n_drawable), sampler.n_drawable
 
 

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.ensemble.scoring import Scoring
 from gpu_ensembles.estimators.independent import heeding_weights
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
-from gpu_ensembles.estimators.tree_options import TreeOptions, importances, least_gpu_bytes
 from gpu_ensembles.learners.members import Learner
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import count_features
+from gpu_ensembles.training.scoring import Scoring
+from gpu_ensembles.training.tree_options import TreeOptions, importances, least_gpu_bytes
 
 # cuML pays a fixed cost for each fit, which the trees of one sample share. But wrong labels are
 # outvoted by samples, not by trees: 300 trees on 150 samples lost 0.2 points of accuracy.
-FEWEST_SAMPLES = 300
-MOST_TREES_PER_SAMPLE = 4
+MIN_SAMPLES = 300
+MAX_TREES_PER_SAMPLE = 4
 
 
 class SubsampledForestClassifier(SubsampledEnsemble):
@@ -136,7 +136,7 @@ class SubsampledForestClassifier(SubsampledEnsemble):
         # Trees that search every column would come out the same on one sample.
         if job.engine != "cuml" or count_features(self.max_features, n_columns) == n_columns:
             return 1
-        return min(max(1, int(self.n_estimators) // FEWEST_SAMPLES), MOST_TREES_PER_SAMPLE)
+        return min(max(1, int(self.n_estimators) // MIN_SAMPLES), MAX_TREES_PER_SAMPLE)
 
     def _fit(self, job: Job) -> None:
         super()._fit(job)

@@ -11,24 +11,28 @@ from sklearn.base import clone
 
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import row_weights
-from gpu_ensembles.ensemble.bagging import Bagging
-from gpu_ensembles.ensemble.mixture_choice import choose_mixture, count_steps, rows_for_mixing
-from gpu_ensembles.ensemble.model import Ensemble
-from gpu_ensembles.ensemble.pool import Pool
-from gpu_ensembles.ensemble.scoring import Scoring
-from gpu_ensembles.ensemble.simplex import Simplex, blend, cumulative_tallies
 from gpu_ensembles.estimators.base import EnsembleClassifier, fitted_names
-from gpu_ensembles.estimators.engines import choose_engine
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
 from gpu_ensembles.estimators.independent import out_of_bag_results
-from gpu_ensembles.estimators.job import Job
 from gpu_ensembles.estimators.mlp import MLPEnsembleClassifier
-from gpu_ensembles.estimators.parameters import check_choice, check_integer
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
 from gpu_ensembles.estimators.svm import SVMEnsembleClassifier
 from gpu_ensembles.learners.estimator_traits import is_from_cuml
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.pool import Pool
+from gpu_ensembles.training.bagging import Bagging
+from gpu_ensembles.training.engines import choose_engine
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_choice, check_integer
+from gpu_ensembles.training.scoring import Scoring
+from gpu_ensembles.training.tuning.mixture_choice import (
+    choose_mixture,
+    count_steps,
+    rows_for_mixing,
+)
+from gpu_ensembles.training.tuning.simplex import Simplex, blend, cumulative_vote_counts
 
-USUAL_PARTS = {
+DEFAULT_PARTS = {
     "forest": SubsampledForestClassifier,
     "svm": SVMEnsembleClassifier,
     "mlp": MLPEnsembleClassifier,
@@ -180,11 +184,11 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
         simplex = Simplex.regular(len(parts), int(self.n_estimators), self.n_steps_)
         scored = rows_for_mixing(job.data, job.seed, simplex)
         baggings = [self._grow(part, job) for part in parts.values()]
-        tallies = [cumulative_tallies(each, simplex.stops, scored.rows) for each in baggings]
+        all_counts = [cumulative_vote_counts(each, simplex.stops, scored.rows) for each in baggings]
         point, self.simplex_errors_, self.simplex_scores_ = choose_mixture(
-            simplex, tallies, scored, self.scoring, job.n_threads
+            simplex, all_counts, scored, self.scoring, job.n_threads
         )
-        del tallies
+        del all_counts
         self.simplex_ = simplex.compositions
         self.composition_ = dict(zip(parts, self.simplex_[point].tolist(), strict=True))
         self.part_choices_ = {
@@ -197,14 +201,15 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
             tuple(
                 # A copy, since a slice would keep the other members alive.
                 Ensemble(
-                    each.bagger.learner.view, deepcopy(each.members().part(run.start, run.stop))
+                    each.bagger.learner.transformer,
+                    deepcopy(each.members().part(run.start, run.stop)),
                 )
                 for each, run in kept
             )
         )
         if self.oob_score:
             votes = blend(
-                (cumulative_tallies(each, [run.start, run.stop], None)[1], len(run))
+                (cumulative_vote_counts(each, [run.start, run.stop], None)[1], len(run))
                 for each, run in kept
             )
             results = out_of_bag_results(job.data, votes, self.scoring)
@@ -213,10 +218,10 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
 
 def _name_parts(estimators: Any) -> dict[str, SubsampledEnsemble]:
     if estimators is None:
-        return {name: kind() for name, kind in USUAL_PARTS.items()}
+        return {name: kind() for name, kind in DEFAULT_PARTS.items()}
     if not isinstance(estimators, list | tuple) or not estimators:
         raise ValueError(f"estimators must be a list of one or more, not {estimators!r}.")
-    usual_names = {kind: name for name, kind in USUAL_PARTS.items()}
+    usual_names = {kind: name for name, kind in DEFAULT_PARTS.items()}
     named: dict[str, SubsampledEnsemble] = {}
     for number, item in enumerate(estimators, 1):
         if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], str):

@@ -6,17 +6,18 @@ import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.rowwise import by_rows
-from gpu_ensembles.ensemble.bagging import Bagging, OutOfBag
-from gpu_ensembles.ensemble.model import Ensemble
-from gpu_ensembles.ensemble.sampling import Sampler
-from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring, vote_shares
 from gpu_ensembles.estimators.base import EnsembleClassifier
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.own_estimator import estimator_learner
-from gpu_ensembles.estimators.parameters import check_choice
-from gpu_ensembles.estimators.tree_options import TreeOptions
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.thinning import ThinningLearner
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.vote_counts import vote_probabilities
+from gpu_ensembles.training.bagging import Bagging, OutOfBag
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.own_estimator import estimator_learner
+from gpu_ensembles.training.parameters import check_choice
+from gpu_ensembles.training.sampling import Sampler
+from gpu_ensembles.training.scoring import ScoredRows, Scoring
+from gpu_ensembles.training.tree_options import TreeOptions
 
 
 class IndependentEnsemble(EnsembleClassifier):
@@ -40,13 +41,13 @@ class IndependentEnsemble(EnsembleClassifier):
         if out_of_bag is not None:
             bagging.count_on(out_of_bag)
         bagging.grow_to(n_members)
-        self.model_ = Ensemble(bagging.bagger.learner.view, bagging.members())
+        self.model_ = Ensemble(bagging.bagger.learner.transformer, bagging.members())
         if out_of_bag is not None:
-            results = out_of_bag_results(job.data, out_of_bag.tally(), self.scoring)
+            results = out_of_bag_results(job.data, out_of_bag.vote_counts(), self.scoring)
             self.oob_decision_function_, self.oob_score_ = results
             if job.shards is not None:
-                shares = by_rows(vote_shares, bagging.partitioned_tally())
-                self.oob_decision_function_ = job.shards.settle(shares)
+                probabilities = by_rows(vote_probabilities, bagging.partitioned_tally())
+                self.oob_decision_function_ = job.shards.settle(probabilities)
 
 
 def heeding_weights(job: Job, learner: Learner, replace: bool) -> Learner:
@@ -72,8 +73,8 @@ def on_all_rows(job: Job, learner: Learner) -> Bagging:
 
 
 def out_of_bag_results(
-    data: TrainingSet, tally: np.ndarray, scoring: Scoring
+    data: TrainingSet, vote_counts: np.ndarray, scoring: Scoring
 ) -> tuple[np.ndarray, float]:
     """The class shares of all rows, and their score, in which class weights have no part."""
     all_rows = ScoredRows(None, data.classes, data.labels, data.sample_weights)
-    return vote_shares(tally), all_rows.score(tally, scoring)
+    return vote_probabilities(vote_counts), all_rows.score(vote_counts, scoring)

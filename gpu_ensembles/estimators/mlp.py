@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.ensemble.bagging import member_numbers
-from gpu_ensembles.ensemble.network_search import search_settings
-from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
-from gpu_ensembles.ensemble.svm_search import SEARCH_ROWS
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import check_integer, check_positive, grid_values
 from gpu_ensembles.estimators.tuned import TunedEnsemble
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.mlp.engine import SklearnNetworkLearner
 from gpu_ensembles.learners.mlp.learner import MAX_PASSES, NetworkLearner, Setting
 from gpu_ensembles.learners.scaled import Scaled
+from gpu_ensembles.training.bagging import member_numbers
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_integer, check_positive, grid_values
+from gpu_ensembles.training.scoring import ScoredRows, Scoring
+from gpu_ensembles.training.tuning.network_search import search_settings
+from gpu_ensembles.training.tuning.svm_search import SEARCH_ROWS
 
 HIDDEN_UNITS = (0, 5, 16)
 ALPHAS = (0.1, 0.4, 1.6, 6.4, 25.6, 102.4)
-MOST_HIDDEN_UNITS = 4096
+MAX_HIDDEN_UNITS = 4096
 LARGEST_ALPHA = 1e6
 
 
@@ -29,9 +29,9 @@ def network_learner(
     job: Job, settings: Sequence[Setting], max_passes: int = MAX_PASSES
 ) -> NetworkLearner:
     """Networks on scaled features. `replace(learner, settings=...)` shares those features."""
-    view = Scaled.fit(job.device, job.data)
-    features = view.transform(job.device, job.data.values)
-    arguments = job.device, view, features, job.data.n_classes, settings, max_passes
+    transformer = Scaled.fit(job.device, job.data)
+    features = transformer.transform(job.device, job.data.values)
+    arguments = job.device, transformer, features, job.data.n_classes, settings, max_passes
     if job.engine == "sklearn":
         return SklearnNetworkLearner(*arguments, n_threads=job.n_threads)
     return NetworkLearner(*arguments)
@@ -148,7 +148,7 @@ class MLPEnsembleClassifier(TunedEnsemble):
     def _grid(self) -> list[Setting]:
         """From the simplest setting on, since a tie goes to the earlier."""
         widths = {
-            check_integer("hidden_units", width, 0, MOST_HIDDEN_UNITS)
+            check_integer("hidden_units", width, 0, MAX_HIDDEN_UNITS)
             for width in grid_values(self.hidden_units, HIDDEN_UNITS)
         }
         alphas = {

@@ -6,19 +6,19 @@ from typing import Any, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_ensembles.cluster.partitions import partitionwise
+from gpu_ensembles.dask.partitions import partitionwise
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.notices import warn
-from gpu_ensembles.ensemble.model import Ensemble
 from gpu_ensembles.estimators.independent import (
     IndependentEnsemble,
     on_all_rows,
     trees_or_estimator,
 )
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import count_features
 from gpu_ensembles.learners.codes import Coded, CodeLearner
 from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import count_features
 
 
 class OutputCodeClassifier(IndependentEnsemble):
@@ -109,9 +109,9 @@ class OutputCodeClassifier(IndependentEnsemble):
     @partitionwise
     def predict_proba(self, X: Any) -> Array:
         """The class probabilities that best explain the votes, in the order of `classes_`."""
-        return self._vote(X, self._coded().class_shares)
+        return self._vote(X, self._coded().class_probabilities)
 
     @partitionwise
     def vote_fractions(self, X: Any) -> Array:
         """The part of the members that vote for each class. Each votes for half of them."""
-        return self._vote(X, lambda tally: tally / float(VOTE * len(self.model_)))
+        return self._vote(X, lambda vote_counts: vote_counts / float(VOTE * len(self.model_)))

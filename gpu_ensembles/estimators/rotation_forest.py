@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from gpu_ensembles.ensemble.scoring import Scoring
 from gpu_ensembles.estimators.independent import heeding_weights
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import check_integer
 from gpu_ensembles.estimators.subsampled import SubsampledEnsemble
-from gpu_ensembles.estimators.tree_options import TreeOptions
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.rotation import RotationLearner
 from gpu_ensembles.learners.scaled import Scaled
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_integer
+from gpu_ensembles.training.scoring import Scoring
+from gpu_ensembles.training.tree_options import TreeOptions
 
 
 class RotationForestClassifier(SubsampledEnsemble):
@@ -108,8 +108,10 @@ class RotationForestClassifier(SubsampledEnsemble):
         return TreeOptions(self.max_features, self.max_depth, self.min_samples_leaf)
 
     def _learner(self, job: Job) -> Learner:
-        view = Scaled.fit(job.device, job.data)
-        features = view.transform(job.device, job.data.values)
-        trees = self._tree_options().on_view(job, view, features, view.numbers.sources)
-        rotated = RotationLearner(trees, min(int(self.group_size), view.n_outputs))
+        transformer = Scaled.fit(job.device, job.data)
+        features = transformer.transform(job.device, job.data.values)
+        trees = self._tree_options().on_transformer(
+            job, transformer, features, transformer.numbers.sources
+        )
+        rotated = RotationLearner(trees, min(int(self.group_size), transformer.n_outputs))
         return heeding_weights(job, rotated, self.replace)

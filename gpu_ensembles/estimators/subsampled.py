@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.ensemble.bagging import Bagging
-from gpu_ensembles.ensemble.rate_choice import choose_rate, lowest_rate
-from gpu_ensembles.ensemble.sampling import Sampler
-from gpu_ensembles.ensemble.scoring import ScoredRows
 from gpu_ensembles.estimators.independent import IndependentEnsemble
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import check_choice, check_positive
 from gpu_ensembles.learners.members import Learner
+from gpu_ensembles.training.bagging import Bagging
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_choice, check_positive
+from gpu_ensembles.training.sampling import Sampler
+from gpu_ensembles.training.scoring import ScoredRows
+from gpu_ensembles.training.tuning.rate_choice import choose_rate, lowest_rate
 
 MAX_RATE = 100
 

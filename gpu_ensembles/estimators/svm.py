@@ -7,17 +7,17 @@ import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.gpu import Gpu
-from gpu_ensembles.ensemble.bagging import member_numbers
-from gpu_ensembles.ensemble.scoring import ScoredRows, Scoring
-from gpu_ensembles.ensemble.svm_search import SEARCH_ROWS, GridSearch
-from gpu_ensembles.estimators.engines import why_no_cuml
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import check_choice, check_positive, grid_values
 from gpu_ensembles.estimators.tuned import TunedEnsemble
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.svm.learner import SvmLearner
 from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.svm.table import DEFAULT_MAX_ROWS, SvmTable
+from gpu_ensembles.training.bagging import member_numbers
+from gpu_ensembles.training.engines import why_no_cuml
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_choice, check_positive, grid_values
+from gpu_ensembles.training.scoring import ScoredRows, Scoring
+from gpu_ensembles.training.tuning.svm_search import SEARCH_ROWS, GridSearch
 
 GRIDS = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
 # Far beyond any use, and far from overflow in float32.
@@ -27,7 +27,7 @@ LARGEST_SETTING = 1e9
 # factor, fits slow down for little gain.
 HIGHEST_COST_FACTOR = 4
 # Above this, few members' distances fit on a card at once, and a block each would leave it idle.
-MOST_BATCHED_ROWS = 2**14
+MAX_BATCHED_ROWS = 2**14
 # For a row, a tree costs as much as about this many kernel values.
 KERNEL_VALUES_PER_TREE = 100
 
@@ -167,7 +167,7 @@ class SVMEnsembleClassifier(TunedEnsemble):
 
     def _learner(self, job: Job) -> Learner:
         data, rate, engine = job.data, self._member_rate(job.data), job.engine
-        is_large = min(rate, 1) * data.n_rows > MOST_BATCHED_ROWS and isinstance(job.device, Gpu)
+        is_large = min(rate, 1) * data.n_rows > MAX_BATCHED_ROWS and isinstance(job.device, Gpu)
         if job.requested_engine == "auto" and is_large and why_no_cuml() is None:
             self.engine_ = engine = "cuml"
         max_rows = int(self.max_rows or data.n_rows)
@@ -187,7 +187,7 @@ class SVMEnsembleClassifier(TunedEnsemble):
         rate = self._search_rate(data)
         n_searches = min(self.n_searches, self.n_estimators)
         winners = search.on_fresh_samples(
-            sampler, rate, job.seed, n_searches, job.progress, job.crew
+            sampler, rate, job.seed, n_searches, job.progress, job.executor
         )
         number_of = member_numbers(job.seed)
         return SvmLearner(table, lambda samples, batch, keys: winners[number_of(keys) % n_searches])

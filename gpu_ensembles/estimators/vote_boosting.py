@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from gpu_ensembles.device.arrays import to_host
-from gpu_ensembles.ensemble.boosting import Boosting
-from gpu_ensembles.ensemble.emphasis import BetaEmphasis
-from gpu_ensembles.ensemble.model import Ensemble
-from gpu_ensembles.ensemble.scoring import Scoring
-from gpu_ensembles.ensemble.shape_choice import choose_shape
 from gpu_ensembles.estimators.boosted import BoostedEnsemble
-from gpu_ensembles.estimators.job import Job
-from gpu_ensembles.estimators.parameters import check_positive
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.training.boosting import Boosting
+from gpu_ensembles.training.emphasis import BetaEmphasis
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import check_positive
+from gpu_ensembles.training.scoring import Scoring
+from gpu_ensembles.training.tuning.shape_choice import choose_shape
 
 MAX_SHAPE = 1000
 
@@ -112,5 +112,5 @@ class VoteBoostingClassifier(BoostedEnsemble):
         boosting = Boosting(bagger, emphasis, n_present)
         job.progress.begin("Boosting", n_rounds)
         members = boosting.gather(boosting.grow_round() for _ in range(n_rounds))
-        self.model_ = Ensemble(bagger.learner.view, members.with_hard_votes())
+        self.model_ = Ensemble(bagger.learner.transformer, members.with_hard_votes())
         self._describe(to_host(boosting.weights()[0]))

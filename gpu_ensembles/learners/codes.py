@@ -52,7 +52,7 @@ class Coded:
         self,
         device: Device,
         features: Array,
-        tally: Array,
+        vote_counts: Array,
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
@@ -63,13 +63,13 @@ class Coded:
         in_first, in_second = ((self.codes == group).astype(np.float32) for group in (0, 1))
         base, change = device.put(in_first.sum(axis=0)), device.put(in_second - in_first)
         for rows in spans_of(len(features), n_rows):
-            groups = self.binary.choices(device, features[rows]).astype(np.float32)
+            groups = self.binary.predictions(device, features[rows]).astype(np.float32)
             # Counts of members are exact in float32, in whatever order they are added.
             with one_blas_thread():
                 counts = groups.T @ change + base
-            tally[rows] += counts.astype(np.uint32) * np.uint32(VOTE)
+            vote_counts[rows] += counts.astype(np.uint32) * np.uint32(VOTE)
 
-    def choices(self, device: Device, features: Array) -> Array:
+    def predictions(self, device: Device, features: Array) -> Array:
         raise NotImplementedError("A member of an output code votes for a group, not for a class.")
 
     def check(self, n_features: int, n_classes: int) -> None:
@@ -81,16 +81,16 @@ class Coded:
         if not (has_both.all() and np.isin(codes, (NO_GROUP, 0, 1)).all()):
             raise ValueError("an output code does not split the classes in two")
 
-    def class_shares(self, tally: Array) -> Array:
+    def class_probabilities(self, vote_counts: Array) -> Array:
         """Undo the votes that a class gets for sharing a group with the right one.
 
         If two classes share a group with chance q, a class of probability p expects a part
         q + (1 - q) p of the members. The result is the distribution nearest to that solution.
         """
-        xp, present = module_of(tally), self.codes[0] != NO_GROUP
+        xp, present = module_of(vote_counts), self.codes[0] != NO_GROUP
         n, half = int(present.sum()), int(present.sum()) // 2
         apart = 2 * half * (n - half) / (n * (n - 1))
-        scores = tally / (VOTE * len(self) * apart)
+        scores = vote_counts / (VOTE * len(self) * apart)
         scores[:, xp.asarray(np.flatnonzero(~present))] = -np.inf
         # The nearest distribution lowers all the scores by one amount, and cuts them off at zero.
         sums = xp.cumsum(xp.sort(scores, axis=1)[:, ::-1], axis=1)
@@ -108,7 +108,7 @@ class CodeLearner:
     present: np.ndarray
 
     def __post_init__(self) -> None:
-        self.view, self.features = self.inner.view, self.inner.features
+        self.transformer, self.features = self.inner.transformer, self.inner.features
 
     def working_bytes(self, n_rows: float) -> float:
         return self.inner.working_bytes(n_rows) + 8 * (n_rows + self.n_classes)

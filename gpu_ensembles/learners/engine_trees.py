@@ -10,7 +10,7 @@ from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import Array, module_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, seeds_of
-from gpu_ensembles.learners.members import View
+from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.tree_import import ForeignTree
 from gpu_ensembles.learners.trees.rules import GrowthRules, Limits
 from gpu_ensembles.learners.trees.trees import Trees
@@ -133,7 +133,7 @@ class EngineTreeLearner:
     """Gives `grower.n_trees` members for each sample, one after another."""
 
     device: Device
-    view: View
+    transformer: Transformer
     features: Array
     n_classes: int
     rules: GrowthRules
@@ -153,9 +153,9 @@ class EngineTreeLearner:
 
     def _grow(self, entries: Array, key: np.uint64) -> list[Trees]:
         sample = Sample.unpack(entries, key, self.grower.weighted)
-        seed, lot = seeds_of(key, 2)
+        seed, uniform = seeds_of(key, 2)
         # In a random order, so that ties between columns favour none.
-        columns = self.rules.column_orders[lot % len(self.rules.column_orders)]
+        columns = self.rules.column_orders[uniform % len(self.rules.column_orders)]
         if len(sample.classes) == 1:
             trees = [ForeignTree.single_leaf()] * self.grower.n_trees
         else:

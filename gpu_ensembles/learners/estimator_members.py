@@ -11,10 +11,10 @@ from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import Array, module_of, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners import estimator_traits as traits
-from gpu_ensembles.learners.choices import add_choices
-from gpu_ensembles.learners.estimator_views import GivenRows
+from gpu_ensembles.learners.estimator_inputs import GivenRows
 from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, seeds_of
-from gpu_ensembles.learners.members import VOTE, View
+from gpu_ensembles.learners.members import VOTE, Transformer
+from gpu_ensembles.learners.predictions import add_predictions
 from gpu_ensembles.learners.subspaces import Subspaces
 
 
@@ -55,20 +55,22 @@ class Member:
         # cuML answers a frame with a frame.
         return result.to_numpy() if hasattr(result, "to_numpy") else result
 
-    def choices(self, device: Device, features: Array) -> Array:
+    def predictions(self, device: Device, features: Array) -> Array:
         if self.estimator is None:
             return device.xp.full(len(features), int(self.classes[0]), np.int16)
         ranks = device.put(self.call("predict", features)).ravel().astype(np.int32)
         return device.put(self.classes.astype(np.int16))[ranks]
 
-    def shares(self, device: Device, features: Array) -> Array:
+    def probabilities(self, device: Device, features: Array) -> Array:
         """Fixed-point votes for `classes`."""
         if self.estimator is None:
             return device.xp.full((len(features), 1), VOTE, np.uint32)
-        shares = device.put(self.call("predict_proba", features))
+        probabilities = device.put(self.call("predict_proba", features))
         # A degenerate fit, such as naive Bayes on one row of each class, can give NaN.
-        shares = device.xp.where(device.xp.isfinite(shares), shares, 1 / len(self.classes))
-        return device.xp.rint(shares * VOTE).astype(np.uint32)
+        probabilities = device.xp.where(
+            device.xp.isfinite(probabilities), probabilities, 1 / len(self.classes)
+        )
+        return device.xp.rint(probabilities * VOTE).astype(np.uint32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,25 +118,25 @@ class EstimatorMembers:
         self,
         device: Device,
         features: Array,
-        tally: Array,
+        vote_counts: Array,
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
-        question = Member.shares if self.soft else Member.choices
+        question = Member.probabilities if self.soft else Member.predictions
         for number, answer in self._ask(device, features, question):
             bag = None if draws is None else draws[number : number + 1]
             if not self.soft:
-                add_choices(device, answer[None], tally, bag, units)
+                add_predictions(device, answer[None], vote_counts, bag, units)
                 continue
             if bag is not None:
                 answer *= (bag[0][units] == 0)[:, None]
-            tally[:, device.put(self.members[number].classes)] += answer
+            vote_counts[:, device.put(self.members[number].classes)] += answer
 
-    def choices(self, device: Device, features: Array) -> Array:
-        choices = device.xp.empty((len(self), len(features)), np.int16)
-        for number, answer in self._ask(device, features, Member.choices):
-            choices[number] = answer
-        return choices
+    def predictions(self, device: Device, features: Array) -> Array:
+        predictions = device.xp.empty((len(self), len(features)), np.int16)
+        for number, answer in self._ask(device, features, Member.predictions):
+            predictions[number] = answer
+        return predictions
 
     def check(self, n_features: int, n_classes: int) -> None:
         """Nothing to check: these never come from a model file."""
@@ -146,14 +148,14 @@ class EstimatorLearner:
     def __init__(
         self,
         device: Device,
-        view: View,
+        transformer: Transformer,
         features: Array,
         labels: np.ndarray,
         estimator: Any,
         subspaces: Subspaces,
         n_threads: int,
     ) -> None:
-        self.view, self.features, self.n_classes = view, features, len(labels)
+        self.transformer, self.features, self.n_classes = transformer, features, len(labels)
         self._device, self._labels, self._subspaces = device, labels, subspaces
         self._estimator = clone(estimator)
         traits.tolerate_new_categories(self._estimator)
@@ -171,7 +173,7 @@ class EstimatorLearner:
 
     def working_bytes(self, n_rows: float) -> float:
         # Generous, so that batches of slow members are short and the progress bar moves.
-        return max(2**20, 8 * n_rows * (1 + self.view.n_outputs))
+        return max(2**20, 8 * n_rows * (1 + self.transformer.n_outputs))
 
     def fit(self, samples: Samples, keys: np.ndarray) -> EstimatorMembers:
         members = map_members(

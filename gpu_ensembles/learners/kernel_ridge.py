@@ -27,16 +27,16 @@ MAX_SOLVED_GROUP, GROUP_FOLDS = 64, 8
 
 
 def kernel(
-    features: Array, centres: Array, width: float, is_rough: bool, exact: bool = False
+    features: Array, centres: Array, width: float, is_laplacian: bool, exact: bool = False
 ) -> Array:
-    """exp(-d / width), where d is the squared distance or, if `is_rough`, the distance."""
+    """exp(-d / width), where d is the squared distance or, if `is_laplacian`, the distance."""
     xp = module_of(features)
     # A square root magnifies the rounding of distances near zero.
-    dtype = np.float64 if exact or is_rough else np.float32
+    dtype = np.float64 if exact or is_laplacian else np.float32
     distances = as_left_factor(features.astype(dtype)) @ as_right_factor(centres.astype(dtype))
     distances = distances.astype(np.float64 if exact else np.float32, copy=False)
     xp.maximum(distances, 0, out=distances)
-    if is_rough:
+    if is_laplacian:
         xp.sqrt(distances, out=distances)
     distances *= -1 / width
     return xp.exp(distances, out=distances)
@@ -44,10 +44,10 @@ def kernel(
 
 def as_votes(estimates: Array) -> Array:
     """Estimated class shares, which may stray outside 0 to 1, as one vote in fixed point."""
-    shares = estimates.clip(1e-9, None)
+    probabilities = estimates.clip(1e-9, None)
     return (
-        module_of(shares)
-        .rint(shares * (VOTE / shares.sum(axis=-1, keepdims=True)))
+        module_of(probabilities)
+        .rint(probabilities * (VOTE / probabilities.sum(axis=-1, keepdims=True)))
         .astype(np.uint32)
     )
 
@@ -58,7 +58,7 @@ class KernelRidges:
 
     centres: Array
     width: float
-    is_rough: bool
+    is_laplacian: bool
     coefficients: Array
     hard: bool = False
 
@@ -89,7 +89,7 @@ class KernelRidges:
         centres, coefficients = device.put(self.centres), device.put(self.coefficients)
 
         def estimate(rows: slice) -> Array:
-            values = kernel(features[rows], centres, self.width, self.is_rough)
+            values = kernel(features[rows], centres, self.width, self.is_laplacian)
             # Coefficients nearly cancel, so float32 sums would depend on the rows' company.
             return values.astype(np.float64) @ coefficients[:, :-1] + coefficients[:, -1:]
 
@@ -97,14 +97,14 @@ class KernelRidges:
         parts = map_products(device, estimate, spans, len(features) * len(centres) * 4e-9)
         return device.xp.concatenate(parts, axis=1)
 
-    def choices(self, device: Device, features: Array) -> Array:
+    def predictions(self, device: Device, features: Array) -> Array:
         return self._estimates(device, features).argmax(axis=2).astype(np.int16)
 
     def add_votes(
         self,
         device: Device,
         features: Array,
-        tally: Array,
+        vote_counts: Array,
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
@@ -116,7 +116,7 @@ class KernelRidges:
         votes = as_votes(estimates)
         if draws is not None:
             votes *= (draws[:, units] == 0)[:, :, None]
-        tally += votes.sum(axis=0, dtype=np.uint32)
+        vote_counts += votes.sum(axis=0, dtype=np.uint32)
 
     def check(self, n_features: int, n_classes: int) -> None:
         n_centres = max(1, len(self.centres))
@@ -148,7 +148,7 @@ def fit_ridges(
     features: Array,
     centres: Array,
     width: float,
-    is_rough: bool,
+    is_laplacian: bool,
     targets: Array,
     weights: Array,
     groups: np.ndarray | None,
@@ -164,13 +164,13 @@ def fit_ridges(
     def for_each_span(work: Callable[[slice], Array]) -> list[Array]:
         return map_products(device, work, spans, n_rows * n_centres * (n_centres + 100) * 2e-11)
 
-    among_centres = kernel(centres, centres, width, is_rough, exact=True)
+    among_centres = kernel(centres, centres, width, is_laplacian, exact=True)
     among_centres += JITTER * xp.eye(n_centres)
     whitening = xp.linalg.inv(xp.linalg.cholesky(among_centres)).T.astype(np.float32)
     basis, roots = xp.empty((n_rows, n_centres), np.float32), xp.sqrt(weights)[:, None]
 
     def whiten(rows: slice) -> Array:
-        xp.matmul(kernel(features[rows], centres, width, is_rough), whitening, out=basis[rows])
+        xp.matmul(kernel(features[rows], centres, width, is_laplacian), whitening, out=basis[rows])
         return weights[rows] @ basis[rows]
 
     basis_mean, target_mean = sum(for_each_span(whiten)) / n_rows, weights @ targets / n_rows
@@ -208,7 +208,7 @@ def fit_ridges(
         direction = rotation @ solutions[number]
         rows = [whitening @ direction, (target_mean - basis_mean @ direction)[None]]
         coefficients = xp.concatenate(rows).astype(np.float64)[None]
-        member = KernelRidges(centres, width, is_rough, coefficients)
+        member = KernelRidges(centres, width, is_laplacian, coefficients)
         votes = as_votes(targets - residuals[number] / roots)
         yield RidgeFit(penalty, member, votes, freedoms[number])
 

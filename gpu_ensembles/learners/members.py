@@ -13,7 +13,7 @@ from gpu_ensembles.device.choice import Device
 VOTE = 2**15
 
 
-class View(Protocol):
+class Transformer(Protocol):
     """Turns the encoded table into the features that members read."""
 
     def transform(self, device: Device, values: Array) -> Array: ...
@@ -47,16 +47,16 @@ class Members(Protocol):
         self,
         device: Device,
         features: Array,
-        tally: Array,
+        vote_counts: Array,
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
-        """Add each member's vote on each row to `tally`, a uint32 matrix of rows by classes.
+        """Add each member's vote on each row to `vote_counts`, a uint32 matrix of rows by classes.
 
         Given `draws`, a member votes only out of bag: where `draws[member, units[row]]` is zero.
         """
 
-    def choices(self, device: Device, features: Array) -> Array:
+    def predictions(self, device: Device, features: Array) -> Array:
         """Each member's class for each row, as int16 [member, row]."""
 
     def check(self, n_features: int, n_classes: int) -> None:
@@ -66,7 +66,7 @@ class Members(Protocol):
 class Learner(Protocol):
     """Fits members on samples of one table, whose `features` it holds."""
 
-    view: View
+    transformer: Transformer
     features: Array
     n_classes: int
 

@@ -18,7 +18,7 @@ from gpu_ensembles.learners.trees.rotated import RotatedTrees, rotate_rows
 
 BOOTSTRAP_RATE = 0.75
 # Ample for a few variances. It bounds what comes to the host, where every device's axes are found.
-MOST_DRAWS = 4096
+MAX_DRAWS = 4096
 # In each tail, where quantiles alone would hide a small class.
 N_TAIL_EDGES = 32
 SECONDS_PER_CELL = 4e-9
@@ -65,7 +65,11 @@ class RotationLearner:
 
     def __post_init__(self) -> None:
         trees = self.trees
-        self.view, self.features, self.n_classes = trees.view, trees.features, trees.n_classes
+        self.transformer, self.features, self.n_classes = (
+            trees.transformer,
+            trees.features,
+            trees.n_classes,
+        )
         self._device, self._width = trees.device, trees.features.shape[1]
 
     def working_bytes(self, n_rows: float) -> float:
@@ -96,9 +100,9 @@ class RotationLearner:
         return RotatedTrees(trees, xp.concatenate(thresholds), sources, axes)
 
     def _rotation(self, rows: Array, key: np.uint64) -> tuple[np.ndarray, np.ndarray]:
-        n_draws = min(max(1, round(BOOTSTRAP_RATE * len(rows))), MOST_DRAWS)
-        lots = random_keys(int(key), "pca", range(n_draws)) % np.uint64(len(rows))
-        drawn = self.features[rows[self._device.put(np.sort(lots.astype(np.int64)))]]
+        n_draws = min(max(1, round(BOOTSTRAP_RATE * len(rows))), MAX_DRAWS)
+        randoms = random_keys(int(key), "pca", range(n_draws)) % np.uint64(len(rows))
+        drawn = self.features[rows[self._device.put(np.sort(randoms.astype(np.int64)))]]
         return principal_axes(to_host(drawn), key, self.group_size)
 
     def _rotate(self, rows: Array, sources: Array, axes: Array) -> Array:

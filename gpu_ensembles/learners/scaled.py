@@ -8,7 +8,7 @@ import numpy as np
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, module_of, spans_of, to_host
 from gpu_ensembles.device.choice import Device
-from gpu_ensembles.learners.estimator_views import IS_MISSING, VALUE, Numbers
+from gpu_ensembles.learners.estimator_inputs import IS_MISSING, VALUE, Numbers
 
 # Means and spreads come from evenly spaced rows, about this many cells in all.
 FITTING_CELLS = 2**23

@@ -8,7 +8,7 @@ from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.learners.engine_trees import EngineTreeLearner
-from gpu_ensembles.learners.members import View
+from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.trees.native import NativeTreeLearner
 from gpu_ensembles.learners.trees.nodes import LEAF, RULE
 from gpu_ensembles.learners.trees.trees import Trees
@@ -24,8 +24,8 @@ class Subspaces:
         self.most_features = int(np.sort(counts)[-size:].sum())
 
     def features_for(self, key: np.uint64) -> np.ndarray:
-        lots = random_keys(int(key), "subspace", range(self._n_sources))
-        return np.flatnonzero(np.isin(self._ranks, np.argsort(lots)[: self._size]))
+        randoms = random_keys(int(key), "subspace", range(self._n_sources))
+        return np.flatnonzero(np.isin(self._ranks, np.argsort(randoms)[: self._size]))
 
 
 @dataclass
@@ -35,7 +35,7 @@ class SubspaceTreeLearner:
     The rules of `trees` are for a table of `subspaces.most_features` columns. No gains are kept.
     """
 
-    view: View
+    transformer: Transformer
     features: Array
     n_classes: int
     trees: NativeTreeLearner | EngineTreeLearner

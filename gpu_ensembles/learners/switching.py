@@ -22,7 +22,11 @@ class SwitchingLearner:
 
     def __post_init__(self) -> None:
         inner = self.inner
-        self.view, self.features, self.n_classes = inner.view, inner.features, inner.n_classes
+        self.transformer, self.features, self.n_classes = (
+            inner.transformer,
+            inner.features,
+            inner.n_classes,
+        )
 
     def working_bytes(self, n_rows: float) -> float:
         return self.inner.working_bytes(n_rows) + 8 * n_rows

@@ -18,9 +18,9 @@ def thinned(samples: Samples, keys: np.ndarray) -> Samples:
     weights = words >> CLASS_BITS & MAX_WEIGHT
     means = np.diff(samples.sums_before(weights)) // np.diff(samples.offsets)
     floors = xp.asarray(means)[samples.owners()]
-    lots = (samples.lots(keys) >> np.uint64(32)).astype(np.int64)
+    randoms = (samples.randoms(keys) >> np.uint64(32)).astype(np.int64)
     raised = words + (xp.maximum(floors - weights, 0) << CLASS_BITS)
-    return Samples(raised.view(np.uint64), samples.offsets).where(lots * floors < weights << 32)
+    return Samples(raised.view(np.uint64), samples.offsets).where(randoms * floors < weights << 32)
 
 
 @dataclass
@@ -31,7 +31,11 @@ class ThinningLearner:
 
     def __post_init__(self) -> None:
         inner = self.inner
-        self.view, self.features, self.n_classes = inner.view, inner.features, inner.n_classes
+        self.transformer, self.features, self.n_classes = (
+            inner.transformer,
+            inner.features,
+            inner.n_classes,
+        )
 
     def working_bytes(self, n_rows: float) -> float:
         return self.inner.working_bytes(n_rows) + 64 * n_rows

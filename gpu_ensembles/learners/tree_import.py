@@ -9,7 +9,7 @@ from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.kernels import compiled
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
 from gpu_ensembles.learners.trees.rules import GAIN_SCALE
-from gpu_ensembles.learners.trees.trees import Trees, shares_of
+from gpu_ensembles.learners.trees.trees import Trees, probabilities_of
 
 # Treelite's code for `value <= threshold`.
 LESS_OR_EQUAL = 3
@@ -90,7 +90,7 @@ class ForeignTree:
         return Trees(
             nodes,
             offsets_of(np.array([len(nodes)])),
-            shares_of(fractions * 2**30),
+            probabilities_of(fractions * 2**30),
             offsets_of(np.array([len(fractions)])),
             (gains * GAIN_SCALE).astype(np.int64),
         )

@@ -1,1 +1,1 @@
-"""The noise model, the audit and its report, and the classifiers that correct for noise."""
+"""The noise matrix, calibration and the noise rate, as functions of arrays."""

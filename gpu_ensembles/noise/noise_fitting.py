@@ -28,7 +28,7 @@ CLEAR_FLIPS = 0.25
 # Otherwise it may rank hard rows, but with odds that stop short of flagging them.
 TIMED_OUT_ERROR, TIMED_OUT_ODDS = 0.7, 0.5
 # Before any calibration, each row is counted under its likeliest class.
-FIRST_SHARPNESS = 30
+FIRST_INVERSE_TEMPERATURE = 30
 
 
 def fit_noise_model(
@@ -95,10 +95,14 @@ class _Rows:
         self.trust = label_trust(probabilities, labels, weights, n_unsampled, self.redundancy)
 
     def calibrated(self, matrix: np.ndarray) -> NoiseModel:
-        sharpness, offsets = calibrate(self.logs, self.labels, self.weights, matrix)
-        priors = self.weights @ softmax(sharpness * self.logs + offsets) / self.n_rows + 1e-12
+        inverse_temperature, offsets = calibrate(self.logs, self.labels, self.weights, matrix)
+        priors = (
+            self.weights @ softmax(inverse_temperature * self.logs + offsets) / self.n_rows + 1e-12
+        )
         ones = np.ones(self.n_classes)
-        return NoiseModel(sharpness, offsets, self.floors, matrix, priors, self.trust, ones)
+        return NoiseModel(
+            inverse_temperature, offsets, self.floors, matrix, priors, self.trust, ones
+        )
 
     def p_wrong(self, model: NoiseModel) -> np.ndarray:
         return model.p_wrong(model.true_class_probabilities(self.probabilities), self.labels)
@@ -114,9 +118,11 @@ class _Rows:
         A first pass puts all disagreement down to flips. That gives the same boundaries whatever
         noise the labels have, and the rows are counted again within those.
         """
-        counts = ConfidentCounts.count(FIRST_SHARPNESS * self.logs, self.labels, self.weights)
+        counts = ConfidentCounts.count(
+            FIRST_INVERSE_TEMPERATURE * self.logs, self.labels, self.weights
+        )
         first = self.calibrated(as_matrix(counts.upper_rates(), counts.destinations()))
-        logits = first.sharpness * self.logs + first.offsets
+        logits = first.inverse_temperature * self.logs + first.offsets
         counts = ConfidentCounts.count(logits, self.labels, self.weights)
         errors = 1 - self.weights @ np.square(softmax(logits)) / self.n_rows / first.priors
         return FlipRates.infer(counts.divided_by(self.redundancy), first.priors, errors), counts

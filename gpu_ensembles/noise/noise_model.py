@@ -31,7 +31,7 @@ class NoiseModel:
     probability `base_rate`. The fraction of wrong labels lies between `low` and `high`.
     """
 
-    sharpness: float
+    inverse_temperature: float
     offsets: np.ndarray
     floors: np.ndarray
     matrix: np.ndarray
@@ -53,7 +53,7 @@ class NoiseModel:
         offsets = self.offsets
         if class_weights is not None:
             offsets = offsets + np.log(class_weights + 1e-300)
-        logits = self.sharpness * floored_logs(probabilities, self.floors)
+        logits = self.inverse_temperature * floored_logs(probabilities, self.floors)
         return softmax(logits + module_of(probabilities).asarray(offsets))
 
     def posterior(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -87,7 +87,7 @@ class NoiseModel:
             or not (np.isfinite(vectors).all() and np.isfinite(self.matrix).all())
         ):
             raise ValueError("the noise model has the wrong shape or impossible numbers")
-        if not 0 <= self.sharpness < np.inf or self.floors.min() < 1e-30:
+        if not 0 <= self.inverse_temperature < np.inf or self.floors.min() < 1e-30:
             raise ValueError("the noise model has an impossible sharpness or floor")
 
 

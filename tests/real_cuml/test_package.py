@@ -27,7 +27,6 @@ from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, Tr
 from gpu_ensembles import SubsampledBaggingClassifier, SubsampledForestClassifier
 from gpu_ensembles.device.choice import DeviceError
 from gpu_ensembles.device.cpu import Cpu
-from gpu_ensembles.estimators import engines
 from gpu_ensembles.learners import estimator_traits as traits
 from gpu_ensembles.learners.engine_trees import CumlGrower
 from gpu_ensembles.learners.foreign import ROUTINE_WARNINGS
@@ -35,6 +34,7 @@ from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.tree_import import ForeignTree
 from gpu_ensembles.learners.trees.rules import NO_DEPTH_LIMIT, Limits
 from gpu_ensembles.learners.trees.trees import Trees
+from gpu_ensembles.training import engines
 from tests.cuml_double import FOREST_KEYWORDS, NewForest, OldForest, treelite_fields
 from tests.devices import HAS_GPU
 
@@ -116,9 +116,9 @@ def assert_extracted(forest, n_classes):
     trees = Trees.concatenate([tree.convert(*numbering) for tree in foreign])
     trees.check(6, n_classes)
     for number in range(len(trees)):
-        tally = np.zeros((len(X), n_classes), np.uint32)
-        trees.part(number, number + 1).add_votes(Cpu(), CODES, tally)
-        np.testing.assert_allclose(tally / VOTE, expected[:, number], atol=1 / VOTE)
+        vote_counts = np.zeros((len(X), n_classes), np.uint32)
+        trees.part(number, number + 1).add_votes(Cpu(), CODES, vote_counts)
+        np.testing.assert_allclose(vote_counts / VOTE, expected[:, number], atol=1 / VOTE)
     return trees
 
 

@@ -12,7 +12,7 @@ from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.products import map_products, spans_in_cache
-from gpu_ensembles.learners.members import View
+from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.mlp.descent import HISTORY, minimise
 from gpu_ensembles.learners.mlp.loss import Loss
 from gpu_ensembles.learners.mlp.networks import Networks, count_outputs
@@ -36,7 +36,7 @@ class NetworkLearner:
     """
 
     device: Device
-    view: View
+    transformer: Transformer
     features: Array
     n_classes: int
     settings: Sequence[Setting]

@@ -117,7 +117,7 @@ class Networks:
         self,
         device: Device,
         features: Array,
-        tally: Array,
+        vote_counts: Array,
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
@@ -131,21 +131,24 @@ class Networks:
                     votes *= out_of_bag[:, None]
                     n_voters = out_of_bag.sum(axis=0, dtype=np.uint32)
                 totals = votes.sum(axis=0, dtype=np.uint32).T
-                tally[rows, -totals.shape[1] :] += totals
+                vote_counts[rows, -totals.shape[1] :] += totals
                 if self.n_classes == 2:
-                    tally[rows, 0] += n_voters * np.uint32(VOTE) - totals[:, 0]
+                    vote_counts[rows, 0] += n_voters * np.uint32(VOTE) - totals[:, 0]
 
         map_products(device, add, *self._row_spans(device, features))
 
-    def choices(self, device: Device, features: Array) -> Array:
-        networks, choices = self.on(device), device.xp.empty((len(self), len(features)), np.int16)
+    def predictions(self, device: Device, features: Array) -> Array:
+        networks, predictions = (
+            self.on(device),
+            device.xp.empty((len(self), len(features)), np.int16),
+        )
 
         def choose(rows: slice) -> None:
             for members, scores in networks._scores(features[rows]):
-                choices[members, rows] = self._leaders(scores)
+                predictions[members, rows] = self._leaders(scores)
 
         map_products(device, choose, *self._row_spans(device, features))
-        return choices
+        return predictions
 
     def check(self, n_features: int, n_classes: int) -> None:
         """Raise ValueError unless the layers fit each other, the features and the classes."""

@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 # What a kernel value costs beside its distance, in the operations of a matrix product.
 KERNEL_OPERATIONS = 60
 # Bounds on a block of several members: its sums for one row, its vectors and its coefficients.
-MOST_SUMS = 2**13
-MOST_VECTORS = 2**16
-MOST_COEFFICIENTS = 2**23
+MAX_SUMS = 2**13
+MAX_VECTORS = 2**16
+MAX_COEFFICIENTS = 2**23
 # A CPU thread takes this many rows at a time. With fewer, the products would wait for memory.
 CPU_ROWS = 192
 
@@ -94,8 +94,8 @@ def _blocks_of(device: Device, svms: "Svms", members: np.ndarray) -> Iterator[Bl
         used = np.flatnonzero(is_used)
         apart = _operations(len(supports), n_features, n_classes - 1)
         pays = _operations(len(used), n_features, n_sums) <= apart
-        fits = len(used) <= MOST_VECTORS and len(used) * n_sums <= MOST_COEFFICIENTS
-        if not (pays and fits and n_sums * n_classes <= MOST_SUMS):
+        fits = len(used) <= MAX_VECTORS and len(used) * n_sums <= MAX_COEFFICIENTS
+        if not (pays and fits and n_sums * n_classes <= MAX_SUMS):
             n_parts = len(members) if 1.25 * len(used) > len(supports) else 2
             for part in np.array_split(members, n_parts):
                 yield from _blocks_of(device, svms, part)

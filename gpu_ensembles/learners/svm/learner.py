@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import Array
-from gpu_ensembles.learners.members import View
+from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.svm.problems import Batch
 from gpu_ensembles.learners.svm.table import SvmTable
@@ -26,12 +26,12 @@ class SvmLearner:
     table: SvmTable
     choose: Choice
     soft: bool = False
-    view: View = field(init=False)
+    transformer: Transformer = field(init=False)
     features: Array = field(init=False)
     n_classes: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.view, self.features = self.table.view, self.table.features
+        self.transformer, self.features = self.table.transformer, self.table.features
         self.n_classes = self.table.n_classes
 
     @classmethod

@@ -12,7 +12,7 @@ from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.foreign import map_members
 from gpu_ensembles.learners.svm.problems import (
-    MOST_ITERATIONS,
+    MAX_ITERATIONS,
     ORIGIN,
     OUT,
     SIZE,
@@ -65,7 +65,7 @@ class LibrarySolver:
 
 def shared_settings(problems: Problems, number: int) -> dict[str, Any]:
     """All are built-in types, which cuML insists on."""
-    most_iterations = int(problems.layout[number, MOST_ITERATIONS])
+    most_iterations = int(problems.layout[number, MAX_ITERATIONS])
     return {"C": float(problems.costs[number]), "tol": TOLERANCE, "max_iter": most_iterations}
 
 

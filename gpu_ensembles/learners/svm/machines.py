@@ -11,7 +11,7 @@ from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.svm.blocks import Block, for_each_block, plan_blocks
-from gpu_ensembles.learners.svm.votes import hard_choices, summed_votes
+from gpu_ensembles.learners.svm.votes import hard_predictions, summed_votes
 
 # Kept outside the members, so that they are never pickled or saved.
 _blocks: "weakref.WeakKeyDictionary[Svms, dict[str, list[Block]]]" = weakref.WeakKeyDictionary()
@@ -95,7 +95,7 @@ class Svms:
         self,
         device: Device,
         features: Array,
-        tally: Array,
+        vote_counts: Array,
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
@@ -103,18 +103,18 @@ class Svms:
             left_out = None
             if draws is not None and units is not None:
                 left_out = draws[block.members[:, None], units[span]] == 0
-            tally[span] += summed_votes(sums, block.intercepts, self.soft, left_out)
+            vote_counts[span] += summed_votes(sums, block.intercepts, self.soft, left_out)
 
         self._for_each_block(device, features, add)
 
-    def choices(self, device: Device, features: Array) -> Array:
-        choices = device.xp.empty((len(self), len(features)), np.int16)
+    def predictions(self, device: Device, features: Array) -> Array:
+        predictions = device.xp.empty((len(self), len(features)), np.int16)
 
         def choose(block: Block, span: slice, sums: Array) -> None:
-            choices[block.members, span] = hard_choices(sums, block.intercepts)
+            predictions[block.members, span] = hard_predictions(sums, block.intercepts)
 
         self._for_each_block(device, features, choose)
-        return choices
+        return predictions
 
     def _for_each_block(
         self, device: Device, features: Array, use: Callable[[Block, slice, Array], None]

@@ -18,7 +18,7 @@ SEARCH_ITERATIONS_PER_ROW = 5
 
 # The columns of `Problems.layout`; smo.cu has the same. START, SIZE and OUT are each followed by
 # the same for the second class.
-START, SIZE, OUT, ORIGIN, STRIDE, MOST_ITERATIONS = 0, 2, 4, 6, 7, 8
+START, SIZE, OUT, ORIGIN, STRIDE, MAX_ITERATIONS = 0, 2, 4, 6, 7, 8
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 // Arrays that threads read from each other are not __restrict__, which lets loads cross barriers.
 
 // The columns of a layout, as in problems.py.
-constexpr int START = 0, SIZE = 2, OUT = 4, ORIGIN = 6, STRIDE = 7, MOST_ITERATIONS = 8;
+constexpr int START = 0, SIZE = 2, OUT = 4, ORIGIN = 6, STRIDE = 7, MAX_ITERATIONS = 8;
 constexpr int N_FIELDS = 9;
 constexpr int CAN_RISE = 1, CAN_FALL = 2;
 constexpr float LEAST_CURVATURE = 1e-12f;
@@ -46,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
     const int n_positive = layout[SIZE], size = n_positive + layout[SIZE + 1];
     const int me = threadIdx.x, n_threads = blockDim.x;
     const float* distances = all_distances + layout[ORIGIN];
-    const i64 stride = layout[STRIDE], most_iterations = layout[MOST_ITERATIONS];
+    const i64 stride = layout[STRIDE], most_iterations = layout[MAX_ITERATIONS];
     const float factor = (float)-gammas[problem];
     const double cost = costs[problem];
     slopes += scratch, rising += scratch, places += scratch, is_free += scratch;

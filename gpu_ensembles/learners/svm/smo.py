@@ -18,7 +18,7 @@ from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.gpu import WARP, Gpu
 from gpu_ensembles.device.kernels import at, compiled, inlined, signed
 from gpu_ensembles.learners.svm.problems import (
-    MOST_ITERATIONS,
+    MAX_ITERATIONS,
     ORIGIN,
     OUT,
     SIZE,
@@ -167,7 +167,7 @@ def solve_problems(
         cache = np.empty((n_slots, width), np.float32)
         slots, owners, turn = np.zeros(size, np.int32), np.full(n_slots, -1, np.int32), 0
         i, iteration = n_positive - 1, 0
-        while iteration < layout[MOST_ITERATIONS] and not interrupted[0]:
+        while iteration < layout[MAX_ITERATIONS] and not interrupted[0]:
             j = i
             for is_partner in range(2):
                 if is_partner:

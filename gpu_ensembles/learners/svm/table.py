@@ -16,7 +16,7 @@ from gpu_ensembles.learners.foreign import LARGEST_MEAN_COUNT
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.library_solvers import CumlSolver, SklearnSolver
 from gpu_ensembles.learners.svm.machines import Svms
-from gpu_ensembles.learners.svm.problems import MOST_ITERATIONS, Batch, Problems, Solver
+from gpu_ensembles.learners.svm.problems import MAX_ITERATIONS, Batch, Problems, Solver
 from gpu_ensembles.learners.svm.rbf import fill_distances
 from gpu_ensembles.learners.svm.smo import SmoSolver
 from gpu_ensembles.learners.svm.votes import CERTAIN
@@ -25,9 +25,9 @@ from gpu_ensembles.learners.svm.votes import CERTAIN
 DEFAULT_MAX_ROWS = 5000
 MAX_SVM_CLASSES = 256
 # Up to this size, and as memory allows, all members read one matrix of the table's distances.
-MOST_SHARED_ROWS = 2**14
+MAX_SHARED_ROWS = 2**14
 # The largest member for a solver that reads distances, which then take 4 GiB.
-MOST_MATRIX_ROWS = 2**15
+MAX_MATRIX_ROWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class SvmTable:
     """
 
     device: Device
-    view: Scaled
+    transformer: Scaled
     features: Array
     n_classes: int
     solver: Solver
@@ -62,37 +62,39 @@ class SvmTable:
                 f"An SVM is fitted for every pair of classes, which limits them to "
                 f"{MAX_SVM_CLASSES}, but y has {data.n_classes:,}. Use a forest."
             )
-        view = Scaled.fit(device, data)
-        features = view.transform(device, data.values)
+        transformer = Scaled.fit(device, data)
+        features = transformer.transform(device, data.values)
         solver: Solver = SmoSolver(device)
         if engine != "native":
             solver = (CumlSolver if engine == "cuml" else SklearnSolver)(
                 device, features, n_threads
             )
-        return cls.of_features(device, view, features, data, True, solver, max_rows)
+        return cls.of_features(device, transformer, features, data, True, solver, max_rows)
 
     @classmethod
     def of_features(
         cls,
         device: Device,
-        view: Scaled,
+        transformer: Scaled,
         features: Array,
         data: TrainingSet,
-        shares: bool,
+        share_distances: bool,
         solver: Solver | None = None,
         max_rows: int = DEFAULT_MAX_ROWS,
     ) -> Self:
-        """`shares` says that the samples are enough to repay one matrix of all the distances."""
+        """`share_distances` says that the samples repay one matrix of all the distances."""
         solver, n_rows = solver or SmoSolver(device), data.n_rows
         distances, places = None, np.arange(n_rows, dtype=np.int32)
-        is_small = n_rows <= min(MOST_SHARED_ROWS, device.chunk_rows(4 * n_rows))
-        if shares and solver.reads_distances and is_small:
+        is_small = n_rows <= min(MAX_SHARED_ROWS, device.chunk_rows(4 * n_rows))
+        if share_distances and solver.reads_distances and is_small:
             distances = device.xp.empty(n_rows**2, np.float32)
             # In order of class, the cells of a pair of classes lie close together.
             order = np.argsort(data.labels, kind="stable")
             places[order] = places.copy()
             fill_distances(device, features[device.put(order)], distances)
-        return cls(device, view, features, data.n_classes, solver, distances, places, max_rows)
+        return cls(
+            device, transformer, features, data.n_classes, solver, distances, places, max_rows
+        )
 
     def typical_gamma(self) -> float:
         """One over the features' total variance, which is scikit-learn's "scale"."""
@@ -119,10 +121,10 @@ class SvmTable:
             places, strides = self.places[rows], np.full_like(sizes, len(self.features))
             return Batch(*sorted_samples, self.distances, places, np.zeros_like(sizes), strides)
 
-        if sizes.max() > MOST_MATRIX_ROWS:
+        if sizes.max() > MAX_MATRIX_ROWS:
             raise ValueError(
                 f"A member would train on {sizes.max():,} rows, but without cuML and a GPU the "
-                f"limit is {MOST_MATRIX_ROWS:,}. Lower max_rows."
+                f"limit is {MAX_MATRIX_ROWS:,}. Lower max_rows."
             )
         # Each matrix starts on a cache line, as fast products need.
         origins = offsets_of(-(-(sizes**2) // 64) * 64)
@@ -139,8 +141,8 @@ class SvmTable:
     def _arrange(self, entries: np.ndarray, key: np.uint64) -> tuple[np.ndarray, ...]:
         """One sample's rows, labels and weights, sorted by class."""
         if len(entries) > self.max_rows:
-            lots = random_keys(int(key), "thinning", entries >> 32)
-            entries = entries[np.sort(np.argpartition(lots, self.max_rows)[: self.max_rows])]
+            randoms = random_keys(int(key), "thinning", entries >> 32)
+            entries = entries[np.sort(np.argpartition(randoms, self.max_rows)[: self.max_rows])]
         labels = (entries & (2**CLASS_BITS - 1)).astype(np.int16)
         order = np.argsort(labels, kind="stable")
         entries = entries[order]
@@ -183,7 +185,7 @@ class SvmTable:
         )
         taken, allowed = (
             np.bincount(problems.members, counts, len(owners))
-            for counts in (solution.n_iterations, problems.layout[:, MOST_ITERATIONS])
+            for counts in (solution.n_iterations, problems.layout[:, MAX_ITERATIONS])
         )
         loads = peaks / batch.weights[problems.entries]
         is_bound = np.maximum.reduceat(loads, problems.entry_offsets[:-1]) > 0.999 * settings[:, 0]

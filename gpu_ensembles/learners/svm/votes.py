@@ -24,7 +24,7 @@ def decisions(sums: Array, intercepts: Array) -> Iterator[tuple[int, Array]]:
         yield first, values
 
 
-def hard_choices(sums: Array, intercepts: Array) -> Array:
+def hard_predictions(sums: Array, intercepts: Array) -> Array:
     """Each member's class: the one with most wins and, among those, the largest sum of margins."""
     xp, n_classes = module_of(sums), len(sums)
     if n_classes == 2:
@@ -38,7 +38,7 @@ def hard_choices(sums: Array, intercepts: Array) -> Array:
     return scores.argmax(axis=0).astype(np.int16)
 
 
-def soft_shares(sums: Array, intercepts: Array) -> Array:
+def soft_probabilities(sums: Array, intercepts: Array) -> Array:
     """[class, member, row], by the coupling of pairwise odds of Price and others (1995)."""
     xp = module_of(sums)
     odds_against = xp.ones((len(sums), *sums.shape[2:]), np.float32)
@@ -46,18 +46,19 @@ def soft_shares(sums: Array, intercepts: Array) -> Array:
         odds = xp.exp(SLOPE * values.clip(-CERTAIN, CERTAIN))
         odds_against[first] += (1 / odds).sum(axis=0)
         odds_against[first + 1 :] += odds
-    shares = 1 / odds_against
-    return shares / shares.sum(axis=0)
+    probabilities = 1 / odds_against
+    return probabilities / probabilities.sum(axis=0)
 
 
 def summed_votes(sums: Array, intercepts: Array, soft: bool, voting: Array | None) -> Array:
     """The fixed-point votes [row, class] of the members that are `voting[member, row]`, or all."""
     xp = module_of(sums)
     if soft:
-        votes = (soft_shares(sums, intercepts) * VOTE + 0.5).astype(np.uint32)
+        votes = (soft_probabilities(sums, intercepts) * VOTE + 0.5).astype(np.uint32)
     else:
         votes = (
-            hard_choices(sums, intercepts) == xp.arange(len(sums), dtype=np.int16)[:, None, None]
+            hard_predictions(sums, intercepts)
+            == xp.arange(len(sums), dtype=np.int16)[:, None, None]
         )
     totals = (votes if voting is None else votes * voting).sum(axis=1, dtype=np.uint32)
     return totals.T * np.uint32(1 if soft else VOTE)

@@ -11,7 +11,7 @@ from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
-from gpu_ensembles.learners.trees.trees import Trees, shares_of
+from gpu_ensembles.learners.trees.trees import Trees, probabilities_of
 
 # `Trees.choices` then gives every leaf's number as an int16.
 MAX_DEPTH = 14
@@ -50,11 +50,18 @@ class Evidence:
             log_likelihood = (gammaln(counts + prior) - gammaln(prior)).sum() - (
                 gammaln(sizes) - gammaln(prior * len(present))
             ).sum()
-            shares = np.zeros((len(counts), data.n_classes), np.uint16)
+            probabilities = np.zeros((len(counts), data.n_classes), np.uint16)
             # Rounding must not rule out a class that the prior allows.
-            shares[:, present] = np.maximum(shares_of((counts + prior) / sizes * 2**30), 1)
-            nodes, offsets = _numbered(tree, data.n_classes), offsets_of(np.array([len(shares)]))
-            smoothed = replace(tree, nodes=nodes, shares=shares, share_offsets=offsets)
+            probabilities[:, present] = np.maximum(
+                probabilities_of((counts + prior) / sizes * 2**30), 1
+            )
+            nodes, offsets = (
+                _numbered(tree, data.n_classes),
+                offsets_of(np.array([len(probabilities)])),
+            )
+            smoothed = replace(
+                tree, nodes=nodes, probabilities=probabilities, probability_offsets=offsets
+            )
             yield smoothed, float(log_likelihood)
 
     def _count(self, trees: Trees) -> Iterator[tuple[Trees, np.ndarray]]:
@@ -69,9 +76,9 @@ class Evidence:
             finders = replace(
                 batch,
                 nodes=np.concatenate([_numbered(tree, 0) for tree in singles]),
-                shares=np.empty((0, 2**MAX_DEPTH), np.uint16),
+                probabilities=np.empty((0, 2**MAX_DEPTH), np.uint16),
             )
-            for tree, leaves in zip(singles, finders.choices(device, self.bins), strict=True):
+            for tree, leaves in zip(singles, finders.predictions(device, self.bins), strict=True):
                 cells = leaves.astype(np.int64) * n_classes + labels
                 counts = device.xp.bincount(cells, weights, (len(tree.nodes) // 2 + 1) * n_classes)
                 yield tree, to_host(counts).reshape(-1, n_classes)

@@ -17,7 +17,7 @@ from gpu_ensembles.learners.trees.search import (
     new_scratch,
 )
 from gpu_ensembles.learners.trees.search_random import best_random_split
-from gpu_ensembles.learners.trees.trees import Trees, shares_of
+from gpu_ensembles.learners.trees.trees import Trees, probabilities_of
 
 SECONDS_PER_ENTRY_AND_CANDIDATE = 3e-8
 # An open node on the stack. Below a node of two classes, their weights are known without counting.
@@ -36,17 +36,19 @@ def grow_on_cpu(
         # Sized for the worst case; the pages that are never touched cost nothing.
         nodes = np.empty((2 * n_entries, 2), np.int32)
         mixed_spans = np.empty((n_entries // 2 + 1, 2), np.int64)
-        node_offsets, share_offsets = np.zeros((2, len(offsets)), np.int64)
+        node_offsets, probability_offsets = np.zeros((2, len(offsets)), np.int64)
         gains = np.zeros(bins.shape[1], np.int64)
         stack = np.empty((min(largest, LEAF * bins.shape[1]) + 2, PAIR + 1), np.int64)
         scratch = new_scratch(n_classes, largest * rules.limits.random_thresholds)
         work = stack, np.empty(largest, np.uint64), scratch, cpu.interrupted
         inputs = bins, samples.entries, offsets, keys[span[0] :], rules.column_orders, rules.limits
-        _grow_trees(*inputs, *work, nodes, node_offsets, mixed_spans, share_offsets, gains)
-        weights = np.zeros((share_offsets[-1], n_classes), np.int32)
+        _grow_trees(*inputs, *work, nodes, node_offsets, mixed_spans, probability_offsets, gains)
+        weights = np.zeros((probability_offsets[-1], n_classes), np.int32)
         _weigh_spans(samples.entries, mixed_spans, weights)
         used_nodes = nodes[: node_offsets[-1]].copy()
-        return Trees(used_nodes, node_offsets, shares_of(weights), share_offsets, gains)
+        return Trees(
+            used_nodes, node_offsets, probabilities_of(weights), probability_offsets, gains
+        )
 
     seconds = len(samples.entries) * rules.limits.max_features * SECONDS_PER_ENTRY_AND_CANDIDATE
     return Trees.concatenate(cpu.map(grow_span, cpu.split(len(samples), seconds), seconds))
@@ -105,7 +107,7 @@ def _grow_trees(
     nodes: np.ndarray,
     node_offsets: np.ndarray,
     mixed_spans: np.ndarray,
-    share_offsets: np.ndarray,
+    probability_offsets: np.ndarray,
     gains: np.ndarray,
 ) -> None:
     n_nodes = n_mixed = 0
@@ -148,7 +150,7 @@ def _grow_trees(
             if rule == NO_SPLIT:
                 nodes[node, RULE], nodes[node, LINK] = LEAF, s.present[0]
                 if n_slots > 1:
-                    nodes[node, LINK] = limits.n_classes + n_mixed - share_offsets[tree]
+                    nodes[node, LINK] = limits.n_classes + n_mixed - probability_offsets[tree]
                     mixed_spans[n_mixed, 0], mixed_spans[n_mixed, 1] = start, end
                     n_mixed += 1
                 continue
@@ -170,4 +172,4 @@ def _grow_trees(
                 # A pure child stays the leaf that was just written.
                 n_open += (pair >> 32 != 0) & (pair & 0xFFFFFFFF != 0)
             n_nodes += 2
-        node_offsets[tree + 1], share_offsets[tree + 1] = n_nodes, n_mixed
+        node_offsets[tree + 1], probability_offsets[tree + 1] = n_nodes, n_mixed

@@ -15,7 +15,7 @@ from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.gpu import BLOCK, WARP, Gpu, as_arguments
 from gpu_ensembles.learners.trees.rules import GrowthRules
-from gpu_ensembles.learners.trees.trees import Trees, shares_of
+from gpu_ensembles.learners.trees.trees import Trees, probabilities_of
 
 LEVEL, SUBTREES, ASSEMBLE = (
     Path(__file__).with_name(f"{name}.cu") for name in ("grow_level", "grow_subtrees", "assemble")
@@ -81,7 +81,7 @@ class _Batch:
         self.large_rows = max(wanted, n_entries // (n_affordable + 1))
         self.max_large = n_entries // (self.large_rows + 1)
         self.counted = xp.zeros(self.max_large * node_cells, np.int32)
-        self.verdicts = xp.empty((self.max_large, 2), np.int64)
+        self.issues = xp.empty((self.max_large, 2), np.int64)
 
         # One warp to a node gives the most throughput, but a small batch waits on latency.
         self.brief_rows = BRIEF_ROWS if n_entries >= BRIEF_BATCH else 0
@@ -128,8 +128,8 @@ class _Batch:
         search("split_middling", n_middling, *queues, level.middling)
         search("split_middling", n_brief, *queues, level.brief, n_warps=1)
         search("count_large", n_chunks, level.large, level.chunks, self.large_rows, self.counted)
-        search("decide_large", n_large, level.large, self.counted, self.verdicts)
-        arguments = *self.growth, *queues, level.large, level.chunks, self.verdicts
+        search("decide_large", n_large, level.large, self.counted, self.issues)
+        arguments = *self.growth, *queues, level.large, level.chunks, self.issues
         self.gpu.launch(LEVEL, "partition_large", n_chunks, BLOCK, arguments)
 
     def assemble(self) -> Trees:
@@ -139,11 +139,11 @@ class _Batch:
         mixed_so_far = xp.cumsum(self.starts_mixed, dtype=np.int32)
         lasts = self.offsets[1:] - 1
         through_tree = to_host(xp.stack([leaves_so_far[lasts], mixed_so_far[lasts]]))
-        leaf_offsets, share_offsets = np.pad(through_tree.astype(np.int64), ((0, 0), (1, 0)))
+        leaf_offsets, probability_offsets = np.pad(through_tree.astype(np.int64), ((0, 0), (1, 0)))
         node_offsets = 2 * leaf_offsets - np.arange(n_trees + 1)
 
         nodes = xp.empty((int(node_offsets[-1]), 2), np.int32)
-        mixed_leaves = xp.empty((int(share_offsets[-1]), 2), np.int32)
+        mixed_leaves = xp.empty((int(probability_offsets[-1]), 2), np.int32)
         records = self.splits, self.leaves, self.starts_leaf, leaves_so_far, mixed_so_far
         arguments = n_entries, n_trees, self.offsets, *records, self.n_classes, nodes, mixed_leaves
         gpu.launch_over(ASSEMBLE, "write_nodes", n_entries, arguments)
@@ -152,7 +152,7 @@ class _Batch:
             mixed = n_entries, *self.buffers, mixed_so_far, mixed_leaves, self.n_classes, weights
             gpu.launch_over(ASSEMBLE, "weigh_mixed_leaves", n_entries, mixed)
         gains = to_host(self.gains.sum(axis=0)).astype(np.int64)
-        return Trees(nodes, node_offsets, shares_of(weights), share_offsets, gains)
+        return Trees(nodes, node_offsets, probabilities_of(weights), probability_offsets, gains)
 
 
 def grow_on_gpu(

@@ -324,19 +324,19 @@ extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
-    decide_large(GROWTH_PARAMETERS, const Task* __restrict__ tasks, int* counted, Verdict* verdicts) {
+    decide_large(GROWTH_PARAMETERS, const Task* __restrict__ tasks, int* counted, Verdict* issues) {
     const Task task = tasks[blockIdx.x];
     const int rule = decide(GROWTH(task.depth), task, counted);
-    if (threadIdx.x == 0) verdicts[blockIdx.x] = {rule, 0};
+    if (threadIdx.x == 0) issues[blockIdx.x] = {rule, 0};
 }
 
 extern "C" __global__ void partition_large(GROWTH_PARAMETERS, QUEUE_PARAMETERS,
                                            const Task* __restrict__ tasks,
-                                           const Chunk* __restrict__ chunks, Verdict* verdicts) {
+                                           const Chunk* __restrict__ chunks, Verdict* issues) {
     const Chunk chunk = chunks[blockIdx.x];
     const Task task = tasks[chunk.task];
     const int end = chunk.start + min((int)large_rows, task.end - chunk.start);
-    Verdict& verdict = verdicts[chunk.task];
+    Verdict& verdict = issues[chunk.task];
     if (verdict.rule == NO_RULE) return;
     partition(GROWTH(task.depth), QUEUES, task, chunk.start, end, verdict.rule, &verdict.moved);
 }

@@ -8,7 +8,7 @@ from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.gpu import Gpu
-from gpu_ensembles.learners.members import View
+from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.trees.grow_cpu import grow_on_cpu
 from gpu_ensembles.learners.trees.grow_gpu import grow_on_gpu
 from gpu_ensembles.learners.trees.rules import GrowthRules
@@ -21,7 +21,7 @@ CPU_ROW_BYTES, GPU_ROW_BYTES = 16, 88
 @dataclass
 class NativeTreeLearner:
     device: Device
-    view: View
+    transformer: Transformer
     features: Array
     n_classes: int
     rules: GrowthRules

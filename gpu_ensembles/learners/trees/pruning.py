@@ -15,7 +15,7 @@ from gpu_ensembles.device.kernels import compiled, twin
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
 from gpu_ensembles.learners.trees.rules import GAIN_SCALE
-from gpu_ensembles.learners.trees.trees import Trees, shares_of
+from gpu_ensembles.learners.trees.trees import Trees, probabilities_of
 
 # Penalties for a leaf, in misclassified rows, rise by this factor from a quarter of a row.
 PENALTY_STEP = 2**0.5
@@ -30,7 +30,11 @@ class PrunedTreeLearner:
 
     def __post_init__(self) -> None:
         grower = self.grower
-        self.view, self.features, self.n_classes = grower.view, grower.features, grower.n_classes
+        self.transformer, self.features, self.n_classes = (
+            grower.transformer,
+            grower.features,
+            grower.n_classes,
+        )
 
     def working_bytes(self, n_rows: float) -> float:
         return self.grower.working_bytes(n_rows) + n_rows * (40 + 16 * self.n_classes)
@@ -54,7 +58,7 @@ class PrunedTreeLearner:
         )
 
     def _hold_out(self, samples: Samples, keys: np.ndarray) -> Array:
-        held = samples.lots(keys) < np.uint64(2**64 // 3)
+        held = samples.randoms(keys) < np.uint64(2**64 // 3)
         # Every tree keeps a row to grow on.
         held[self.device.put(samples.offsets[:-1])] = False
         return held
@@ -73,7 +77,7 @@ def prune(nodes: np.ndarray, leaf_weights: np.ndarray, n_columns: int) -> Trees:
     pruned = np.stack([nodes[order, RULE], 2 * np.cumsum(kept)[order] - 1], axis=1).astype(np.int32)
     pruned[~splits, RULE] = LEAF
     pruned[~splits, LINK] = totals.shape[1] + np.arange((~splits).sum())
-    shares = shares_of(totals[order[~splits]])
+    probabilities = probabilities_of(totals[order[~splits]])
 
     sizes = np.maximum(totals.sum(axis=1), 1)
     impurity = sizes - np.square(totals).sum(axis=1) / sizes
@@ -81,7 +85,9 @@ def prune(nodes: np.ndarray, leaf_weights: np.ndarray, n_columns: int) -> Trees:
     gains = np.bincount(nodes[kept, RULE] >> 8, falls.clip(0) * GAIN_SCALE, n_columns).astype(
         np.int64
     )
-    return Trees(pruned, np.array([0, len(pruned)]), shares, np.array([0, len(shares)]), gains)
+    return Trees(
+        pruned, np.array([0, len(pruned)]), probabilities, np.array([0, len(probabilities)]), gains
+    )
 
 
 @compiled

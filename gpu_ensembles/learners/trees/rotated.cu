@@ -19,13 +19,13 @@ extern "C" __global__ void rotate_rows(
     }
 }
 
-extern "C" __global__ void tally_rotated(
+extern "C" __global__ void count_rotated_votes(
     i64 n_rows, i64 n_trees, const float* __restrict__ features, const Node* __restrict__ nodes,
-    const i64* __restrict__ node_offsets, const u16* __restrict__ shares,
-    const i64* __restrict__ share_offsets, const float* __restrict__ thresholds,
+    const i64* __restrict__ node_offsets, const u16* __restrict__ probabilities,
+    const i64* __restrict__ probability_offsets, const float* __restrict__ thresholds,
     const int* __restrict__ sources, const float* __restrict__ axes, i64 n_columns, i64 group_size,
     i64 n_classes, const int* __restrict__ draws, i64 n_units, const int* __restrict__ units,
-    u32* __restrict__ tally) {
+    u32* __restrict__ vote_counts) {
     FOR_EACH_CELL(cell, n_rows * n_trees) {
         const i64 tree = cell / n_rows, row = cell - tree * n_rows;
         if (n_units && draws[tree * n_units + units[row]]) continue;
@@ -38,6 +38,6 @@ extern "C" __global__ void tally_rotated(
             place = root + node.link + (value > thresholds[place]);
             node = nodes[place];
         }
-        credit_leaf(tally + row * n_classes, n_classes, node.link, shares, share_offsets + tree);
+        credit_leaf(vote_counts + row * n_classes, n_classes, node.link, probabilities, probability_offsets + tree);
     }
 }

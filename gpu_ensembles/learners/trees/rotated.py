@@ -9,8 +9,8 @@ import numpy as np
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.kernels import at, inlined, signed, twin
-from gpu_ensembles.learners.choices import bag_arguments
 from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.learners.predictions import bag_arguments
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
 from gpu_ensembles.learners.trees.trees import Trees
 from gpu_ensembles.learners.trees.votes import WALKERS, credit_leaf
@@ -63,24 +63,24 @@ class RotatedTrees:
         self,
         device: Device,
         features: Array,
-        tally: Array,
+        vote_counts: Array,
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
         trees = self.trees
-        forest = trees.nodes, trees.node_offsets, trees.shares, trees.share_offsets
+        forest = trees.nodes, trees.node_offsets, trees.probabilities, trees.probability_offsets
         arrays = map(device.put, (*forest, *self._arrays()))
         sizes = *self.axes.shape[1:], self.n_classes
-        arguments = features, *arrays, *sizes, *bag_arguments(device, draws, units), tally
-        device.run(tally_rotated, len(features), len(self), *arguments)
+        arguments = features, *arrays, *sizes, *bag_arguments(device, draws, units), vote_counts
+        device.run(count_rotated_votes, len(features), len(self), *arguments)
 
-    def choices(self, device: Device, features: Array) -> Array:
-        choices = device.xp.empty((len(self), len(features)), np.int16)
+    def predictions(self, device: Device, features: Array) -> Array:
+        predictions = device.xp.empty((len(self), len(features)), np.int16)
         for member in range(len(self)):
-            tally = device.xp.zeros((len(features), self.n_classes), np.uint32)
-            self.part(member, member + 1).add_votes(device, features, tally)
-            choices[member] = tally.argmax(axis=1).astype(np.int16)
-        return choices
+            vote_counts = device.xp.zeros((len(features), self.n_classes), np.uint32)
+            self.part(member, member + 1).add_votes(device, features, vote_counts)
+            predictions[member] = vote_counts.argmax(axis=1).astype(np.int16)
+        return predictions
 
     def check(self, n_features: int, n_classes: int) -> None:
         self.trees.check(n_features, n_classes)
@@ -128,15 +128,15 @@ def rotate_rows(
 
 
 @twin(cell_nanoseconds=50)
-def tally_rotated(
+def count_rotated_votes(
     first_row: int,
     end_row: int,
     n_trees: int,
     features: np.ndarray,
     nodes: np.ndarray,
     node_offsets: np.ndarray,
-    shares: np.ndarray,
-    share_offsets: np.ndarray,
+    probabilities: np.ndarray,
+    probability_offsets: np.ndarray,
     thresholds: np.ndarray,
     sources: np.ndarray,
     axes: np.ndarray,
@@ -146,7 +146,7 @@ def tally_rotated(
     draws: np.ndarray,
     n_units: int,
     units: np.ndarray,
-    tally: np.ndarray,
+    vote_counts: np.ndarray,
 ) -> None:
     walking, reached = np.empty(WALKERS, np.int64), np.empty(WALKERS, np.int64)
     for tree in range(n_trees):
@@ -172,4 +172,11 @@ def tally_rotated(
             for row in range(n_rows):
                 if reached[row] >= 0:
                     outcome = nodes[at(reached[row]), LINK]
-                    credit_leaf(tally, first + row, outcome, VOTE, shares, share_offsets[tree])
+                    credit_leaf(
+                        vote_counts,
+                        first + row,
+                        outcome,
+                        VOTE,
+                        probabilities,
+                        probability_offsets[tree],
+                    )

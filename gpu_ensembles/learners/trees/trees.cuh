@@ -20,14 +20,14 @@ __device__ __forceinline__ Leaf walk(const Node* __restrict__ root, const u8* __
     return {place, node.link};
 }
 
-// Add a leaf's vote to one row's tally. Only a mixed leaf reads where its tree's shares start.
+// Add a leaf's vote to one row's vote_counts. Only a mixed leaf reads where its tree's probabilities start.
 __device__ __forceinline__ void credit_leaf(
-    u32* votes, i64 n_classes, int outcome, const u16* shares, const i64* first_share) {
+    u32* votes, i64 n_classes, int outcome, const u16* probabilities, const i64* first_probability) {
     if (outcome < n_classes) {
         atomicAdd(&votes[outcome], VOTE);
         return;
     }
-    const u16* leaf = shares + (*first_share + outcome - n_classes) * n_classes;
+    const u16* leaf = probabilities + (*first_probability + outcome - n_classes) * n_classes;
     for (int label = 0; label < n_classes; ++label) {
         if (leaf[label]) atomicAdd(&votes[label], (u32)leaf[label]);
     }

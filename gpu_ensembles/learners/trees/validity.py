@@ -8,13 +8,13 @@ from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
 
 
 @compiled
-def shares_add_up(shares: np.ndarray) -> bool:
+def probabilities_add_up(probabilities: np.ndarray) -> bool:
     """Whether each mixed leaf holds one vote, up to the rounding of its shares."""
-    n_leaves, n_classes = shares.shape
+    n_leaves, n_classes = probabilities.shape
     for leaf in range(at(n_leaves)):
         total = 0
         for label in range(at(n_classes)):
-            total += shares[leaf, label]
+            total += probabilities[leaf, label]
         if abs(total - VOTE) > n_classes:
             return False
     return True
@@ -24,7 +24,7 @@ def shares_add_up(shares: np.ndarray) -> bool:
 def first_broken_tree(
     nodes: np.ndarray,
     node_offsets: np.ndarray,
-    share_offsets: np.ndarray,
+    probability_offsets: np.ndarray,
     n_features: int,
     n_classes: int,
 ) -> int:
@@ -33,7 +33,7 @@ def first_broken_tree(
         own = nodes[node_offsets[tree] : node_offsets[tree + 1]].reshape(-1)
         n_nodes, n_outcomes = (
             len(own) // 2,
-            n_classes + share_offsets[tree + 1] - share_offsets[tree],
+            n_classes + probability_offsets[tree + 1] - probability_offsets[tree],
         )
         n_sound = 0
         # Leaves and splits alternate at random, so a branch between them would cost the most.

@@ -42,20 +42,25 @@ def _walk(
 
 @inlined
 def credit_leaf(
-    tally: np.ndarray, row: int, outcome: int, vote: int, shares: np.ndarray, first_share: int
+    vote_counts: np.ndarray,
+    row: int,
+    outcome: int,
+    vote: int,
+    probabilities: np.ndarray,
+    first_probability: int,
 ) -> None:
     """Add a leaf's class shares to a row's tally; for a pure leaf, `vote`."""
-    n_classes = tally.shape[1]
+    n_classes = vote_counts.shape[1]
     if outcome < n_classes:
-        tally[at(row), at(outcome)] += vote
+        vote_counts[at(row), at(outcome)] += vote
     else:
-        mixed = at(first_share + outcome - n_classes)
+        mixed = at(first_probability + outcome - n_classes)
         for label in range(n_classes):
-            tally[at(row), label] += shares[mixed, label]
+            vote_counts[at(row), label] += probabilities[mixed, label]
 
 
 @twin(cell_nanoseconds=15)
-def tally_votes(
+def count_tree_votes(
     first_row: int,
     end_row: int,
     n_trees: int,
@@ -63,13 +68,13 @@ def tally_votes(
     n_columns: int,
     nodes: np.ndarray,
     node_offsets: np.ndarray,
-    shares: np.ndarray,
-    share_offsets: np.ndarray,
+    probabilities: np.ndarray,
+    probability_offsets: np.ndarray,
     n_classes: int,
     draws: np.ndarray,
     n_units: int,
     units: np.ndarray,
-    tally: np.ndarray,
+    vote_counts: np.ndarray,
 ) -> None:
     words, rows = nodes.reshape(-1).view(np.uint64), np.empty(WALKERS, np.uint32)
     reached, leaves = np.empty(WALKERS, np.uint64), np.empty(WALKERS, np.uint64)
@@ -82,11 +87,18 @@ def tally_votes(
             _walk(words[node_offsets[tree] :], bins[first:], n_walking, rows, reached, leaves)
             for row in range(n_rows):
                 outcome, vote = signed(leaves[row] >> at(32)), VOTE * (leaves[row] != 0)
-                credit_leaf(tally, first + row, outcome, vote, shares, share_offsets[tree])
+                credit_leaf(
+                    vote_counts,
+                    first + row,
+                    outcome,
+                    vote,
+                    probabilities,
+                    probability_offsets[tree],
+                )
 
 
 @twin(cell_nanoseconds=15)
-def list_choices(
+def list_predictions(
     first_row: int,
     end_row: int,
     n_trees: int,
@@ -95,9 +107,9 @@ def list_choices(
     nodes: np.ndarray,
     node_offsets: np.ndarray,
     leaders: np.ndarray,
-    share_offsets: np.ndarray,
+    probability_offsets: np.ndarray,
     n_classes: int,
-    choices: np.ndarray,
+    predictions: np.ndarray,
 ) -> None:
     words, rows = nodes.reshape(-1).view(np.uint64), np.empty(WALKERS, np.uint32)
     reached, leaves = np.empty(WALKERS, np.uint64), np.empty(WALKERS, np.uint64)
@@ -110,5 +122,5 @@ def list_choices(
             for row in range(n_rows):
                 outcome = signed(leaves[row] >> at(32))
                 if outcome >= n_classes:
-                    outcome = leaders[at(share_offsets[tree] + outcome - n_classes)]
-                choices[tree, at(first + row)] = outcome
+                    outcome = leaders[at(probability_offsets[tree] + outcome - n_classes)]
+                predictions[tree, at(first + row)] = outcome

@@ -1,0 +1,1 @@
+"""Finding wrong labels: the function, its result and the report."""

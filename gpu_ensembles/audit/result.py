@@ -1,0 +1,234 @@
+"""What an audit found."""
+
+import html
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.audit import summary
+from gpu_ensembles.audit.findings import Findings
+from gpu_ensembles.audit.review_plan import plan_review
+from gpu_ensembles.noise.known_noise import KnownNoise
+from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
+
+# A range as wide as this fraction of the rate of random labels says next to nothing.
+NEARLY_RANDOM = 0.75
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelAudit:
+    """The result of `audit_labels`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        In the input's order and index: the `given` label, `p_wrong`, whether the row is `flagged`,
+        and the `suggested` label, which for a flagged row is the likeliest other one. A row without
+        a label has no `given` or `p_wrong`, and its `suggested` is the model's prediction.
+    n_rows, n_flagged : int
+        How many rows have a label, and how many of them are flagged.
+    noise_rate : float
+        The expected fraction of the labels that are wrong.
+    noise_rate_interval : tuple of two floats
+        The range in which that fraction lies, whether or not the classes overlap.
+    caveat : str or None
+        Why the labels could not be judged, if they could not: weak features, too little time, or
+        `pred_probs` from the training rows.
+    assumption : str
+        What the range and the review plan rest on, in one sentence.
+    noise_matrix : DataFrame
+        P(given | true), with a row for each true class.
+    id_columns, leaking_columns : list of column names
+        Columns that look like row IDs or free text, and columns that give the label away.
+    conflicts : Series
+        For the rows that are identical to one with another label, a number for each such set.
+    copies : Series
+        For the rows that seem to have been entered more than once, a number for each set.
+    unchecked_classes : list
+        Labels that the features cannot tell from others, so that none of their rows is flagged.
+    warnings : list of str
+        Those findings in words.
+    model : RobustClassifier or None
+        The fitted model. It takes X with or without the columns that were left out. None with
+        `pred_probs`.
+    """
+
+    table: pd.DataFrame
+    noise_rate: float
+    noise_rate_interval: tuple[float, float]
+    noise_matrix: pd.DataFrame
+    caveat: str | None
+    assumption: str
+    id_columns: list[Any]
+    leaking_columns: list[Any]
+    conflicts: pd.Series
+    copies: pd.Series
+    unchecked_classes: list[Any]
+    warnings: list[str]
+    model: Any
+    _has_index: bool = False  # whether `table` has the index of a pandas input
+
+    @classmethod
+    def _assemble(
+        cls,
+        table: Any,
+        counts: np.ndarray,
+        classes: np.ndarray,
+        noise: NoiseModel,
+        known: KnownNoise,
+        findings: Findings,
+        model: Any,
+    ) -> Self:
+        """`counts` is that of the `LabelIssues` on all rows."""
+        joint, fractions = counts + 1e-12 * np.eye(len(classes)), counts / counts.sum()
+        matrix = pd.DataFrame(
+            joint / joint.sum(axis=1, keepdims=True),
+            pd.Index(classes, name="true"),
+            pd.Index(classes, name="given"),
+        )
+        rate = known if isinstance(known, float) else max(0.0, float(1 - np.trace(fractions)))
+        given, is_unchecked = fractions.sum(axis=0), noise.trust <= FLAG_ABOVE
+        unchecked, timed_out = classes[is_unchecked].tolist(), getattr(model, "timed_out_", False)
+        is_weak = known is None and noise.high - noise.low > NEARLY_RANDOM * (1 - given @ given)
+        high = max(noise.high, rate, (1 - given @ given) * (findings.in_sample and known is None))
+        return cls(
+            table=table,
+            noise_rate=rate,
+            noise_rate_interval=(min(noise.low, rate), float(high)),
+            noise_matrix=matrix,
+            caveat=summary.caveat(
+                given @ is_unchecked > 0.5, is_weak, timed_out, findings.in_sample
+            ),
+            assumption=summary.assumption(known),
+            id_columns=findings.id_columns,
+            leaking_columns=findings.leaking_columns,
+            conflicts=findings.conflicts,
+            copies=findings.copies,
+            unchecked_classes=unchecked,
+            warnings=summary.warnings(findings, unchecked, timed_out),
+            model=model,
+        )
+
+    @cached_property
+    def _classes(self) -> pd.DataFrame:
+        """For each given label: its `rows`, how many are `flagged`, and the sum of `p_wrong`."""
+        return sums_by_class(self.table)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self._classes["rows"].sum())
+
+    @property
+    def n_flagged(self) -> int:
+        return int(self._classes["flagged"].sum())
+
+    @cached_property
+    def _running_sums(self) -> np.ndarray:
+        return np.cumsum(np.sort(self.table["p_wrong"].dropna().to_numpy())[::-1])
+
+    def _expected_wrong(self, sizes: np.ndarray) -> np.ndarray:
+        """Among the most suspect rows, for each of these numbers of them."""
+        return self._running_sums[sizes - 1]
+
+    def most_suspect(self, k: int | None = None) -> pd.DataFrame:
+        """The k rows of `table` to review first; by default all that are flagged."""
+        p_wrong, k = self.table["p_wrong"].to_numpy(), self.n_flagged if k is None else k
+        rows = np.flatnonzero(p_wrong > (FLAG_ABOVE if 0 <= k <= self.n_flagged else -1))
+        return self.table.iloc[rows[np.argsort(-p_wrong[rows], kind="stable")[:k]]]
+
+    def review_plan(self, sizes: Any = None) -> pd.DataFrame:
+        """How many wrong labels to expect among the k most suspect rows, for each k in `sizes`.
+
+        The columns are `expected_wrong`, that number as a fraction of k (`hit_rate`) and of all
+        wrong labels (`share_found`), and its range, from `low` to `high`.
+        """
+        n_rows, n_flagged = self.n_rows, self.n_flagged
+        if sizes is None:
+            round_sizes = [10**power for power in range(1, 10) if 10**power < n_rows]
+            sizes = sorted({*round_sizes, n_flagged or n_rows, n_rows})
+        sizes = np.atleast_1d(sizes)
+        if sizes.dtype.kind not in "iu" or (sizes < 1).any():
+            raise ValueError(f"sizes must be whole numbers of rows from 1 up, not {sizes}.")
+        sizes = np.minimum(sizes, n_rows)
+        return plan_review(sizes, n_rows, self._expected_wrong, self.noise_rate_interval)
+
+    def by_class(self) -> pd.DataFrame:
+        """For each given label: its rows, flags, part that is wrong, and whether it was checked."""
+        sums = self._classes
+        checked = ~sums.index.isin(self.unchecked_classes)
+        return sums.assign(wrong=sums["wrong"] / sums["rows"], checked=checked)
+
+    def to_html(
+        self,
+        path: str | os.PathLike[str],
+        rows: Any = None,
+        *,
+        title: str | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        """Write the audit as one web page that works offline, of 5 MB at most.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        rows : array or table, optional
+            Cells to show beside the suspect rows, such as X or the table that it was cut from,
+            with the audit's rows in the same order or under the same pandas index. Without it the
+            page holds no features.
+        title : str, optional
+            The page's heading.
+        notes : list of str, optional
+            Remarks for the foot of the page.
+        """
+        from gpu_ensembles.audit.report.page import write_report
+
+        write_report(self, path, rows, title, notes)
+
+    def _headline(self) -> str:
+        n_rows, (low, high) = self.n_rows, self.noise_rate_interval
+        span = f"{low:.1%} to {high:.1%}"
+        if self.caveat:
+            line = f"{self.caveat}: {span} of the {n_rows:,} may be wrong"
+        elif low == high:
+            line = f"As you stated, {self.noise_rate:.1%} of the {n_rows:,} labels are wrong"
+        else:
+            line = (
+                f"About {self.noise_rate * n_rows:,.0f} of {n_rows:,} labels look wrong "
+                f"({self.noise_rate:.1%}; range {span})"
+            )
+        n_unchecked = self.by_class().query("not checked")["rows"].sum()
+        unchecked = f" {n_unchecked:,} could not be checked." if n_unchecked else ""
+        return f"{line}; flagged: {self.n_flagged:,}.{unchecked}"
+
+    def __repr__(self) -> str:
+        n_flagged, lines = self.n_flagged, [self._headline()]
+        if n_flagged:
+            worst = self.by_class().query("checked").nlargest(3, "wrong")["wrong"]
+            lines.append(
+                "Noisiest: " + ", ".join(f"{k!r} ({v:.0%})" for k, v in worst.items()) + "."
+            )
+            lines += [
+                f"Review the top {step.Index:,} to find {step.low:,.0f} to {step.high:,.0f} "
+                "wrong labels."
+                for step in self.review_plan().itertuples()
+                if n_flagged / 100 < step.Index <= n_flagged
+            ]
+        return "\n".join([*lines, self.assumption, *self.warnings])
+
+    def _repr_html_(self) -> str:
+        suspects = self.most_suspect(min(10, self.n_flagged))
+        return f"<pre>{html.escape(repr(self))}</pre>" + (
+            suspects.to_html() if len(suspects) else ""
+        )
+
+
+def sums_by_class(table: pd.DataFrame) -> pd.DataFrame:
+    return table.groupby("given").agg(
+        rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "sum")
+    )

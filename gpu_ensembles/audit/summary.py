@@ -1,0 +1,71 @@
+"""The audit's result in words, shared by the printed summary, the JSON and the page."""
+
+from typing import Any
+
+from gpu_ensembles.audit.findings import Findings
+from gpu_ensembles.data.labelled_rows import describe_unlabelled
+from gpu_ensembles.noise.known_noise import KnownNoise
+
+MAX_NAMED = 8
+
+
+def assumption(known: KnownNoise) -> str:
+    """What the range and the review plan rest on."""
+    if known is None:
+        return (
+            "The table alone cannot tell wrong labels from hard rows: the low figures count only "
+            "clear noise, and the high ones every label that the features speak against."
+        )
+    what = "rate" if isinstance(known, float) else "matrix"
+    return f"These figures assume that the noise {what} you gave is right."
+
+
+def caveat(is_unchecked: bool, is_weak: bool, timed_out: bool, in_sample: bool) -> str | None:
+    """Why the estimate should not be relied on, if there is a reason."""
+    if in_sample:
+        return "The probabilities seem to come from a model trained on these labels"
+    if timed_out and (is_unchecked or is_weak):
+        return "Time ran out before the model could judge the labels"
+    if is_unchecked:
+        return "The features cannot judge these labels"
+    return "The features say too little to judge these labels well" if is_weak else None
+
+
+def named(names: list[Any]) -> str:
+    more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(map(repr, names[:MAX_NAMED])) + more
+
+
+def describe_leaks(columns: list[Any]) -> str:
+    return f"The label can be read from {named(columns)}."
+
+
+def warnings(findings: Findings, unchecked: list[Any], timed_out: bool) -> list[str]:
+    lines = []
+    if findings.id_columns:
+        outcome = " and left out" if findings.ids_left_out else ""
+        lines.append(f"Taken for row IDs{outcome}: {named(findings.id_columns)}.")
+    if findings.leaking_columns:
+        lines.append(
+            f"{describe_leaks(findings.leaking_columns)} "
+            "A column made from the label hides wrong labels: drop it and audit again."
+        )
+    if findings.in_sample:
+        lines.append(
+            "pred_probs agree with nearly every label, which hides the wrong ones. Use "
+            'probabilities of unseen rows, as from cross_val_predict(method="predict_proba").'
+        )
+    if len(copies := findings.copies):
+        lines.append(
+            f"{len(copies):,} rows are copies or near-copies of others; those of a set do not "
+            "vouch for each other."
+        )
+    if len(conflicts := findings.conflicts):
+        lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")
+    if findings.n_unlabelled:
+        lines.append(f"{describe_unlabelled(findings.n_unlabelled)} Each has a suggested one.")
+    if unchecked:
+        lines.append(f"Not checked, being too rare or too like other classes: {named(unchecked)}.")
+    if timed_out:
+        lines.append("The time limit left some models untried; more time may change the result.")
+    return lines

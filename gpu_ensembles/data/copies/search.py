@@ -1,0 +1,181 @@
+"""Deciding which rows are copies of each other.
+
+A set of rows is taken for copies if they are close, much closer to each other than to any other
+row, and alike in so many rare values that chance is no explanation. The last test is what leaves
+the equal rows of a table of few discrete columns alone. Each set is judged by itself, so one pair
+of copies is found as surely as a table full of them.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from gpu_ensembles.data.copies.closeness import ColumnProfile
+from gpu_ensembles.data.copies.identical import row_hashes
+from gpu_ensembles.data.copies.neighbours import neighbouring_pairs
+from gpu_ensembles.data.copies.row_sets import RowSets, components
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.device.choice import Device, nearest_device
+from gpu_ensembles.device.cpu import Cpu
+
+# Copies lie within this mean distance, in standard deviations. Sets are tried at N_DISTANCES, each
+# a third of the next.
+MAX_DISTANCE, N_DISTANCES = 0.15, 7
+# The evidence that a set needs, in bits: log2 of the table's rows, plus the first number, plus the
+# second for each doubling of the set. A large set is more likely a common kind of case.
+MARGIN_BITS, BITS_PER_DOUBLING = 3, 3
+# Other rows must be so many times farther off than the copies are from each other.
+ISOLATION = 4.5
+# Where more than this fraction of the rows are copies, a second search asks for less of both.
+DEFAULT_FRACTION, RELAXED_ISOLATION, EXAMINED_ROWS = 0.08, 3, 500
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """`identical` rows need not be `copies`, nor copies identical."""
+
+    identical: RowSets
+    copies: RowSets
+
+    @classmethod
+    def find(
+        cls, values: Array, n_categories: tuple[int, ...], labels: np.ndarray, n_threads: int
+    ) -> Self:
+        with Cpu(n_threads) as cpu, nearest_device(values, cpu) as device:
+            identical = RowSets.of_equal(row_hashes(device, values))
+            profile = ColumnProfile.of(values, n_categories)
+            copies = find_copies(device, values, profile, identical, len(values))
+        return cls(identical, copies.without_whole_classes(labels))
+
+
+def with_copies_grouped(
+    data: TrainingSet, copies: RowSets | None, n_threads: int = 1
+) -> TrainingSet:
+    """`copies` are sought unless they are given, or are in the groups already."""
+    if data.redundancy is not None:
+        return data
+    if copies is None:
+        copies = Repeats.find(data.values, data.n_categories, data.labels, n_threads).copies
+    return replace(data, groups=copies.as_groups(data.groups), redundancy=copies.redundancy)
+
+
+def copy_groups(
+    values: Array,
+    n_categories: tuple[int, ...],
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    n_threads: int = 1,
+) -> np.ndarray | None:
+    """Group codes that keep copies together, and `groups` of any type too."""
+    copies = Repeats.find(values, n_categories, labels, n_threads).copies
+    return copies.as_groups(None if groups is None else pd.factorize(groups)[0])
+
+
+def needed_evidence(n_rows: int, set_sizes: np.ndarray) -> np.ndarray:
+    return np.log2(n_rows) + MARGIN_BITS + BITS_PER_DOUBLING * np.log2(set_sizes)
+
+
+def find_copies(
+    device: Device, values: Array, profile: ColumnProfile, identical: RowSets, n_rows: int
+) -> RowSets:
+    """`values` may be a part of a table of `n_rows`."""
+    search = _Search(device, values, profile, identical, n_rows)
+    copies = search.run(profile, 0, ISOLATION, {0, profile.max_excused})
+    fraction = len(copies.rows) / len(values)
+    if not DEFAULT_FRACTION < fraction < 1:
+        return copies
+    # Many copies make a doubtful set likelier to be one too, and show in which columns they differ.
+    step = 1 + len(copies.rows) // EXAMINED_ROWS
+    ends = copies.rows[::step], copies.firsts[copies.sets[::step]]
+    profile = profile.with_stamps(*(to_host(values[rows]) for rows in ends))
+    return search.run(profile, np.log2(fraction / DEFAULT_FRACTION), RELAXED_ISOLATION, {0})
+
+
+class _Search:
+    """Identical rows are searched as one, under the first of them. Each run adds to the last."""
+
+    def __init__(
+        self, device: Device, values: Array, profile: ColumnProfile, identical: RowSets, n_rows: int
+    ) -> None:
+        self._device, self._values, self._n_rows = device, values, n_rows
+        self._originals, self._firsts = identical.leaders(), identical.firsts
+        self._n_equal = np.bincount(self._originals, minlength=len(values))
+        distinct = np.flatnonzero(self._n_equal) if len(self._firsts) else None
+        self._pairs = neighbouring_pairs(device, values, profile, distinct)
+        self._links: list[np.ndarray] = []
+
+    def run(
+        self, profile: ColumnProfile, bonus_bits: float, isolation: float, excusals: set[int]
+    ) -> RowSets:
+        def are_copies(ends: np.ndarray, sizes: Any) -> np.ndarray:
+            evidence = profile.evidence(self._device, self._values, ends) + bonus_bits
+            return evidence > needed_evidence(self._n_rows, sizes)
+
+        exact = np.column_stack([self._firsts, self._firsts])
+        self._links.append(exact[are_copies(exact, self._n_equal[self._firsts])])
+        for n_excused in excusals:
+            distances = profile.distances(self._device, self._values, self._pairs, n_excused)
+            finite = np.flatnonzero(distances < np.inf)
+            self._pairs, distances = self._pairs.take(finite, axis=0), distances[finite]
+            # In a dense table all rows have close neighbours, and few are worth clustering.
+            closest = self._pairs.take(_closest(self._pairs, distances, len(self._values)), axis=0)
+            is_promising = np.zeros(len(self._values), bool)
+            is_promising[closest[are_copies(closest, 2)]] = True
+            kept = np.flatnonzero(is_promising[self._pairs[:, 0]] | is_promising[self._pairs[:, 1]])
+            for rows, sets in _isolated_sets(self._pairs[kept], distances[kept], isolation):
+                # The two ends of a long chain of similar rows are not alike, and fail.
+                ends = np.empty((sets.max() + 1, 2), np.int64)
+                ends[sets[::-1], 0], ends[sets, 1] = rows[::-1], rows
+                accepted = are_copies(ends, np.bincount(sets, self._n_equal[rows]))[sets]
+                self._links.append(np.column_stack([rows, ends[sets, 0]])[accepted])
+        return self._linked_sets()
+
+    def _linked_sets(self) -> RowSets:
+        linked, ends = np.unique(np.concatenate(self._links), return_inverse=True)
+        sets = np.full(len(self._values), -1, np.int32)
+        sets[linked] = components(len(linked), *ends.reshape(-1, 2).T)
+        sets = sets[self._originals]
+        rows = np.flatnonzero(sets >= 0).astype(np.int32)
+        return RowSets(len(sets), rows, pd.factorize(sets[rows])[0].astype(np.int32))
+
+
+def _closest(pairs: np.ndarray, distances: np.ndarray, n_rows: int) -> np.ndarray:
+    """The positions of the pairs that are near enough, and the closest for one of their rows."""
+    nearest = np.full(n_rows, MAX_DISTANCE, np.float32)
+    for rows in pairs.T:
+        np.minimum.at(nearest, rows, distances)
+    return np.flatnonzero((distances == nearest[pairs[:, 0]]) | (distances == nearest[pairs[:, 1]]))
+
+
+def _isolated_sets(
+    pairs: np.ndarray, distances: np.ndarray, isolation: float
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Single-linkage clusters that stand apart, as ascending rows and their sets' numbers.
+
+    Those at each distance come together, the smallest distance first.
+    """
+    if not len(pairs):
+        return []
+    rows, ends = np.unique(pairs, return_inverse=True)
+    # SciPy takes a distance of zero for no edge.
+    edges = distances.astype(np.float64) + 1e-12, ends.reshape(-1, 2).T.astype(np.int32)
+    tree = minimum_spanning_tree(sparse.csr_array(edges, (len(rows), len(rows)))).tocoo()
+    found, n_linked = [], 0
+    for limit in MAX_DISTANCE / 3.0 ** np.arange(N_DISTANCES)[::-1]:
+        linked = tree.data <= limit
+        if linked.sum() == n_linked:
+            continue
+        clusters, n_linked = components(len(rows), tree.row[linked], tree.col[linked]), linked.sum()
+        inner, outer = np.zeros(len(rows)), np.full(len(rows), np.inf)
+        np.maximum.at(inner, clusters[tree.row[linked]], tree.data[linked])
+        for end in (tree.row, tree.col):
+            np.minimum.at(outer, clusters[end[~linked]], tree.data[~linked])
+        kept = ((inner > 0) & (outer > isolation * inner))[clusters]
+        if kept.any():
+            found.append((rows[kept], np.unique(clusters[kept], return_inverse=True)[1]))
+    return found

@@ -1,1 +1,0 @@
-"""Sampling, the training loops, vote tallies and out-of-bag selection."""

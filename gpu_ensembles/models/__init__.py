@@ -1,0 +1,1 @@
+"""Fitted models, as flat host arrays that predict on any device."""

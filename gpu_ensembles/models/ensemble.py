@@ -1,0 +1,98 @@
+"""What an estimator asks of its fitted model, and the plain kind: one view and its members."""
+
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpu_ensembles.device.arrays import Array, spans_of
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.learners.estimator_inputs import AsGiven
+from gpu_ensembles.learners.members import Members, Transformer
+from gpu_ensembles.learners.predictions import add_predictions
+
+# Copies of members made for predicting, by device and kind of vote. Kept outside the models, so
+# that they are never pickled or saved.
+_ready: "weakref.WeakKeyDictionary[Ensemble, dict[tuple[str, bool], Members]]" = (
+    weakref.WeakKeyDictionary()
+)
+
+
+class Model(Protocol):
+    """An estimator's `model_`: host arrays that predict on any device."""
+
+    def __len__(self) -> int:
+        """The number of members."""
+
+    def row_bytes(self) -> int:
+        """The working memory that predicting takes for each row."""
+
+    def read(self, X: Any, encoded: Array) -> Array:
+        """What `vote_counts` takes, from a table and its encoding."""
+
+    def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
+        """The votes on each row, by class, as uint32. With `hard`, no member divides its vote."""
+
+    def check(self, n_sources: int, n_classes: int) -> None:
+        """Raise ValueError if the arrays, which may come from a damaged file, are inconsistent."""
+
+
+def fixed_votes(weights: np.ndarray) -> np.ndarray:
+    """Weights as integers of at least 1, whose sum fits a tally."""
+    return 1 + (weights / (weights.sum() or 1) * 2**31).astype(np.uint32)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Members have one vote each, unless `votes` gives each its own, from `fixed_votes`."""
+
+    transformer: Transformer
+    members: Members
+    votes: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def row_bytes(self) -> int:
+        return 4 * self.transformer.n_outputs + 24 * self.members.n_classes
+
+    def read(self, X: Any, encoded: Array) -> Array:
+        return self.transformer.read(X) if isinstance(self.transformer, AsGiven) else encoded
+
+    def _members_on(self, device: Device, hard: bool = False) -> Members:
+        copies = _ready.setdefault(self, {})
+        if (device.name, hard) not in copies:
+            members = self.members.on(device)
+            copies[device.name, hard] = members.with_hard_votes() if hard else members
+        return copies[device.name, hard]
+
+    def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
+        if self.votes is not None:
+            *_, vote_counts = self.staged_vote_counts(
+                device, values, device.batch_size(2 * len(values))
+            )
+            return vote_counts
+        vote_counts = device.xp.zeros((len(values), self.members.n_classes), np.uint32)
+        self._members_on(device, hard).add_votes(
+            device, self.transformer.transform(device, values), vote_counts
+        )
+        return vote_counts
+
+    def staged_vote_counts(self, device: Device, values: Array, step: int = 1) -> Iterator[Array]:
+        """One tally of hard votes, yielded again after every `step` members."""
+        members, features = self._members_on(device), self.transformer.transform(device, values)
+        vote_counts = device.xp.zeros((len(values), members.n_classes), np.uint32)
+        for span in spans_of(len(members), step):
+            predictions = members.part(span.start, span.stop).predictions(device, features)
+            votes = None if self.votes is None else self.votes[span]
+            add_predictions(device, predictions, vote_counts, weights=votes)
+            yield vote_counts
+
+    def check(self, n_sources: int, n_classes: int) -> None:
+        self.transformer.check(n_sources)
+        self.members.check(self.transformer.n_outputs, n_classes)
+        votes = self.votes
+        if votes is not None and (votes.dtype != np.uint32 or votes.shape != (len(self),)):
+            raise ValueError("the members' votes have the wrong shape or type")

@@ -1,0 +1,44 @@
+"""Putting new rows to a fitted model's vote. Results are on a GPU if the rows are."""
+
+from collections.abc import Callable, Iterator
+
+from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, spans_of, to_host
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.memory import within_memory
+from gpu_ensembles.models.ensemble import Ensemble, Model
+
+# What is kept of a tally, row by row: its leading class or its shares, say.
+Summary = Callable[[Array], Array]
+
+
+def vote(
+    model: Model, device: Device, values: Array, summarise: Summary, hard: bool, n_threads: int
+) -> Array:
+    """In chunks of rows. If even those do not fit a GPU, `n_threads` of the CPU take over."""
+
+    def in_chunks(device: Device) -> Array:
+        step = device.chunk_rows(values.shape[1] * values.itemsize + model.row_bytes())
+        parts = [
+            _where_given(summarise(model.count_votes(device, values[rows], hard)), values)
+            for rows in spans_of(len(values), step)
+        ]
+        return parts[0] if len(parts) == 1 else module_of(parts[0]).concatenate(parts)
+
+    return within_memory(device, in_chunks, lambda: within_memory(Cpu(n_threads), in_chunks, None))
+
+
+def vote_in_stages(
+    model: Ensemble, device: Device, values: Array, summarise: Summary
+) -> Iterator[Array]:
+    """The hard votes of the first member, the first two, and so on."""
+    all_counts = model.staged_vote_counts(device, values)
+    for _ in range(len(model)):
+        # The caller's code runs between the stages, and must not find the device changed.
+        with device:
+            stage = _where_given(summarise(next(all_counts)), values)
+        yield stage
+
+
+def _where_given(result: Array, values: Array) -> Array:
+    return module_of(values).asarray(result) if is_on_gpu(values) else to_host(result)

@@ -1,0 +1,96 @@
+"""JSON and ARFF, whose columns have names without a header row, as tables of text."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+import arff
+import pandas as pd
+import pyarrow as pa
+
+from gpu_ensembles.data.parsing.text import folded
+from gpu_ensembles.tables.options import ReadOptions, TableError
+from gpu_ensembles.tables.text_file import TextFile
+
+# These match the start of a file. A CSV file may begin with [name] or {GUID}. JSON under a
+# comment is not valid, but is matched so that the error names the format.
+_JSON_START = re.compile(r'(?:\s|(?://|#|```).*+)*+(\{\s*["}]|\[\s*([\[{\]"]|-?[\d.]+\s*,))')
+_ARFF_START = re.compile(r"(?:\s|%.*+)*+@relation\s", re.IGNORECASE)
+_ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)[ \t]*(.*)""")
+_NEXT_VALUE = re.compile(r"\S")
+
+
+def read_records(
+    file: TextFile, expected: Collection[str], options: ReadOptions
+) -> pa.Table | None:
+    """None if the file is in neither format. `expected` are names that its columns should have."""
+    try:
+        if _ARFF_START.match(file.start):
+            return _read_arff(file.read())
+        if _JSON_START.match(file.start) and not options.separator:
+            return _read_json(file.read(), expected, options.decimal or ".")
+    except (TableError, UnicodeError):
+        raise
+    except (arff.ArffException, ValueError) as error:
+        kind = "ARFF" if _ARFF_START.match(file.start) else "JSON"
+        raise TableError(f"{file.path} cannot be read as a table in {kind}: {error}") from error
+    return None
+
+
+def _read_arff(text: str) -> pa.Table:
+    """Nominal attributes become categories, even if their values are digits."""
+    text = re.sub(r"(?i)@relation\s.*", "@relation table", text, count=1)
+    content = arff.loads(_ATTRIBUTE.sub(_plain_attribute, text))
+    if not content["data"]:
+        raise ValueError("it has no rows of data.")
+    frame = pd.DataFrame(content["data"], columns=list(dict(content["attributes"])), dtype=object)
+    columns = {name: pa.array(frame[name], pa.string()) for name in frame}
+    nominal = [name for name, kind in content["attributes"] if isinstance(kind, list)]
+    return pa.table(columns | {name: columns[name].dictionary_encode() for name in nominal})
+
+
+def _plain_attribute(line: re.Match[str]) -> str:
+    """The declaration in a form that the library reads right."""
+    # It knows no dates and would cut 1.5 to an integer, whereas strings stay as typed.
+    kind = re.sub(r"(?i)^(numeric|real|integer|date)\b.*", "string", line[2])
+    # It takes a quote before a space for the end of the name.
+    return f"@attribute {line[1]} " + re.sub(r"""(?<=['"])\s+(?=[,}])""", "", kind)
+
+
+def _read_json(text: str, expected: Collection[str], decimal: str) -> pa.Table:
+    """A field `b` of a nested record `a` becomes the column `a.b`."""
+    # Numbers stay as typed, but with the mark of those in quotes, since both are then read alike.
+    decoder = json.JSONDecoder(parse_int=str, parse_float=lambda n: n.replace(".", decimal))
+    values, end = [], 0
+    while start := _NEXT_VALUE.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        values.append(value)
+    records = values if len(values) > 1 else _records_in(values[0], expected)
+    if not any(records) or not all(isinstance(record, dict) for record in records):
+        raise ValueError('it needs one record for each row, such as {"name": "value"}.')
+    frame = pd.json_normalize(records).map(_as_text, na_action="ignore").astype(object)
+    return pa.table({name: pa.array(frame[name], pa.string()) for name in frame})
+
+
+def _records_in(document: Any, expected: Collection[str]) -> list[Any]:
+    """The records of a document in any layout of pandas' `to_json` that has column names."""
+    if isinstance(document, list):
+        return document
+    if {"columns", "data"} <= document.keys():
+        return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+    parts, has_names = document.values(), {*map(folded, document)} & {*map(folded, expected)}
+    tables = [
+        part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)
+    ]
+    if len(tables) == 1 and not has_names:
+        return tables[0]
+    if len(parts) < 2 or not all(isinstance(part, list | dict) for part in parts):
+        return [document]
+    frame = pd.DataFrame(document, dtype=object)
+    by_column = has_names or all(str(label).isdecimal() for label in frame.index)
+    return (frame if by_column else frame.T.reset_index()).to_dict("records")
+
+
+def _as_text(cell: Any) -> str:
+    return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)

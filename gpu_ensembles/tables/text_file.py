@@ -1,0 +1,139 @@
+"""A text file, gzipped or not, as decoded text and as the rows of a CSV file."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import filterfalse, islice
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from gpu_ensembles.tables.options import ReadOptions, TableError, check_unpacked_size
+
+UNICODE = ["utf-8", "utf-8-sig", "utf-16"]
+SEPARATORS = [",", ";", "\t", "|", " "]
+BLOCK_BYTES = 2**22
+SAMPLE_BYTES = 2**18
+
+
+class TextFile:
+    """`streamed` says that only a part of the file at a time will be held in memory."""
+
+    def __init__(self, path: Path, options: ReadOptions, streamed: bool, notes: list[str]) -> None:
+        import chardet  # slow to import, and of no use for Parquet
+
+        with open(path, "rb") as raw:
+            self.path, self._compression = path, "gzip" if raw.read(2) == b"\x1f\x8b" else None
+        found = chardet.detect(
+            self._scan(streamed),
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            prefer_superset=True,
+            include_encodings=[*UNICODE, options.code_page] if options.code_page else None,
+            no_match_encoding="utf-8",
+        )["encoding"]
+        not_text = TableError(f"{path} is not a table. If it is text, give its --encoding.")
+        if not (encoding := options.encoding or found):
+            raise not_text
+        self.encoding = codecs.lookup(encoding).name
+        # Unicode is recognised for certain, whereas a code page is only the likeliest.
+        self.code_page = None if options.encoding or self.encoding in UNICODE else found
+        if self.code_page:
+            notes.append(f"Read the text as {found}. If it looks garbled, give --encoding.")
+        with self._open_text(newline=None) as file:
+            self.start = file.read(SAMPLE_BYTES)
+        if self.start.count("\0") > len(self.start) / 4:
+            raise not_text
+
+    def _open_bytes(self) -> IO[bytes]:
+        return io.BufferedReader(pa.input_stream(self.path, self._compression))
+
+    def _open_text(self, newline: str | None = "") -> IO[str]:
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        return io.TextIOWrapper(self._open_bytes(), encoding, newline=newline)
+
+    def _scan(self, streamed: bool) -> bytes:
+        """Refuse a file that unpacks to too much, and return a sample that shows its encoding."""
+        cells, n_bytes = list[bytes](), 0
+        with self._open_bytes() as file:
+            while block := file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES):
+                if not cells and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                    cells = [block[:2]]  # UTF-16 cannot be cut into cells byte by byte
+                elif not cells and not block.isascii():
+                    cells = list(filterfalse(bytes.isascii, re.split(b"[,;\0-\x1f]", block)))
+                if self._compression:
+                    # Of a streamed file, only the longest line must fit.
+                    ends_line = streamed and re.search(b"[\r\n]", block)
+                    n_bytes = 0 if ends_line else n_bytes + len(block)
+                    check_unpacked_size(self.path, n_bytes)
+                elif cells:
+                    break
+        # Digits and repeated cells would drown the few words that tell code pages apart.
+        return b", ".join(dict.fromkeys(cells))
+
+    def read(self) -> str:
+        self._scan(streamed=False)
+        with self._open_text(newline=None) as file:
+            return file.read()
+
+    def find_dialect(self, separator: str | None) -> None:
+        """Prepare to read the file as CSV, with this separator if one is given."""
+        import clevercsv  # slow to import
+
+        with self._open_text() as file:
+            sample = "".join(file.readlines(2**15)[:100] + list(islice(file, 3)))
+        # Padding around another separator would make the space look like one.
+        tight = re.sub(r" *([,;|\t]) *", r"\1", sample.replace("\0", ""))
+        candidates = [separator] if separator else SEPARATORS
+        dialect = clevercsv.Sniffer().sniff(tight, candidates) if sample.strip() else None
+        self.separator = separator or (dialect and dialect.delimiter) or ","
+        self._quote = "'" if dialect and dialect.quotechar == "'" else '"'
+        self._escape = "\\" if dialect and dialect.escapechar == "\\" else None
+        padded_quote = re.search(f"{re.escape(self.separator)} +{self._quote}", sample)
+        self._padded = self.separator == " " or padded_quote is not None
+
+    def _reader(self, file: IO[str]) -> Any:
+        csv.field_size_limit(2**31 - 1)
+        return csv.reader(
+            (line.strip() + "\n" for line in file) if self.separator == " " else file,
+            delimiter=self.separator,
+            quotechar=self._quote,
+            escapechar=self._escape,
+            skipinitialspace=self._padded,
+        )
+
+    def rows(self) -> Iterator[list[str]]:
+        with self._open_text() as file:
+            yield from self._reader(file)
+
+    def clean_blocks(self, start: int, width: int) -> Iterator[pa.Table | None]:
+        """The rows after the first `start`, many times faster than `rows`.
+
+        None, the last item if it comes, means that the remaining rows must come from `rows`.
+        """
+        if self._padded or not self.encoding.startswith("utf-8"):
+            yield None
+            return
+        with self._open_text() as file:
+            reader = self._reader(file)
+            list(islice(reader, start))
+            n_lines = reader.line_num
+        names = [str(j) for j in range(width)]
+        read = pa.csv.ReadOptions(column_names=names, skip_rows=n_lines, block_size=BLOCK_BYTES)
+        parse = pa.csv.ParseOptions(
+            delimiter=self.separator,
+            quote_char=self._quote,
+            escape_char=self._escape or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+        )
+        convert = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        stream = pa.input_stream(self.path, self._compression)
+        try:
+            for batch in pa.csv.open_csv(stream, read, parse, convert):
+                yield pa.table(batch)
+        except pa.ArrowInvalid:
+            yield None

@@ -1,0 +1,183 @@
+"""A file as features, labels and groups, by the user's choices and the rules in `data`."""
+
+import os
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpu_ensembles.data.names import is_named_as_id, unnamed
+from gpu_ensembles.data.parsing.inference import describe_mixture, infer_type, is_stray
+from gpu_ensembles.data.parsing.readings import Misfit, Reading
+from gpu_ensembles.data.parsing.text import (
+    MISSING_TEXT,
+    as_text,
+    distinct,
+    flags,
+    is_opaque,
+    is_text,
+    tidied,
+)
+from gpu_ensembles.data.roles import CountValues, find_role
+from gpu_ensembles.tables.labels import read_labels, refuse_measurement
+from gpu_ensembles.tables.options import ColumnChoices, ReadOptions, TableError, listed, quoted
+from gpu_ensembles.tables.storage import arrange
+from gpu_ensembles.tables.table_file import Chunk, TableFile
+from gpu_ensembles.tables.values import FileValues, misfit_error
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """The rows with a label come first, and `X`, `y` and `groups` run over those alone."""
+
+    cells: pa.Table  # every column, as typed
+    rows: np.ndarray  # the file's row numbers
+    features: pa.Table
+    X: pd.DataFrame | pa.Table  # a frame if it is one matrix, which the estimators need not copy
+    y: pd.Categorical
+    groups: np.ndarray | None
+    target: str
+    ids: list[str]
+    left_out: dict[str, str]  # each column's reason
+    notes: list[str]
+    schema: dict[str, Any]  # plain data for `model.file_schema_`, which `PredictionInput` reads
+
+
+def read_training_table(
+    path: str | os.PathLike[str], choices: ColumnChoices, options: ReadOptions
+) -> TrainingTable:
+    file = TableFile(path, options, expected=[choices.target])
+    return interpret(file, None, choices)
+
+
+def interpret(
+    file: TableFile,
+    sample: Chunk | None,
+    choices: ColumnChoices,
+    count_values: CountValues | None = None,
+) -> TrainingTable:
+    """The whole file, or only a sample of its rows, with `count_values` for the whole."""
+    options = file.options
+    target = file.resolve(choices.target, "--target")
+    group = None if choices.group is None else file.resolve(choices.group, "--group")
+    drop = {file.resolve(name, "--drop") for name in choices.drop}
+    categorical = {file.resolve(name, "--categorical") for name in choices.categorical}
+    keep = {file.resolve(name, "--keep") for name in choices.keep} | categorical - {target}
+    if target in keep | drop | {group}:
+        raise TableError(f"Column {target!r} is the target, and cannot have another part as well.")
+    if both := sorted(keep & drop):
+        raise TableError(f"{listed(both)} cannot be both kept and dropped.")
+
+    chunk = sample or file.read()
+    cells, notes = dict(zip(file.names, chunk.cells.columns, strict=True)), file.notes
+    rows = chunk.rows
+    del chunk
+    y, labelled = read_labels(target, cells[target], choices.exact_labels, options.missing, notes)
+    values, labels = FileValues(file, options.missing), np.full(len(rows), -1, y.codes.dtype)
+    labels[labelled] = y.codes
+
+    def examine(name: str) -> tuple[Any, list[str]]:
+        """The feature, or as text the reason to leave it out; and any notes."""
+        if name in drop or (name == group and name not in keep):
+            return "dropped" if name in drop else "group", []
+        if is_opaque(cells[name]):
+            return "ID" if is_named_as_id(name) else "not plain values", []
+        column, remarks = cells[name], list[str]()
+        if name in categorical or is_text(column):
+            found = None if name in categorical else infer_type(values, name, as_text(column))
+            remarks = _remarks_on(name, found, rows)
+            column = found if isinstance(found, Reading) else as_categories(column, options.missing)
+        typed = column.any_values if isinstance(column, Reading) else column
+        if typed.null_count == len(typed):
+            return "empty", []
+        if name in keep or (isinstance(column, Reading) and column.unit):
+            return column, remarks
+        role = find_role(name, typed, labels, count_values)
+        if not role and is_named_as_id(name):
+            remarks.append(
+                f"{name!r} is named like an ID but repeats, and is a feature. "
+                "If its rows belong together, name it with --group."
+            )
+        elif not (role or file.has_header) and find_role(unnamed(1), typed, labels):
+            remarks.append(f"{name!r} may be an ID; if so, leave it out with --drop.")
+        return role or column, remarks
+
+    names = [name for name in file.names if name != target]
+    columns, left_out = dict[str, Any](), dict[str, str]()
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for name, (result, remarks) in zip(names, pool.map(examine, names), strict=True):
+            (left_out if isinstance(result, str) else columns)[name] = result
+            notes += remarks
+    _note_left_out(file, left_out, bool(columns))
+    units = {name: each.unit for name, each in columns.items() if getattr(each, "unit", "")}
+    columns = values.finish(columns, rows)
+    ids = [
+        name
+        for name, reason in left_out.items()
+        if reason in ("ID", "group") or (reason == "dropped" and is_named_as_id(name))
+    ]
+    schema = {
+        "target": target,
+        "columns": file.names,
+        "has_header": file.has_header,
+        "separator": file.separator,
+        "code_page": file.code_page,
+        "ids": ids,
+        "missing": list(options.missing),
+        "conventions": values.conventions,
+        "units": units,
+    }
+    groups = None
+    if group is not None:
+        # A row without a group is a group of its own.
+        codes = flags(as_categories(cells[group], options.missing).indices.fill_null(-1))
+        groups = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)[labelled]
+    matrix = arrange(cells, columns, labelled)
+    table, rows = pa.table(columns), np.concatenate([rows[labelled], rows[~labelled]])
+    X = table[: len(y)] if matrix is None else matrix
+    if target not in categorical:
+        refuse_measurement(target, y, X)
+    return TrainingTable(
+        pa.table(cells), rows, table, X, y, groups, target, ids, left_out, notes, schema
+    )
+
+
+def as_categories(column: pa.ChunkedArray, missing: Collection[str]) -> pa.DictionaryArray:
+    """A dictionary, which the estimators take for categories even if it holds digits."""
+    cells, places = distinct(column)
+    names, absent = tidied(cells), pa.array([*MISSING_TEXT, *missing], pa.string())
+    return pc.if_else(pc.is_in(names, absent), None, names).dictionary_encode().take(places)
+
+
+def _remarks_on(name: str, found: Reading | Misfit | None, rows: np.ndarray) -> list[str]:
+    if isinstance(found, Misfit):
+        if is_stray(found):
+            fix = f", --drop or --categorical {quoted(name)}"
+            raise misfit_error(name, "holds", found, rows, fix)
+        return [describe_mixture(name, found, f"{quoted(found.cell)} in row {rows[found.place]}")]
+    if found and found.has_magnitudes:
+        return [f"In {name!r}, K, M and B are read as thousands, millions and billions."]
+    return []
+
+
+def _note_left_out(file: TableFile, left_out: dict[str, str], has_features: bool) -> None:
+    guessed = [
+        f"{quoted(name)} ({reason})"
+        for name, reason in left_out.items()
+        if reason not in ("dropped", "group")
+        and not (reason == "empty" and name.startswith("column "))
+    ]
+    note = f"Left out of the features: {', '.join(guessed[:20])}"
+    note += ", ..." * (len(guessed) > 20) + ". --keep overrules this for IDs and free text."
+    if not has_features:
+        raise TableError(
+            f"{file.path} has no column to learn from. "
+            + (note if guessed else "If it has more columns, give --separator.")
+        )
+    if guessed:
+        file.notes.append(note)

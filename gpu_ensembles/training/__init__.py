@@ -1,0 +1,1 @@
+"""Sampling, the training loops, out-of-bag scores and the choice of settings."""

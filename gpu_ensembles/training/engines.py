@@ -1,0 +1,119 @@
+"""Choosing the engine together with the device, and saying so when cuML cannot run."""
+
+import importlib
+import math
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.choice import Device, DeviceError, choose_device, why_no_gpu
+from gpu_ensembles.device.gpu import Gpu
+from gpu_ensembles.device.notices import warn
+from gpu_ensembles.learners.estimator_traits import is_from_cuml
+from gpu_ensembles.training.parameters import check_choice
+
+ENGINES = ("auto", "native", "cuml", "sklearn")
+CUML_HINT = (
+    "install this package's cuml13 extra, or cuml12 if nvidia-smi shows CUDA 12 "
+    '(in a checkout: pip install ".[cuml13]")'
+)
+# The classifiers that cuML has under scikit-learn's name, and the module that holds each in both.
+CUML_COUNTERPARTS = {
+    "KNeighborsClassifier": "neighbors",
+    "LinearSVC": "svm",
+    "LogisticRegression": "linear_model",
+    "RandomForestClassifier": "ensemble",
+    "SVC": "svm",
+}
+
+_announced: set[str] = set()
+
+
+class EngineFallbackWarning(UserWarning):
+    """engine="cuml" was asked for, and scikit-learn runs instead."""
+
+
+def why_no_cuml() -> str | None:
+    try:
+        importlib.import_module("cuml")
+    # A broken install fails in its loaders of shared libraries, with errors of any type.
+    except Exception as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == "cuml"
+        cause = "is not installed" if absent else f"does not import ({error})"
+        return f"cuML {cause}; {CUML_HINT}"
+    return None
+
+
+def check_engine(engine: Any, estimator: Any = None) -> None:
+    """What is refused here is refused on every machine."""
+    check_choice("engine", engine, ENGINES)
+    if estimator is None:
+        return
+    if isinstance(estimator, type) or not _is_classifier(estimator):
+        raise ValueError(
+            "estimator must be a scikit-learn or cuML classifier, or a Pipeline that ends in one, "
+            f"not {estimator!r}."
+        )
+    kind, from_cuml = type(estimator), is_from_cuml(estimator)
+    if engine == "native" or (engine == "sklearn" and from_cuml):
+        raise ValueError(
+            f'engine={engine!r} cannot fit this {kind.__name__}; leave engine at "auto".'
+        )
+    has_counterpart = kind.__name__ in CUML_COUNTERPARTS and kind.__module__.startswith("sklearn.")
+    if engine == "cuml" and not (from_cuml or has_counterpart):
+        raise ValueError(
+            f"engine='cuml' has no counterpart of {kind.__name__}, only of scikit-learn's "
+            f'{", ".join(CUML_COUNTERPARTS)}. Pass a cuML estimator, or leave engine at "auto".'
+        )
+
+
+def _is_classifier(estimator: Any) -> bool:
+    if not all(hasattr(estimator, name) for name in ("fit", "predict", "get_params")):
+        return False
+    return not hasattr(estimator, "__sklearn_tags__") or is_classifier(estimator)
+
+
+def choose_engine(
+    engine: str, request: str, n_jobs: int | None, data: Array, work: float, estimator: Any = None
+) -> tuple[str, Device]:
+    """The engine that will run, and the device for the `request`, as in `choose_device`."""
+    needs_cuml = estimator is not None and is_from_cuml(estimator)
+    if engine != "cuml" and not needs_cuml:
+        if engine != "sklearn" and estimator is None:
+            return "native", choose_device(request, n_jobs, data, work)
+        # scikit-learn fits on the host; a GPU that is named still draws and counts.
+        return "sklearn", choose_device("cpu" if request == "auto" else request, n_jobs, data, work)
+
+    # cuML's extra brings CuPy too, so its hint is the one to give when both are missing.
+    if str(request).startswith("cuda") and (obstacle := why_no_cuml()):
+        raise DeviceError(f"engine='cuml' cannot be used on device={request!r}: {obstacle}.")
+    device = choose_device(request, n_jobs, data, math.inf)
+    if isinstance(device, Gpu):
+        obstacle = why_no_cuml()
+    else:
+        obstacle = "device='cpu' was asked for" if request == "cpu" else why_no_gpu(0)
+    if obstacle is None and isinstance(device, Gpu):
+        return "cuml", device
+    if needs_cuml:
+        raise DeviceError(
+            f"A cuML estimator needs a GPU, but {obstacle}. For a script that runs anywhere, pass "
+            "scikit-learn's estimator of the same name with engine='cuml'."
+        )
+    if "fallback" not in _announced:
+        _announced.add("fallback")
+        message = f"engine='cuml' falls back to scikit-learn on the CPU: {obstacle}."
+        warn(message, EngineFallbackWarning)
+    return "sklearn", choose_device("cpu", n_jobs, data, work)
+
+
+def cuml_counterpart(estimator: Any) -> Any:
+    """cuML's version of an unfitted scikit-learn estimator, by cuML's own translation."""
+    name = type(estimator).__name__
+    kind = getattr(importlib.import_module(f"cuml.{CUML_COUNTERPARTS[name]}"), name)
+    try:
+        counterpart = kind.from_sklearn(estimator)
+    except ValueError as error:
+        raise ValueError(f"engine='cuml' cannot fit this {name}: {error}") from error
+    # In cuML this picks how to train. scikit-learn trains one against one, whatever it says.
+    return counterpart.set_params(decision_function_shape="ovo") if name == "SVC" else counterpart

@@ -1,0 +1,1 @@
+"""Training the stacked pool of `RobustClassifier`."""

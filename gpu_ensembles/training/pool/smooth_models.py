@@ -1,0 +1,217 @@
+"""The candidates whose cost grows faster than their rows, and which so train on the jury alone."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.device.arrays import Array, spans_of, to_host
+from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.learners.kernel_ridge import fit_ridges
+from gpu_ensembles.learners.members import Learner
+from gpu_ensembles.learners.mlp.learner import NetworkLearner, Setting
+from gpu_ensembles.learners.scaled import Scaled
+from gpu_ensembles.learners.svm.learner import SvmLearner
+from gpu_ensembles.learners.svm.table import SvmTable
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.training.bagging import Bagger, Bagging, OutOfBag
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.pool.forests import Candidate
+from gpu_ensembles.training.pool.stacking import skill_of
+from gpu_ensembles.training.sampling import Sampler
+
+# Widths are in units of the features' total variance, or of its root for a rough kernel.
+KERNELS = ((2.5, False), (10 / 3, True), (10, False), (2 / 3, False))
+PENALTIES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10)
+TRIAL_CENTRES, MAX_CENTRES, ROWS_PER_CENTRE = 250, 1000, 4
+# All the centres gain a ridge about this part of its skill, times the square of the part of the
+# pilot's that it uses. The most promising gets them, if that would bring it near the lead.
+GAIN_FROM_CENTRES, LEAST_GAIN, NEAR_THE_LEAD = 0.15, 0.02, 0.97
+# (C, gamma times the total variance). The last is nearly linear, and finds narrow margins.
+SVM_SETTINGS = ((0.5, 0.3), (1, 1), (1024, 0.015))
+MAX_CLASSES_FOR_SVMS = 30
+MAX_SVM_ROWS = 1000
+LOGISTIC_PENALTIES = (1.0, 50.0)
+# A pilot gives each row this many votes; fewer as the jury grows, down to the second number.
+TRIAL_VOTES = (20, 5)
+TRIAL_WORK = 10_000
+# Bagged members are shared out by weight, as trees are.
+SVMS, MAX_MEMBERS = 120, 40
+
+
+@dataclass(frozen=True)
+class StackingSet:
+    """Its places among the job's rows, and its own rows, scaled."""
+
+    job: Job
+    rows: np.ndarray
+    data: TrainingSet
+    transformer: Scaled
+    features: Array
+    variance: float
+
+    @property
+    def weights(self) -> np.ndarray:
+        weights = self.data.weights
+        return np.ones(len(self.rows)) if weights is None else weights / weights.mean()
+
+    def skill_of(self, vote_counts: np.ndarray) -> float:
+        return skill_of(vote_counts, self.data.labels, self.weights)
+
+
+class Smooth:
+    """Every row outside the jury is unseen by all its members."""
+
+    name: str
+
+    def __init__(self, stacking_rows: StackingSet) -> None:
+        self._stacking = stacking_rows
+
+    def grow(self, share: float, deadline: float, max_growth: float) -> None:
+        pass
+
+    def stacking_votes(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def ensemble(self) -> Ensemble:
+        raise NotImplementedError
+
+    def count_votes(self, rows: np.ndarray | None) -> np.ndarray:
+        job, on_stacking_rows = self._stacking.job, self.stacking_votes()
+        places = np.full(job.data.n_rows, -1, np.int32)
+        places[self._stacking.rows] = np.arange(len(on_stacking_rows))
+        rows = np.arange(len(places), dtype=np.int32) if rows is None else rows
+        places = places[rows]
+        vote_counts, outside = on_stacking_rows[places], places < 0
+        if outside.any():
+            vote_counts[outside] = _votes_of(
+                self.ensemble(), job.data.values, job.device, rows[outside]
+            )
+        return vote_counts
+
+    def partitioned_tally(self, shards: Any) -> Any:
+        stacking_rows, vote = (
+            shards.sample.take(self._stacking.rows),
+            partial(_votes_of, self.ensemble()),
+        )
+        return shards.tally_of_trained(vote, stacking_rows, self.stacking_votes())
+
+
+def _votes_of(
+    model: Ensemble, values: Array, device: Device, rows: np.ndarray | None = None
+) -> np.ndarray:
+    step = device.chunk_rows(2 * values.shape[1] * values.itemsize + model.row_bytes())
+    spans = spans_of(len(values if rows is None else rows), step)
+    chunks = (values[span if rows is None else rows[span]] for span in spans)
+    return np.concatenate([to_host(model.count_votes(device, chunk)) for chunk in chunks])
+
+
+class Bagged(Smooth):
+    def __init__(
+        self, stacking_rows: StackingSet, name: str, learner: Learner, rate: float, in_all: int
+    ) -> None:
+        super().__init__(stacking_rows)
+        job, data, self.name, self._in_all = stacking_rows.job, stacking_rows.data, name, in_all
+        sampler = Sampler(job.device, data.labels, data.weights, data.groups, replace=False)
+        bagger = Bagger(job.device, sampler, learner, job.seed, job.progress)
+        self._out_of_bag = OutOfBag(bagger)
+        self._bagging = Bagging(bagger, rate, self._out_of_bag)
+        votes = min(TRIAL_VOTES[0], max(TRIAL_VOTES[1], TRIAL_WORK / data.n_rows))
+        self._bagging.grow_to(round(votes / (1 - rate)))
+
+    def grow(self, share: float, deadline: float, max_growth: float) -> None:
+        if time.monotonic() < deadline:
+            size = min(MAX_MEMBERS, share * self._in_all, max_growth * len(self._bagging))
+            self._bagging.grow_to(round(size))
+
+    def stacking_votes(self) -> np.ndarray:
+        return self._out_of_bag.vote_counts()
+
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self._stacking.transformer, self._bagging.members())
+
+
+class Ridge(Smooth):
+    """One kernel, at its best penalty."""
+
+    def __init__(self, stacking_rows: StackingSet, width: float, is_laplacian: bool) -> None:
+        super().__init__(stacking_rows)
+        self._width, self._is_laplacian = width, is_laplacian
+        self._fit(TRIAL_CENTRES, PENALTIES)
+
+    def _fit(self, n_centres: int, penalties: tuple[float, ...]) -> None:
+        stacking_rows, is_laplacian = self._stacking, self._is_laplacian
+        data, device, seed = stacking_rows.data, stacking_rows.job.device, stacking_rows.job.seed
+        chosen = np.argsort(random_keys(seed, "centres", range(data.n_rows)))[:n_centres]
+        # A row's residual is recovered by dividing by the root of its weight.
+        weights = device.put(stacking_rows.weights.clip(1e-6).astype(np.float32))
+        targets = device.put((data.labels[:, None] == np.arange(data.n_classes)).astype(np.float32))
+        width = self._width * stacking_rows.variance ** (0.5 if is_laplacian else 1)
+        kernel = stacking_rows.features[chosen], width, is_laplacian
+        fits = fit_ridges(
+            device, stacking_rows.features, *kernel, targets, weights, data.groups, penalties
+        )
+        scored = ((stacking_rows.skill_of(to_host(fit.votes)), fit) for fit in fits)
+        self.skill, best = max(scored, key=itemgetter(0))
+        self._member, self._vote_counts = best.member.on(Cpu()), to_host(best.votes)
+        self._penalty, has_all = best.penalty, len(chosen) == data.n_rows
+        self.gain = 0.0 if has_all else GAIN_FROM_CENTRES * (best.freedom / len(chosen)) ** 2
+        kind = "Laplace" if is_laplacian else "Gaussian"
+        self.name = f"{kind} kernel ridge, width {self._width:.2g}, penalty {best.penalty:g}"
+        stacking_rows.job.progress.advance(1)
+
+    def refine(self) -> None:
+        """More centres seldom call for a lower penalty."""
+        n_centres = min(
+            MAX_CENTRES, max(2 * TRIAL_CENTRES, len(self._stacking.rows) // ROWS_PER_CENTRE)
+        )
+        self._fit(n_centres, tuple(p for p in PENALTIES if 0.9 < p / self._penalty < 12))
+
+    def stacking_votes(self) -> np.ndarray:
+        return self._vote_counts
+
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self._stacking.transformer, self._member)
+
+
+def smooth_candidates(
+    job: Job, rows: np.ndarray, rivals: list[Candidate], deadline: float
+) -> list[Smooth]:
+    data, device = job.data.take(rows), job.device
+    transformer = Scaled.fit(device, data)
+    features = transformer.transform(device, data.values)
+    stacking_rows = StackingSet(
+        job, rows, data, transformer, features, float(features.var(axis=0).sum()) or 1
+    )
+    makers: list[Callable[[], Smooth]] = [
+        partial(Ridge, stacking_rows, *kernel) for kernel in KERNELS
+    ]
+    for alpha in LOGISTIC_PENALTIES:
+        learner = NetworkLearner(device, transformer, features, data.n_classes, [Setting(0, alpha)])
+        makers.append(
+            partial(Bagged, stacking_rows, f"logistic, penalty {alpha:g}", learner, 0.5, 0)
+        )
+    if data.n_classes <= MAX_CLASSES_FOR_SVMS:
+        rate = min(0.5, MAX_SVM_ROWS / len(rows))
+        table = SvmTable.of_features(
+            device, transformer, features, data, share_distances=rate > 0.2
+        )
+        for C, gamma in SVM_SETTINGS:
+            svms = SvmLearner.at(table, [(C, gamma / stacking_rows.variance)], soft=True)
+            makers.append(partial(Bagged, stacking_rows, f"SVM, C {C:g}", svms, rate, SVMS))
+    job.progress.begin("Trying smooth models", None)
+    trials = [make() for make in makers if time.monotonic() < deadline]
+    lead = max(stacking_rows.skill_of(each.stacking_votes()) for each in (*rivals, *trials))
+    # Before the election, which a pilot with too few centres would lose.
+    ridges = (each for each in trials if isinstance(each, Ridge) and each.gain > LEAST_GAIN)
+    hopes = {ridge.skill * (1 + ridge.gain): ridge for ridge in ridges}
+    if hopes and max(hopes) > NEAR_THE_LEAD * lead and time.monotonic() < deadline:
+        hopes[max(hopes)].refine()
+    return trials

@@ -1,0 +1,100 @@
+"""Scoring votes on training rows that the voters never saw."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer
+
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.data.weights import weights_or_ones
+from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.models.vote_counts import leaders, vote_probabilities
+
+Scoring: TypeAlias = str | Callable[..., float] | None
+
+# A setting is chosen on about this many rows, and on all those of a class with fewer than
+# its part of RARE_ROWS.
+SCORED_ROWS = 100_000
+RARE_ROWS = 10_000
+# With very many classes fewer rows are scored, which bounds the tallies.
+SCORED_CELLS = 2**23
+
+
+class _Recorded(ClassifierMixin, BaseEstimator):
+    """Lets any scikit-learn scorer read class shares as if they were a model's predictions."""
+
+    def __init__(self, classes_: np.ndarray) -> None:
+        self.classes_ = classes_
+
+    def predict_proba(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities
+
+    def predict(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.classes_[probabilities.argmax(axis=1)]
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """Training rows (None means all) with their labels and the weight that each stands for."""
+
+    rows: np.ndarray | None
+    classes: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray | None
+
+    @classmethod
+    def for_choosing(cls, data: TrainingSet, seed: int, most: int | None = None) -> Self:
+        return cls(None, data.classes, data.labels, data.weights).thinned(seed, most)
+
+    def thinned(self, seed: int, most: int | None = None) -> Self:
+        """As many of the rows as it takes to choose a setting."""
+        n_rows, n_classes = len(self.labels), len(self.classes)
+        n_wanted = min(most or SCORED_ROWS, SCORED_CELLS // n_classes)
+        if n_rows <= n_wanted:
+            return self
+        sizes = np.maximum(np.bincount(self.labels, minlength=n_classes), 1)
+        n_rare = min(RARE_ROWS, most / 4) if most else RARE_ROWS
+        chances = np.clip(n_rare / n_classes / sizes, n_wanted / n_rows, 1)
+        randoms = random_keys(seed, "scored", range(n_rows)) >> np.uint64(32)
+        is_kept = randoms < (chances * 2**32).astype(np.uint64)[self.labels]
+        kept = self.take(np.flatnonzero(is_kept).astype(np.int32))
+        if chances.min() == chances.max():
+            return kept
+        return replace(
+            kept, weights=(1 if kept.weights is None else kept.weights) / chances[kept.labels]
+        )
+
+    def take(self, places: np.ndarray) -> Self:
+        rows = places if self.rows is None else self.rows[places]
+        weights = None if self.weights is None else self.weights[places]
+        return replace(self, rows=rows, labels=self.labels[places], weights=weights)
+
+    def voted(self, vote_counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tally, labels and weights of the rows that have both a vote and a weight."""
+        weights = weights_or_ones(self.weights, len(vote_counts))
+        # A product with ones sums short rows several times faster than `any` does.
+        kept = (vote_counts @ np.ones(vote_counts.shape[1], vote_counts.dtype) > 0) & (weights > 0)
+        if kept.all():
+            return vote_counts, self.labels, weights
+        return vote_counts[kept], self.labels[kept], weights[kept]
+
+    def score(self, vote_counts: np.ndarray, scoring: Scoring = None) -> float:
+        """By default the accuracy. NaN if no row has a vote."""
+        vote_counts, labels, weights = self.voted(vote_counts)
+        if len(vote_counts) == 0:
+            return np.nan
+        if scoring is None or scoring == "accuracy":
+            return float((weights * (leaders(vote_counts) == labels)).sum() / weights.sum())
+        options = {} if self.weights is None else {"sample_weight": weights}
+        scorer = get_scorer(scoring)
+        return float(
+            scorer(
+                _Recorded(self.classes),
+                vote_probabilities(vote_counts),
+                self.classes[labels],
+                **options,
+            )
+        )

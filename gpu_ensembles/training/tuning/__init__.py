@@ -1,0 +1,1 @@
+"""Choosing settings from out-of-bag or cross-validated votes."""
