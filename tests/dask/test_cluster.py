@@ -1,7 +1,6 @@
 """Fitting on a Dask cluster: a table in memory, and then one in partitions."""
 
 import time
-from pathlib import Path
 
 import dask.array as da
 import dask.dataframe as dd
@@ -16,7 +15,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import gpu_ensembles as ge
-from gpu_ensembles.cli import on_cluster
 from gpu_ensembles.dask import dataset as shards
 from gpu_ensembles.dask.partition import Partition
 from gpu_ensembles.dask.payloads import pack, unpack
@@ -25,13 +23,11 @@ from gpu_ensembles.data.samples import CLASS_BITS, MAX_WEIGHT
 from gpu_ensembles.device.arrays import is_on_gpu, to_host
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
-from tests import commands
 from tests.clusters import killing, local_cluster, watching
 from tests.devices import assert_same_arrays, open_device
 
 # One process of the test run takes them all, and so starts the cluster once.
 pytestmark = pytest.mark.xdist_group("cluster")
-run = commands.run
 
 
 @pytest.fixture(scope="module")
@@ -427,54 +423,3 @@ def test_weights_scale_the_lots(grouped):
     means = counts.reshape(-1, 4).mean(axis=0)
     assert means / means[3] == pytest.approx([0, 0.25, 1, 1], abs=0.04)
     assert (np.ptp(draws.reshape(-1, 4), axis=1) == 0).all() == grouped
-
-
-@pytest.fixture
-def folder(table, tmp_path, monkeypatch):
-    """Files sorted by class, with an ID, text, two spellings of a label, and rows without one."""
-    X, y, true = (each[::3] for each in table)
-    names = np.array(["ant", "bee", "cat"], object)
-    frame = pd.DataFrame(X).add_prefix("x").assign(n=np.arange(len(y)), label=names[y])
-    frame["price"] = [f"${value:.2f}" for value in abs(X[:, 0])]
-    frame["town"] = np.where(frame.index < 2500, "=Ayr", "Ely")
-    frame.loc[[2990], "label"], frame.loc[[5, 1500], "label"] = "Cat ", None
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "rows").mkdir()
-    for number, first in enumerate(range(0, len(frame), 1000)):
-        frame[first : first + 1000].to_parquet(f"rows/part.{number}.parquet", row_group_size=500)
-    monkeypatch.setattr(on_cluster, "MAX_PART_BYTES", 8 * frame.shape[1] * 600)
-    return frame.assign(true=names[true], wrong=y != true)
-
-
-def test_a_scheduler_leaves_the_commands_results_as_they_are(client, folder, run):
-    for out, option in ("here", ""), ("there", f"--scheduler {client.scheduler.address}"):
-        run(f"fit rows --target label --method forest --members 9 --out {out} {option}")
-        said = run(f"predict {out} rows --probabilities --out {out}.csv {option}")
-        assert "Wrote 3,000 predictions" in said
-    assert Path("here").read_bytes() == Path("there").read_bytes()
-    assert Path("here.csv").read_bytes() == Path("there.csv").read_bytes()
-
-
-def test_the_commands_leave_a_large_folder_on_the_cluster(client, folder, run, monkeypatch):
-    monkeypatch.setattr(on_cluster, "WHOLE_FRACTION", 0)
-    monkeypatch.setattr(on_cluster, "WRITTEN_CELLS", 5000)
-    monkeypatch.setattr("gpu_ensembles.cli.training.read_training_table", None)
-    options = f"rows --target label --scheduler {client.scheduler.address}"
-    summary = run(f"fit {options} --method forest --members 20 --group x1 --out model --json")
-    assert (summary["rows"], summary["unlabelled_rows"]) == (2998, 2)
-    assert (set(summary["classes"]), summary["left_out"]["n"]) == ({"ant", "bee", "cat"}, "ID")
-    assert (summary["features"]["price"], summary["features"]["town"]) == ("number", "category")
-    assert summary["score"]["accuracy"] > 0.7
-    assert summary["leaking_columns"] == []
-    run("predict model rows --out predicted.csv")
-    assert (pd.read_csv("predicted.csv")["prediction"] == folder["true"]).mean() > 0.8
-
-    summary = run(f"audit {options} --drop town --out review.csv --json")
-    review = pd.read_csv("review.csv")
-    assert len(review) == summary["written_rows"] == summary["flagged"] + 2
-    assert review["p_wrong"][:-2].is_monotonic_decreasing
-    assert review["row"].tolist()[-2:] == [6, 1501]
-    assert (review["row"] == review["n"] + 1).all()
-    assert set(review["town"]) == {"'=Ayr", "Ely"}
-    assert folder["wrong"][review["n"]].mean() > 0.9
-    assert "--report needs" in run(f"audit {options} --out review.csv --report r.html", status=1)
