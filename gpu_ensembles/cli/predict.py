@@ -76,15 +76,15 @@ def _predict(model: Any, source: Any, probabilities: bool) -> Iterator[tuple[Any
 
     for chunk, X in source:
         if probabilities:
-            probabilities = model.predict_proba(X)
-            labels = model.classes_[probabilities.argmax(axis=1)]
+            by_class = model.predict_proba(X)
+            labels = model.classes_[by_class.argmax(axis=1)]
         else:
             labels = model.predict(X)
         columns = [("row", chunk.rows), *((name, chunk.cells[name]) for name in source.ids)]
         columns.append(("prediction", labels))
         if probabilities:
             names = (f"probability_{label}" for label in model.classes_)
-            columns += zip(names, probabilities.round(DECIMALS).T, strict=True)
+            columns += zip(names, by_class.round(DECIMALS).T, strict=True)
         counts = {str(label): n for label, n in pd.Series(labels).value_counts().items()}
         yield side_by_side(columns), Counter(counts)
 

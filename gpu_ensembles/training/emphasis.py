@@ -61,7 +61,7 @@ class BetaEmphasis:
     `priors` are log weights that multiply the emphasis: the user's, and NEVER for held-out rows.
     """
 
-    _BY_CHAIN = "_exponents", "_priors", "tally", "_leads", "log_weights"
+    _BY_CHAIN = "_exponents", "_priors", "vote_counts", "_leads", "log_weights"
 
     def __init__(
         self, device: Device, shapes: Sequence[float], priors: Array, n_classes: int, n_rounds: int

@@ -111,7 +111,7 @@ def test_cells_past_two_to_the_31(device_name):
         trees = learner.fit(Samples(entries, np.array([0, n_used])), keys)
         # The emulator would take a minute over two million rows.
         walked = bins if device.name == "cpu" or HAS_GPU else bins[-n_used:]
-        return to_host(trees.nodes), to_host(trees.choices(device, walked))[0, -n_used:]
+        return to_host(trees.nodes), to_host(trees.predictions(device, walked))[0, -n_used:]
 
     with open_device(device_name) as device:
         if device_name == "cpu" or HAS_GPU:

@@ -61,7 +61,7 @@ def test_the_two_leading_classes_and_the_users_weights_count(device_name, seed, 
     assert weights[0] == 0
 
 
-@pytest.mark.parametrize("shares", [[0, 0.01, 0.3, 0.5, 1], [0, 0, 1, 1, 1]])
+@pytest.mark.parametrize("probabilities", [[0, 0.01, 0.3, 0.5, 1], [0, 0, 1, 1, 1]])
 def test_weights_stay_usable_over_5000_rounds(probabilities):
     predictions, shapes = np.arange(5000)[:, None] < 5000 * np.array(probabilities), [0.05, 100]
     p = (predictions.sum(axis=0) + 1) / 5002

@@ -24,7 +24,7 @@ from gpu_ensembles.training.pool import smooth_models as smooth
 from gpu_ensembles.training.pool.stacking import stack
 
 
-@pytest.mark.parametrize("is_rough", [False, True])
+@pytest.mark.parametrize("is_laplacian", [False, True])
 @pytest.mark.parametrize("n_folds", [60, 25, 4, 2])
 def test_kernel_ridge_equals_refitting_without_each_row_or_fold(is_laplacian, n_folds, monkeypatch):
     monkeypatch.setattr("gpu_ensembles.learners.kernel_ridge.MAX_SOLVED_GROUP", 20)

@@ -244,19 +244,19 @@ def poke(array, index, value):
         ("members", "nodes", np.asfortranarray),
         ("members", "node_offsets", lambda offsets: poke(offsets, 1, 0)),
         ("members", "node_offsets", lambda offsets: offsets[:-1]),
-        ("members", "shares", lambda probabilities: probabilities[1:]),
-        ("members", "shares", np.zeros_like),
-        ("view", "recipes", lambda recipes: poke(recipes, (0, 0), 4)),
-        ("view", "recipes", lambda recipes: recipes[:1]),
-        ("view", "recipes", np.asfortranarray),
-        ("view", "tables", lambda tables: tables[:-1]),
+        ("members", "probabilities", lambda probabilities: probabilities[1:]),
+        ("members", "probabilities", np.zeros_like),
+        ("transformer", "recipes", lambda recipes: poke(recipes, (0, 0), 4)),
+        ("transformer", "recipes", lambda recipes: recipes[:1]),
+        ("transformer", "recipes", np.asfortranarray),
+        ("transformer", "tables", lambda tables: tables[:-1]),
     ],
 )
 def test_bad_indices_under_good_checksums_never_reach_a_kernel(
     path, monkeypatch, part, field, spoil
 ):
     model = fit()
-    parts = {"view": model.model_.transformer, "members": model.model_.members}
+    parts = {"transformer": model.model_.transformer, "members": model.model_.members}
     parts[part] = dataclasses.replace(parts[part], **{field: spoil(getattr(parts[part], field))})
     model.model_ = Ensemble(**parts)
     with monkeypatch.context() as unchecked:

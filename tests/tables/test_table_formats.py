@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from gpu_ensembles import load, save
 from gpu_ensembles.tables.options import ReadOptions, TableError
 from gpu_ensembles.tables.table_file import TableFile
-from tests import commands, test_table_files
+from tests import commands
 from tests.commands import written
+from tests.tables import test_table_files
 from tests.tables.test_table_files import EXPECTED, NAMES, ROWS, text, workbook
 
 read, run, table = test_table_files.read, commands.run, commands.table

@@ -13,7 +13,8 @@ from gpu_ensembles.data import limits
 from gpu_ensembles.tables import options, workbook
 from gpu_ensembles.tables.options import ReadOptions, TableError
 from gpu_ensembles.tables.table_file import TableFile
-from tests import commands, test_table_files
+from tests import commands
+from tests.tables import test_table_files
 from tests.tables.test_table_files import parquet
 
 read, run, table = test_table_files.read, commands.run, commands.table
