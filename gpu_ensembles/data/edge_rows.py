@@ -21,7 +21,7 @@ from gpu_ensembles.device.kernels import at, inlined, signed, twin
 
 SAMPLED_ROWS = 2**16
 # With hundreds of columns, a large part of all rows is unusual in one of them.
-STRANGE_CELLS = 2**26
+MAX_UNSEEN_CELLS = 2**26
 # A column's range is cut into equal stretches. The two slots after them are for values outside the
 # range, and for missing ones. As in edge_rows.cu.
 STRETCHES = 256
@@ -77,7 +77,7 @@ def _describe(column: np.ndarray) -> tuple[float, float, np.ndarray]:
 
 
 def chance_for_unseen(n_cells: int) -> float:
-    return STRANGE_CELLS / max(n_cells, 1)
+    return MAX_UNSEEN_CELLS / max(n_cells, 1)
 
 
 def are_kept(unseen_rows: np.ndarray, chance: float) -> np.ndarray:

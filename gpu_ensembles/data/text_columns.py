@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gpu_ensembles.data.columns import Cells
-from gpu_ensembles.data.names import is_named_as_measurement
-from gpu_ensembles.data.parsing.inference import (
+from gpu_ensembles.data.inference import (
     MAX_LEVELS,
     are_levels,
     describe_mixture,
     infer_type,
     is_stray,
 )
+from gpu_ensembles.data.names import is_named_as_measurement
 from gpu_ensembles.data.parsing.readings import NOUNS, Kind, Misfit, Reading, ValueReader
 from gpu_ensembles.data.parsing.text import flags
 from gpu_ensembles.data.value_counts import ValueCounts

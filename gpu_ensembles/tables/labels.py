@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from gpu_ensembles.data.encoding import fit_encoder
+from gpu_ensembles.data.inference import infer_type, is_stray
 from gpu_ensembles.data.labelled_rows import describe_unlabelled
 from gpu_ensembles.data.limits import MAX_CLASSES
-from gpu_ensembles.data.parsing.inference import infer_type, is_stray
 from gpu_ensembles.data.parsing.readings import Misfit, Reading, ValueReader
 from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, folded, tidy
 from gpu_ensembles.data.targets import FEW_CLASSES, is_measurement, may_be_measurement

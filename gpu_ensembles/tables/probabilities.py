@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from gpu_ensembles.data.parsing.inference import infer_type
+from gpu_ensembles.data.inference import infer_type
 from gpu_ensembles.data.parsing.readings import Reading
 from gpu_ensembles.data.parsing.text import as_text, is_text
 from gpu_ensembles.tables.options import ReadOptions, TableError, counted

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpu_ensembles.data.inference import describe_mixture, infer_type, is_stray
 from gpu_ensembles.data.names import is_named_as_id, unnamed
-from gpu_ensembles.data.parsing.inference import describe_mixture, infer_type, is_stray
 from gpu_ensembles.data.parsing.readings import Misfit, Reading
 from gpu_ensembles.data.parsing.text import (
     MISSING_TEXT,

@@ -356,7 +356,7 @@ def test_rows_that_come_back_in_another_order_stop_the_fit(client, table, tmp_pa
 def test_only_so_many_unusual_rows_come_to_the_client(client, small_sample, monkeypatch):
     X = np.random.RandomState(0).lognormal(size=(6000, 100))
     lengths, fit = [], shards.Binner.fit
-    monkeypatch.setattr("gpu_ensembles.data.edge_rows.STRANGE_CELLS", 500 * X.shape[1])
+    monkeypatch.setattr("gpu_ensembles.data.edge_rows.MAX_UNSEEN_CELLS", 500 * X.shape[1])
     monkeypatch.setattr(
         shards.Binner, "fit", lambda *given: lengths.append(len(given[1])) or fit(*given)
     )

@@ -13,8 +13,8 @@ import pytest
 import xlsxwriter
 from python_calamine import CalamineWorkbook
 
+from gpu_ensembles.data import inference
 from gpu_ensembles.data.encoding import fit_encoder
-from gpu_ensembles.data.parsing import inference
 from gpu_ensembles.tables import table_file, text_file
 from gpu_ensembles.tables.options import ColumnChoices, ReadOptions, TableError
 from gpu_ensembles.tables.storage import take_rows
