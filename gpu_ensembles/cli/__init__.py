@@ -1,7 +1,8 @@
 """The `gpu-ensembles` command.
 
-A subcommand is a module with a one-line docstring, `add_arguments(parser)` and `run(args)`, which
-returns an `Outcome`. It imports NumPy and all that follows inside `run`, to keep --help instant.
+A subcommand is a module with a one-line docstring, `add_arguments(parser)` if it has options of its
+own, and `run(args)`, which returns an `Outcome`. It imports NumPy and the other libraries inside
+`run`, to keep --help instant.
 """
 
 import argparse
@@ -37,7 +38,8 @@ def _parser() -> argparse.ArgumentParser:
     for module in COMMANDS:
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
+        if hasattr(module, "add_arguments"):
+            module.add_arguments(command)
         add_common_options(command)
         command.set_defaults(run=module.run)
     return parser
@@ -74,9 +76,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _load_libraries() -> None:
-    """Their objects live until the process ends, and searching them for garbage is slow."""
+    """Import the libraries with the garbage collector off: their objects are never garbage."""
     gc.disable()
-    importlib.import_module("gpu_ensembles.estimators.base")
+    importlib.import_module("gpu_ensembles.estimators.forest")
     gc.freeze()
     gc.enable()
     atexit.register(gc.freeze)

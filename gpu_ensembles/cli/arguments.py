@@ -4,60 +4,37 @@ import codecs
 import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import fields
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from gpu_ensembles.tables.options import ColumnChoices, ReadOptions
+if TYPE_CHECKING:
+    from gpu_ensembles.tables.parts import Backend
+
+Value = TypeVar("Value")
 
 TABLE_HELP = "a table: CSV, TSV, JSON or ARFF (also gzipped), xlsx, or a Parquet file or folder"
 OUT_HELP = "to write; or .tsv, .gz, .parquet or .xlsx"
-CONNECTION_SECONDS = 10
-_DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
-def whole_number(low: int, high: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or not low <= int(text) <= high:
-            raise ArgumentTypeError(f"{text!r} is not a whole number from {low} to {high:,}")
-        return int(text)
+def _type(
+    description: str, convert: Callable[[str], Value], is_valid: Callable[[Value], Any] = bool
+) -> Callable[[str], Value]:
+    """A `type` for argparse, whose error says what the option takes."""
+
+    def parse(text: str) -> Value:
+        with suppress(ValueError, LookupError):
+            if is_valid(value := convert(text)):
+                return value
+        raise ArgumentTypeError(f"{text!r} is not {description}")
 
     return parse
 
 
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
-
-
-def _rate(text: str) -> float:
-    with suppress(ValueError):
-        rate = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-        if 0 <= rate < 1:
-            return rate
-    raise ArgumentTypeError(f"{text!r} is not a rate such as 0.2 or 20%")
-
-
-def _device(text: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", text):
-        raise ArgumentTypeError(f"{text!r} is not auto, cpu, cuda or cuda:N")
-    return text
-
-
-def _separator(text: str) -> str:
-    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
-    if len(separator) != 1 or not separator.isascii():
-        raise ArgumentTypeError(f"{text!r} is not tab, space or one ASCII character")
-    return separator
-
-
-def _encoding(text: str) -> str:
-    try:
-        return codecs.lookup(text).name
-    except LookupError:
-        raise ArgumentTypeError(f"{text!r} is not a known encoding") from None
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    return _type(f"a whole number from {low} to {high:,}", int, lambda n: low <= n <= high)
 
 
 def _row_numbers(text: str) -> list[int]:
@@ -65,6 +42,22 @@ def _row_numbers(text: str) -> list[int]:
         raise ArgumentTypeError(f"{text!r} is not a list of rows such as 2,90-92")
     spans = [part.split("-") for part in text.split(",")]
     return [row for span in spans for row in range(int(span[0]), int(span[-1]) + 1)]
+
+
+noise_rate = _type(
+    "a rate from 0 to below 1, such as 0.2 or 20%",
+    lambda text: float(text[:-1]) / 100 if text.endswith("%") else float(text),
+    lambda rate: 0 <= rate < 1,
+)
+_separator = _type(
+    "tab, space or one ASCII character",
+    lambda text: {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text),
+    lambda separator: len(separator) == 1 and separator.isascii(),
+)
+_seconds = _type("a number of seconds above 0", float, lambda seconds: 0 < seconds < math.inf)
+_device = _type("auto, cpu, cuda or cuda:N", str, re.compile(r"auto|cpu|cuda(:\d+)?").fullmatch)
+_encoding = _type("a known encoding", lambda text: codecs.lookup(text).name)
+_decimal = _type("point or comma", {"point": ".", "comma": ","}.__getitem__)
 
 
 def add_common_options(parser: ArgumentParser) -> None:
@@ -81,46 +74,29 @@ def add_common_options(parser: ArgumentParser) -> None:
     add("--debug", action="store_true", help="show a traceback with an error")
 
 
-def add_time_limit(parser: ArgumentParser) -> None:
+def add_fit_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--noise-rate",
+        type=noise_rate,
+        dest="noise",
+        metavar="RATE",
+        help="the fraction of labels that are wrong, if known; 0 for recorded facts",
+    )
     parser.add_argument(
         "--time-limit",
         type=_seconds,
         metavar="SECONDS",
         help="to aim for in fitting; the result then depends on the machine",
     )
-
-
-def add_noise_rate(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--noise-rate",
-        type=_rate,
-        dest="noise",
-        metavar="RATE",
-        help="the fraction of labels that are wrong, if known; 0 for recorded facts",
-    )
+    add_scheduler(parser)
+    add_column_options(parser)
+    add_file_options(parser)
 
 
 def add_scheduler(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers share the work"
     )
-
-
-@contextmanager
-def connection(args: Namespace) -> Iterator[Any]:
-    """A client of --scheduler, or None. It fails before any work if the device cannot be used."""
-    if args.scheduler is None:
-        check_device(args.device)
-        yield None
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise RuntimeError(
-            '--scheduler needs this package\'s dask extra (in a checkout: pip install ".[dask]").'
-        ) from None
-    with Client(args.scheduler, timeout=CONNECTION_SECONDS) as client:
-        yield client
 
 
 def add_column_options(parser: ArgumentParser) -> None:
@@ -134,12 +110,6 @@ def add_column_options(parser: ArgumentParser) -> None:
     ]:
         add(option, action="extend", nargs="+", default=[], metavar="COLUMN", help=text)
     add("--exact-labels", action="store_true", help="labels that differ in case or spaces differ")
-
-
-def column_choices(args: Namespace) -> ColumnChoices:
-    return ColumnChoices(
-        args.target, args.group, args.drop, args.keep, args.categorical, args.exact_labels
-    )
 
 
 def add_file_options(parser: ArgumentParser) -> None:
@@ -157,12 +127,13 @@ def add_file_options(parser: ArgumentParser) -> None:
         metavar="ROWS",
         help="rows to ignore, such as 2,90-92",
     )
-    add("--decimal", choices=_DECIMAL_MARKS, help="the decimal mark")
+    add("--decimal", type=_decimal, metavar="{point,comma}", help="the decimal mark")
     add(
         "--dates", choices=["day-first", "month-first", "year-first"], help="how to read 01/02/2024"
     )
     add(
         "--missing",
+        type=str.strip,
         action="append",
         default=[],
         metavar="TEXT",
@@ -170,17 +141,25 @@ def add_file_options(parser: ArgumentParser) -> None:
     )
 
 
-def read_options(args: Namespace) -> ReadOptions:
-    return ReadOptions(
-        separator=args.separator,
-        encoding=args.encoding,
-        sheet=args.sheet,
-        header=args.header,
-        skip_rows=frozenset(args.skip_rows),
-        decimal=_DECIMAL_MARKS.get(args.decimal),
-        dates=args.dates,
-        missing=[text.strip() for text in args.missing],
-    )
+def options_from(args: Namespace, kind: Any) -> Any:
+    """A dataclass such as `ReadOptions`, filled from the options that have its fields' names."""
+    return kind(**{f.name: getattr(args, f.name) for f in fields(kind) if f.name in args})
+
+
+def open_backend(scheduler: str | None, device: str) -> AbstractContextManager["Backend"]:
+    """Where the work is done: on the cluster of `scheduler`, or else in this process."""
+    from gpu_ensembles.tables.parts import Backend
+
+    if scheduler is None:
+        check_device(device)
+        return nullcontext(Backend())
+    if find_spec("distributed") is None:
+        raise RuntimeError(
+            '--scheduler needs this package\'s dask extra (in a checkout: pip install ".[dask]").'
+        )
+    from gpu_ensembles.dask.commands import connect
+
+    return connect(scheduler, device)
 
 
 def check_device(request: str) -> None:

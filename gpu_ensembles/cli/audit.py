@@ -2,7 +2,7 @@
 
 import time
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +12,7 @@ from gpu_ensembles.tables.options import counted, listed
 
 if TYPE_CHECKING:
     from gpu_ensembles.audit.result import LabelAudit
-
-# How the library's warning about IDs begins.
-ID_WARNING = "Taken for row IDs"
+    from gpu_ensembles.tables.parts import Table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,100 +22,80 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--all", action="store_true", help="write every row, flagged or not")
     add("--report", metavar="HTML", help="also write a web page, which works offline")
     add("--pred-probs", metavar="FILE", help="your own model's out-of-sample probabilities")
-    arguments.add_noise_rate(parser)
-    arguments.add_time_limit(parser)
-    arguments.add_scheduler(parser)
-    arguments.add_column_options(parser)
-    arguments.add_file_options(parser)
+    arguments.add_fit_options(parser)
 
 
 def run(args: Namespace) -> Outcome:
+    from gpu_ensembles.cli.training import read_table
     from gpu_ensembles.tables.writer import check_outputs
 
-    check_outputs(
-        [path for path in (args.out, args.report) if path is not None],
-        [path for path in (args.file, args.pred_probs) if path is not None],
-    )
-    with arguments.connection(args) as client:
-        return _audit(args, client)
+    check_outputs([args.out, args.report], [args.file, args.pred_probs])
+    with arguments.open_backend(args.scheduler, args.device) as backend:
+        return _audit(args, *read_table(args, backend))
 
 
-def _audit(args: Namespace, client: Any) -> Outcome:
+def _audit(args: Namespace, table: "Table", summary: dict[str, Any]) -> Outcome:
     from gpu_ensembles import audit_labels
     from gpu_ensembles.cli.review import Review
-    from gpu_ensembles.cli.training import describe_fit, read_table, table_on_cluster
+    from gpu_ensembles.cli.training import describe_fit
     from gpu_ensembles.tables.writer import write_table
-
-    if (remote := table_on_cluster(args, client)) and (args.report or args.pred_probs):
-        option = "--report" if args.report else "--pred-probs"
-        raise ValueError(f"{option} needs a table that fits in memory; leave it out.")
-    table, summary = (remote, remote.summary) if remote else read_table(args)
-    notes = list(summary["notes"])
 
     show_stage(f"Auditing {counted(summary['rows'], 'row')}")
     began = time.perf_counter()
     audit = audit_labels(
-        **_inputs(args, table),
+        **_inputs(table, args.pred_probs),
         noise="auto" if args.noise is None else args.noise,
         drop_ids=False,  # the reader has decided, with --drop and --keep
         time_limit=args.time_limit,
         device=args.device,
         random_state=args.seed,
-        client=client,
+        client=table.client,
     )
     if audit.model is not None:
         summary |= describe_fit(audit.model, time.perf_counter() - began)
-    audit = _with_ids_as_features(audit)
 
-    review = remote.review(audit, args.all) if remote else Review(table, audit, args.all)
-    show_notes(review.notes())
+    n_unlabelled = summary["unlabelled_rows"]
+    review = Review(table, audit, args.all, audit.model if n_unlabelled else None)
+    notes = review.notes()
+    if audit.id_columns:
+        notes.append(f"To audit without {listed(audit.id_columns)}, use --drop.")
+    show_notes(notes)
     write_table(args.out, review.chunks())
-    summary["notes"] += review.notes()
+    summary["notes"] = [*summary["notes"], *notes]
     summary |= _findings(audit)
     summary |= {"out": args.out, "written_rows": len(review), "columns": review.names}
     written = f"Wrote {counted(len(review), 'row')} to {args.out}, most suspect first."
     if not len(review):
         none = "No checked row" if audit.unchecked_classes else "No row"
         written = f"{none} is flagged, so {args.out} has only a header. --all ranks every row."
-    lines = [repr(audit), written]
-    if n_unlabelled := summary["unlabelled_rows"]:
+    lines, notes = [repr(audit), written], summary["notes"]
+    if n_unlabelled:
         suggested = f"Suggested a label for {counted(n_unlabelled, 'row')} without one, at the end"
         lines.append(f"{suggested}.")
         notes = [*notes, f"{suggested} of {Path(args.out).name}."]
 
     if args.report is not None:
-        title = f"{table.target} in {Path(args.file).name}"
-        audit.table.index = table.rows[: len(audit.table)]
-        audit.to_html(args.report, table.cells[: len(audit.table)], title=title, notes=notes)
+        title = f"{summary['target']} in {Path(args.file).name}"
+        cells = table.field("cells" if args.pred_probs else "labelled_cells")
+        audit.to_html(args.report, cells, title=title, notes=notes)
         lines.append(f"Wrote the report to {args.report}.")
     return Outcome(lines, summary | {"report": args.report})
 
 
-def _inputs(args: Namespace, table: Any) -> dict[str, Any]:
-    if args.pred_probs is None:
-        return {"X": table.X, "y": table.y, "groups": table.groups}
-    import pandas as pd
-
+def _inputs(table: "Table", pred_probs: str | None) -> dict[str, Any]:
+    """The data for `audit_labels`. The labels are indexed by row number, for the report to show."""
     from gpu_ensembles.tables.probabilities import read_probability_file
 
+    if pred_probs is None:
+        return {"X": table.field("X"), "y": table.field("labels"), "groups": table.field("groups")}
+    rows = table.gather(table.map(attrgetter("rows"), table.parts))
+    classes = list(map(str, table.sample.y.categories))
     # With no model of ours, the rows without a label get their suggestions from the audit.
-    y = pd.Series(table.y).reindex(range(len(table.rows)))
-    probabilities = read_probability_file(
-        args.pred_probs, list(map(str, y.cat.categories)), table.rows
-    )
-    return {"X": table.features, "y": y, "pred_probs": probabilities}
-
-
-def _with_ids_as_features(audit: "LabelAudit") -> "LabelAudit":
-    """Whatever the audit still takes for an ID, the reader or --keep has made a feature."""
-    if not audit.id_columns:
-        return audit
-    warning = (
-        f"Used as features, though they look like row IDs: {listed(audit.id_columns)}. In a table "
-        "sorted by label, an ID hides wrong labels; --drop leaves it out."
-    )
-    others = [line for line in audit.warnings if not line.startswith(ID_WARNING)]
-    return replace(audit, warnings=[warning, *others])
+    return {
+        "X": table.field("features"),
+        "y": table.field("labels_of_all_rows"),
+        "pred_probs": table.join(read_probability_file(pred_probs, classes, rows)),
+    }
 
 
 def _findings(audit: "LabelAudit") -> dict[str, Any]:

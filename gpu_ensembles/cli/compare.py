@@ -2,8 +2,7 @@
 
 import math
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from contextlib import suppress
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from gpu_ensembles.cli import arguments
@@ -20,14 +19,6 @@ DEFAULT_NOISE = [0.0, 0.15, 0.3]
 TRAIN_ROWS, TEST_ROWS = 2000, 5000
 
 
-def _rate(text: str) -> float:
-    with suppress(ValueError):
-        rate = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-        if 0 <= rate < 1:
-            return rate
-    raise ArgumentTypeError(f"{text!r} is not a rate from 0 to below 1, such as 0.2 or 20%")
-
-
 def add_arguments(parser: ArgumentParser) -> None:
     add, names = parser.add_argument, [*METHODS, BASELINE]
     add("file", metavar="FILE", help=arguments.TABLE_HELP)
@@ -42,10 +33,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--noise",
         nargs="+",
-        type=_rate,
+        type=arguments.noise_rate,
         default=DEFAULT_NOISE,
         metavar="RATE",
-        help="the parts of the training labels to change (default: 0 0.15 0.3)",
+        help="the fractions of the training labels to change (default: 0 0.15 0.3)",
     )
     for option, least, most, default, text in [
         ("--folds", 2, 100, 3, "of the cross-validation"),
@@ -60,17 +51,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Outcome:
     from gpu_ensembles.analysis import compare
-    from gpu_ensembles.cli.scoring import groups_with_copies
     from gpu_ensembles.cli.training import read_table
 
-    arguments.check_device(args.device)
-    table, summary = read_table(args)
-    show_stage(f"Comparing on {counted(len(table.y), 'row')}")
+    with arguments.open_backend(None, args.device) as backend:
+        table, summary = read_table(args, backend)
+    show_stage(f"Comparing on {counted(summary['rows'], 'row')}")
     began = time.perf_counter()
-    y = table.y.to_numpy()
     comparison = compare(
         {method: _estimator(method, args.device) for method in args.methods},
-        (table.X, y, groups_with_copies(table.X, y, table.groups)),
+        (table.field("X"), table.field("y").to_numpy(), table.groups_with_copies()),
         noise=args.noise,
         n_folds=args.folds,
         n_repeats=args.repeats,
@@ -86,7 +75,7 @@ def run(args: Namespace) -> Outcome:
         "noise": errors.index.tolist(),
         "folds": len(folds) // args.repeats,
         "repeats": args.repeats,
-        "grouped": table.groups is not None,
+        "grouped": args.group is not None,
         "train_rows": int(folds["train_rows"].max()),
         "test_rows": int(folds["test_rows"].sum()) // args.repeats,
         "methods": {
@@ -125,8 +114,8 @@ def _describe(summary: dict[str, Any], max_rows: int) -> list[str]:
     margin = 2 * math.sqrt(error * (1 - error) / n_rows)
     lines += [
         "",
-        f"With {counted(n_rows, 'test row')}, gaps under about {100 * margin:.1f} points may be "
-        "chance. Labels that are already wrong in the file add to every error.",
+        f"With {counted(n_rows, 'test row')}, differences under about {100 * margin:.1f} points "
+        "may be chance. Labels that are already wrong in the file add to every error.",
     ]
     if summary["train_rows"] == max_rows:
         lines.append(f"Each fit took at most {counted(max_rows, 'row')}; --max-rows raises that.")

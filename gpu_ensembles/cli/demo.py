@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,6 @@ from gpu_ensembles.cli.outcome import Outcome, show_stage
 NOISE = 0.3
 N_TREES = 300
 REPORT_NAME = "gpu-ensembles-demo"
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    pass
 
 
 def run(args: Namespace) -> Outcome:
@@ -88,7 +84,7 @@ def run(args: Namespace) -> Outcome:
 
 
 def _unused_path() -> Path:
-    """Nobody asked for this file, so it replaces none, and a read-only folder is no error."""
+    """A path for the report that replaces no file, in a temporary folder if this is read-only."""
     folder = Path.cwd() if os.access(".", os.W_OK) else Path(tempfile.mkdtemp())
     paths = (folder / f"{REPORT_NAME}{f'-{k}' * (k > 1)}.html" for k in count(1))
     return next(path for path in paths if not os.path.lexists(path))

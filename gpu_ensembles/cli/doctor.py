@@ -1,7 +1,7 @@
 """Say which device will be used and why, and check a GPU against the CPU."""
 
 import platform
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from typing import Any
 
 from gpu_ensembles import __version__
@@ -11,10 +11,6 @@ from gpu_ensembles.cli.outcome import Outcome, show_stage
 LIBRARIES = ("numpy", "numba", "scikit-learn", "pandas", "pyarrow")
 CHECK_ROWS = 3000
 CHECK_TREES = 8
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    pass
 
 
 def run(args: Namespace) -> Outcome:
@@ -30,9 +26,9 @@ def run(args: Namespace) -> Outcome:
     if obstacle is not None:
         # A GPU that is asked for by name is never replaced by the CPU.
         device = None if args.device.startswith("cuda") else "cpu"
-        verdict = "Device: cpu" if device else f"Device: {args.device} cannot be used"
+        conclusion = "Device: cpu" if device else f"Device: {args.device} cannot be used"
         summary |= {"device": device, "reason": obstacle, "gpu": None, "devices_agree": None}
-        return Outcome([*lines, f"{verdict}, because {obstacle}."], summary, int(device is None))
+        return Outcome([*lines, f"{conclusion}, because {obstacle}."], summary, int(device is None))
 
     device, gpu = f"cuda:{index}", _describe_gpu(index)
     reason = "a test kernel compiles and runs on it"

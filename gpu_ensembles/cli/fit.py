@@ -4,18 +4,17 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 from gpu_ensembles.cli import arguments
-from gpu_ensembles.cli.methods import METHODS, make_estimator
+from gpu_ensembles.cli.methods import METHODS, PARTITIONED_METHODS, make_estimator
 from gpu_ensembles.cli.outcome import Outcome, show_stage
 from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.tables.options import counted
 
 # Options that only some methods have, by parameter.
 OPTIONS = {"n_estimators": "--members", "noise": "--noise-rate", "time_limit": "--time-limit"}
-MAX_PARTS = 4
+MAX_NAMED_MODELS = 4
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,43 +29,28 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="the size of the ensemble (default: the method's own; robust sizes itself)",
     )
-    arguments.add_noise_rate(parser)
-    arguments.add_time_limit(parser)
-    arguments.add_scheduler(parser)
-    arguments.add_column_options(parser)
-    arguments.add_file_options(parser)
+    arguments.add_fit_options(parser)
 
 
 def run(args: Namespace) -> Outcome:
     from gpu_ensembles.audit.summary import describe_leaks
     from gpu_ensembles.cli.scoring import fit_and_score
-    from gpu_ensembles.cli.training import (
-        describe_fit,
-        leaking_columns,
-        read_table,
-        table_on_cluster,
-    )
+    from gpu_ensembles.cli.training import describe_fit, read_table
     from gpu_ensembles.data.labelled_rows import labels_checked
     from gpu_ensembles.persist.model_file import save
     from gpu_ensembles.tables.writer import check_outputs
 
     check_outputs([args.out], [args.file])
     model = _estimator(args)
-    with arguments.connection(args) as client:
-        if model._fits_partitions and (table := table_on_cluster(args, client)):
-            about_table, fit, leaks = table.summary, table.fit_and_score, table.leaking_columns()
-        else:
-            table, about_table = read_table(args)
-            data = {"X": table.X, "y": table.y.to_numpy(), "groups": table.groups}
-            fit = partial(fit_and_score, **data, seed=args.seed, client=client)
-            leaks = leaking_columns(table)
-        schema = table.schema
-        del table  # its text can be larger than all that the fit needs
+    with arguments.open_backend(args.scheduler, args.device) as backend:
+        table, about_table = read_table(args, backend, args.method not in PARTITIONED_METHODS)
+        leaks = table.leaking_columns()
+        table.sample.release_cells()
 
         show_stage(f"Fitting on {counted(about_table['rows'], 'row')}")
         began = time.perf_counter()
         with labels_checked():
-            score = fit(model)
+            score = fit_and_score(model, table, args.seed)
     advice = "A column made from the label flatters the score: drop it and fit again."
     summary: dict[str, Any] = {
         "model": args.out,
@@ -84,13 +68,13 @@ def run(args: Namespace) -> Outcome:
         "leaking_columns": leaks,
         "warnings": [f"{describe_leaks(leaks)} {advice}"] if leaks else [],
     }
-    model.file_schema_ = schema
+    model.file_schema_ = table.sample.schema
     save(model, args.out)
     return Outcome(_describe(summary), summary)
 
 
 def _estimator(args: Namespace) -> Any:
-    """An option that the method lacks is refused: passing it over would mislead."""
+    """The estimator of --method. An option that it lacks is refused, not silently ignored."""
     given = {name: value for name in OPTIONS if (value := getattr(args, name)) is not None}
     model = make_estimator(args.method, device=args.device, random_state=args.seed, **given)
     for name in given:
@@ -103,7 +87,7 @@ def _estimator(args: Namespace) -> Any:
 
 
 def _composition(model: Any) -> dict[str, float]:
-    """Each pooled model's share, largest first. One pool keeps weights, and another counts."""
+    """Each model's fraction of a pool, largest first. `composition_` holds weights or counts."""
     parts = Counter(getattr(model, "composition_", {}))
     return {name: size / parts.total() for name, size in parts.most_common() if size}
 
@@ -138,8 +122,8 @@ def _describe(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Chose {name.replace('_', ' ')} {shown}.")
     if composition := summary["composition"]:
         parts = list(composition.items())
-        named = "; ".join(f"{share:.0%} {name}" for name, share in parts[:MAX_PARTS])
-        rest = f"; and {len(parts) - MAX_PARTS} more" * (len(parts) > MAX_PARTS)
+        named = "; ".join(f"{fraction:.0%} {name}" for name, fraction in parts[:MAX_NAMED_MODELS])
+        rest = f"; and {len(parts) - MAX_NAMED_MODELS} more" * (len(parts) > MAX_NAMED_MODELS)
         lines.append(f"Pooled {named}{rest}.")
     if cleaning := summary["cleaning"]:
         lines.append(_describe_cleaning(**cleaning))

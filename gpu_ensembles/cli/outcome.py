@@ -24,6 +24,6 @@ def show_notes(notes: Iterable[str]) -> None:
 
 
 def show_stage(text: str) -> None:
-    """Progress is for someone who is watching, and would only clutter a log."""
+    """Show progress, but only in a terminal: it would clutter a log."""
     if sys.stderr.isatty():
         print(text, file=sys.stderr)

@@ -3,13 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import Outcome, show_notes
-from gpu_ensembles.tables.options import counted, quoted
-
-DECIMALS = 6
+from gpu_ensembles.tables.options import ReadOptions, counted, quoted
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,25 +33,28 @@ def run(args: Namespace) -> Outcome:
     from tqdm import tqdm
 
     from gpu_ensembles.persist.model_file import load
-    from gpu_ensembles.tables.prediction import PredictionInput
+    from gpu_ensembles.tables.prediction import Observations, PredictionInput, open_for_model
     from gpu_ensembles.tables.writer import check_outputs, write_table
 
     check_outputs([args.out], [args.model, args.file])
-    counts: Counter[str] = Counter()
+    counts, observed = Counter[str](), Observations()
 
-    def counting(results: Iterator[tuple[Any, Counter[str]]]) -> Iterator[Any]:
+    def tables(results: Iterator[tuple[Any, Counter[str], Observations]]) -> Iterator[Any]:
         with tqdm(desc="Predicting", unit=" rows", disable=None, delay=1, leave=False) as progress:
-            for table, own in results:
-                counts.update(own)
+            for table, chunk_counts, chunk_observed in results:
+                counts.update(chunk_counts)
+                observed.update(chunk_observed)
                 progress.update(len(table))
                 yield table
 
-    with arguments.connection(args) as client:
+    with arguments.open_backend(args.scheduler, args.device) as backend:
         model = load(args.model).set_params(device=args.device)
-        source = PredictionInput(args.file, model, arguments.read_options(args), args.id)
-        job = model, source, args.probabilities
-        write_table(args.out, counting(_on_cluster(client, *job) if client else _predict(*job)))
-    show_notes(source.notes)
+        file = open_for_model(args.file, model, arguments.options_from(args, ReadOptions))
+        source = PredictionInput(file, model, args.id)
+        predict = partial(_predict, source, args.probabilities)
+        write_table(args.out, tables(backend.predict(predict, model, file)))
+    notes = file.notes + observed.notes()
+    show_notes(notes)
     commonest = ", ".join(f"{quoted(label)} {n:,}" for label, n in counts.most_common(10))
     lines = [
         f"Wrote {counted(counts.total(), 'prediction')} to {args.out}: {commonest}"
@@ -63,18 +65,18 @@ def run(args: Namespace) -> Outcome:
         "rows": counts.total(),
         "predicted": dict(counts.most_common()),
         "ids": source.ids,
-        "notes": source.notes,
+        "notes": notes,
     }
     return Outcome(lines, summary)
 
 
-def _predict(model: Any, source: Any, probabilities: bool) -> Iterator[tuple[Any, Counter[str]]]:
-    """For each chunk of the file, the table to write and how often it names each class."""
+def _predict(source: Any, probabilities: bool, model: Any, file: Any) -> Iterator[Any]:
+    """For each chunk: the table to write, its rows in each class, and the `Observations` on it."""
     import pandas as pd
 
-    from gpu_ensembles.tables.writer import side_by_side
+    from gpu_ensembles.tables.writer import DECIMALS, side_by_side
 
-    for chunk, X in source:
+    for chunk, X, observed in source.read(file):
         if probabilities:
             by_class = model.predict_proba(X)
             labels = model.classes_[by_class.argmax(axis=1)]
@@ -86,29 +88,4 @@ def _predict(model: Any, source: Any, probabilities: bool) -> Iterator[tuple[Any
             names = (f"probability_{label}" for label in model.classes_)
             columns += zip(names, by_class.round(DECIMALS).T, strict=True)
         counts = {str(label): n for label, n in pd.Series(labels).value_counts().items()}
-        yield side_by_side(columns), Counter(counts)
-
-
-def _on_cluster(client: Any, model: Any, source: Any, probabilities: bool) -> Iterator[Any]:
-    """The same, with each part of a Parquet table read and predicted by a worker."""
-    from gpu_ensembles.cli.on_cluster import rows_per_part
-    from gpu_ensembles.dask.workers import Workers
-    from gpu_ensembles.device.arrays import spans_of
-    from gpu_ensembles.device.cpu import Cpu
-
-    with Workers(client, model.device) as workers:
-        if not (parts := source.file.split(rows_per_part(source.file, workers.memory_bytes))):
-            raise ValueError(
-                "predict takes --scheduler only with Parquet, which workers can share."
-            )
-        shared = model.set_params(n_jobs=1), source.of_part(parts[0]), probabilities
-        # A few at a time, since results wait on the workers until they are written.
-        for span in spans_of(len(parts), 2 * workers.n_threads):
-            for results, seen in workers.map(Cpu(), _predict_part, shared, parts[span]):
-                source.take_in(seen)
-                yield from results
-
-
-def _predict_part(shared: tuple[Any, Any, bool], part: Any) -> tuple[list[Any], Any]:
-    model, source, probabilities = shared
-    return list(_predict(model, source := source.of_part(part), probabilities)), source
+        yield side_by_side(columns), Counter(counts), observed

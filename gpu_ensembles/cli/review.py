@@ -1,58 +1,62 @@
-"""The table that `audit` writes: its verdicts, then the user's own cells."""
+"""The table that `audit` writes: its findings on each row, then the user's own cells."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpu_ensembles.audit.result import LabelAudit
-from gpu_ensembles.cli.predict import DECIMALS
 from gpu_ensembles.data.parsing.text import folded
+from gpu_ensembles.tables.parts import Table
 from gpu_ensembles.tables.storage import take_rows
+from gpu_ensembles.tables.table_file import CHUNK_CELLS
 from gpu_ensembles.tables.training import TrainingTable
+from gpu_ensembles.tables.writer import DECIMALS
 
-CHUNK_ROWS = 2**16
+COLUMNS = ["row", "given", "suggested", "p_wrong", "flagged"]
+P_WRONG = COLUMNS.index("p_wrong")
 PREFIX = "audit_"
 
 
 class Review:
-    """The flagged rows or all, most suspect first, and then those without a label.
+    """The flagged rows or all, most suspect first, and then the rows without a label.
 
-    `audit.table` is indexed by position.
+    The cells stay in the table's parts, and are fetched in that order one chunk at a time.
     """
 
-    def __init__(self, table: TrainingTable, audit: LabelAudit, everything: bool) -> None:
-        suspects = audit.most_suspect(len(audit.table) if everything else None)
-        suspects = suspects.round({"p_wrong": DECIMALS}).reset_index(names="row")
-        issues = pa.Table.from_pandas(suspects, preserve_index=False)
-        if len(unlabelled := table.features[len(table.y) :]):
-            guesses = {
-                "row": np.arange(len(table.y), len(table.rows)),
-                "suggested": audit.table["suggested"].to_numpy()[len(table.y) :]
-                if audit.model is None
-                else audit.model.predict(unlabelled),
-                "flagged": np.zeros(len(unlabelled), bool),
-            }
-            parts = [issues, pa.table(guesses)]
-            issues = pa.concat_tables(parts, promote_options="permissive")
-
-        taken = set(map(folded, table.cells.column_names))
-        self.names = {name: _free_name(name, taken) for name in issues.column_names}
-        self._table, self._issues = table, issues
+    def __init__(self, table: Table, audit: LabelAudit, everything: bool, model: Any) -> None:
+        """`model` suggests a label for the rows that the audit did not see, if there are any."""
+        own = table.sample.cells.column_names
+        self.names = {name: _free_name(name, set(map(folded, own))) for name in COLUMNS}
+        self._header = [*self.names.values(), *own]
+        issues = table.split(audit.table)
+        parts = table.map(_rows_to_review, table.parts, issues, everything=everything, model=model)
+        self._table, self._parts = table, table.persist(parts)
+        p_wrong = table.gather(table.map(_sort_key, self._parts))
+        self._starts = np.cumsum([0, *map(len, p_wrong[:-1])])
+        self._order = np.argsort(-np.concatenate(p_wrong), kind="stable")
 
     def __len__(self) -> int:
-        return len(self._issues)
+        return len(self._order)
 
     def chunks(self) -> Iterator[pa.Table]:
-        """At least one, so that a review without rows still has its header."""
-        for first in range(0, max(len(self), 1), CHUNK_ROWS):
-            places, *issues = self._issues.slice(first, CHUNK_ROWS).columns
-            places = places.to_numpy()
-            cells = take_rows(self._table.cells, places)
-            yield pa.table(
-                [self._table.rows[places].astype(np.int64), *issues, *cells.columns],
-                [*self.names.values(), *cells.column_names],
+        """At least one chunk, so that a review without rows still has its header."""
+        n_rows = 1 + CHUNK_CELLS // len(self._header)
+        for first in range(0, max(len(self), 1), n_rows):
+            wanted = self._order[first : first + n_rows]
+            ascending = np.sort(wanted)
+            by_part = np.split(ascending, ascending.searchsorted(self._starts[1:]))
+            positions = [each - start for each, start in zip(by_part, self._starts, strict=True)]
+            taken = self._table.gather(self._table.map(take_rows, self._parts, positions))
+            named = [part.rename_columns(self._header) for part in taken]
+            rows = pa.concat_tables(named, promote_options="permissive")
+            rows = rows.set_column(
+                P_WRONG, self._header[P_WRONG], pc.round(rows[P_WRONG], DECIMALS)
             )
+            yield rows.take(ascending.searchsorted(wanted))
 
     def notes(self) -> list[str]:
         return [
@@ -60,6 +64,24 @@ class Review:
             for name, used in self.names.items()
             if used != name
         ]
+
+
+def _rows_to_review(
+    part: TrainingTable, issues: pd.DataFrame, everything: bool, model: Any
+) -> pa.Table:
+    """One part's rows of the review, not yet sorted. `issues` are its rows of `audit.table`."""
+    found = pa.Table.from_pandas(issues[COLUMNS[1:]], preserve_index=False)
+    if len(unseen := part.features[len(issues) :]):
+        guesses = {"suggested": model.predict(unseen), "flagged": np.zeros(len(unseen), bool)}
+        found = pa.concat_tables([found, pa.table(guesses)], promote_options="permissive")
+    columns = [part.rows.astype(np.int64), *found.columns, *part.cells.columns]
+    rows = pa.table(columns, [*COLUMNS, *part.cells.column_names])
+    return rows if everything else rows.filter(pc.or_(found["flagged"], found["given"].is_null()))
+
+
+def _sort_key(rows: pa.Table) -> np.ndarray:
+    """`p_wrong`, and -1 for a row without a label."""
+    return rows[P_WRONG].fill_null(-1).to_numpy()
 
 
 def _free_name(name: str, taken: set[str]) -> str:

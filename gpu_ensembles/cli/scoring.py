@@ -6,16 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupShuffleSplit
 
-from gpu_ensembles.data.copies.search import copy_groups
-from gpu_ensembles.data.encoding import fit_encoder
-from gpu_ensembles.device.choice import count_threads
-from gpu_ensembles.estimators.cleansing.pipeline import widen
-from gpu_ensembles.estimators.independent import IndependentEnsemble
 from gpu_ensembles.estimators.robust import RobustClassifier
+from gpu_ensembles.tables.parts import Table
 
 HELD_OUT_FRACTION = 0.2
 # The AUC is taken on evenly spaced rows, at most this many cells of rows by classes.
@@ -37,23 +33,23 @@ class Score:
 
 @dataclass(frozen=True)
 class Predictions:
-    """What a score needs of some unseen rows. Those of a table's parts can be joined."""
+    """A summary of the predictions on some unseen rows. Several add up to one `Score`."""
 
-    counts: np.ndarray  # for each class its rows, and how many are predicted right
-    loss: float  # summed over the rows
+    counts: np.ndarray  # by class: the number of rows, and the number predicted right
+    loss: float  # the log loss, summed over the rows
     labels: np.ndarray  # of a sample of the rows, for the AUC
     probabilities: np.ndarray
 
     @classmethod
     def of(
         cls,
-        y: np.ndarray,
+        y: Any,
         probabilities: np.ndarray,
         classes: np.ndarray,
         matrix: np.ndarray | None,
         n_parts: int = 1,
     ) -> Self:
-        """The noise `matrix` turns probabilities of true classes into those of given labels."""
+        """With a noise `matrix`, P(given label j) = sum over k of P(class k) matrix[k, j]."""
         labels, voted = pd.Index(classes).get_indexer(y), ~np.isnan(probabilities[:, 0])
         if not voted.all():
             labels, probabilities = labels[voted], probabilities[voted]
@@ -68,42 +64,45 @@ class Predictions:
         return cls(counts, -np.log(own.clip(MIN_PROBABILITY)).sum(), labels[::step], sample)
 
 
-def noise_matrix_of(model: Any) -> np.ndarray | None:
-    return getattr(model, "noise_matrix_", None)
-
-
-def fit_and_score(
-    model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, seed: int, client: Any = None
-) -> Score | None:
+def fit_and_score(model: Any, table: Table, seed: int) -> Score | None:
     """Fit `model` on all rows. The score is None if too few rows could be kept unseen."""
-    if not isinstance(model, RobustClassifier):
-        groups = groups_with_copies(X, y, groups)
-    sees_all = isinstance(model, IndependentEnsemble) and not model._leaves_rows_out()
-    if "oob_score" in model.get_params(deep=False) and not sees_all:
-        model.set_params(oob_score=True).fit(X, y, groups=groups, client=client)
-        # Votes on each training row have no use in a model file, and can outweigh the model.
-        probabilities = vars(model).pop("oob_decision_function_")
-        unseen = Predictions.of(y, probabilities, model.classes_, noise_matrix_of(model))
-        return score_of("out-of-bag", [unseen])
+    # RobustClassifier keeps the copies of a row together by itself.
+    is_robust, parameters = isinstance(model, RobustClassifier), model.get_params(deep=False)
+    groups = table.field("groups") if is_robust else table.groups_with_copies()
+    X, y = table.field("X"), table.field("y")
+    sees_all_rows = parameters.get("replace") is False and parameters.get("sampling_rate") == 1
+    if "oob_score" not in parameters or sees_all_rows:
+        score = _held_out_score(clone(model), X, np.asarray(y), groups, seed, table.client)
+        model.fit(X, y, groups=groups, client=table.client)
+        return score
+    model.set_params(oob_score=True).fit(X, y, groups=groups, client=table.client)
+    summaries = table.map(
+        Predictions.of,
+        table.split(y),
+        table.split(model.oob_decision_function_),
+        classes=model.classes_,
+        matrix=getattr(model, "noise_matrix_", None),
+        n_parts=len(table.parts),
+    )
+    # Votes on each training row have no use in a model file, and can outweigh the model.
+    del model.oob_decision_function_
+    return score_of("out-of-bag", table.gather(summaries))
+
+
+def _held_out_score(
+    model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, seed: int, client: Any
+) -> Score | None:
     splitter = GroupShuffleSplit(1, test_size=HELD_OUT_FRACTION, random_state=seed)
     train, test = next(splitter.split(y, groups=np.arange(len(y)) if groups is None else groups))
-    score, classes = None, np.sort(pd.unique(y))
-    if len(pd.unique(y[train])) > 1:
-        trial = clone(model)
-        trial.fit(
-            X.take(train), y[train], groups=None if groups is None else groups[train], client=client
-        )
-        trained = np.searchsorted(classes, trial.classes_)
-        probabilities = widen(trial.predict_proba(X.take(test)), trained, len(classes))
-        score = score_of("held-out", [Predictions.of(y[test], probabilities, classes, None)])
-    model.fit(X, y, groups=groups, client=client)
-    return score
-
-
-def groups_with_copies(X: Any, y: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:
-    """Groups in which no row is scored by a model that saw its copy."""
-    encoder, values = fit_encoder(X, "fit", n_threads := count_threads(None))
-    return copy_groups(values, encoder.n_categories, pd.factorize(y)[0], groups, n_threads)
+    if len(pd.unique(y[train])) < 2:
+        return None
+    groups = None if groups is None else groups[train]
+    model.fit(X.take(train), y[train], groups=groups, client=client)
+    # A class that only the held-out rows have gets a probability of 0.
+    classes = np.sort(pd.unique(y))
+    predicted = pd.DataFrame(model.predict_proba(X.take(test)), columns=model.classes_)
+    probabilities = predicted.reindex(columns=classes, fill_value=0).to_numpy()
+    return score_of("held-out", [Predictions.of(y[test], probabilities, classes, None)])
 
 
 def score_of(kind: str, parts: Sequence[Predictions]) -> Score | None:
@@ -125,10 +124,7 @@ def score_of(kind: str, parts: Sequence[Predictions]) -> Score | None:
 
 
 def _mean_auc(labels: np.ndarray, probabilities: np.ndarray) -> float | None:
-    """Each class against the rest, by the Mann-Whitney formula, over the classes that occur."""
-    ranks = rankdata(probabilities, axis=0)[np.arange(len(labels)), labels]
-    sizes, sums = np.bincount(labels), np.bincount(labels, ranks)
-    sizes, sums = sizes[sizes > 0], sums[sizes > 0]
-    if len(sizes) < 2:
+    """The mean AUC of each class against the rest, over the classes that occur."""
+    if len(present := np.unique(labels)) < 2:
         return None
-    return float(np.mean((sums / sizes - (sizes + 1) / 2) / (len(labels) - sizes)))
+    return float(roc_auc_score(labels[:, None] == present, probabilities[:, present]))

@@ -1,70 +1,52 @@
-"""What `fit` and `audit` do alike: read a table with labels, and say what was read."""
+"""What `fit`, `audit` and `compare` do alike: read a table with labels, and say what was read."""
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from gpu_ensembles.cli import arguments
+from gpu_ensembles.cli.arguments import options_from
 from gpu_ensembles.cli.outcome import show_notes, show_stage
-from gpu_ensembles.data.copies.search import copy_groups
-from gpu_ensembles.data.encoding import fit_encoder
-from gpu_ensembles.data.leaks import find_leaks
-from gpu_ensembles.tables.training import TrainingTable, read_training_table
+from gpu_ensembles.data.labelled_rows import describe_unlabelled
+from gpu_ensembles.tables.options import ColumnChoices, ReadOptions
+from gpu_ensembles.tables.parts import Backend, Table
+from gpu_ensembles.tables.table_file import TableFile
+from gpu_ensembles.tables.training import TrainingTable
 
 
-def read_table(args: Namespace) -> tuple[TrainingTable, dict[str, Any]]:
-    """The table, and its part of the summary."""
+def read_table(
+    args: Namespace, backend: Backend, in_memory: bool = False
+) -> tuple[Table, dict[str, Any]]:
+    """The table, and the entries about it for the command's summary."""
     show_stage(f"Reading {args.file}")
-    table = read_training_table(
-        args.file, arguments.column_choices(args), arguments.read_options(args)
-    )
-    show_notes(table.notes)
-    if table.groups is not None and table.groups.min() == table.groups.max():
+    file = TableFile(args.file, options_from(args, ReadOptions), expected=[args.target])
+    table = backend.read(file, options_from(args, ColumnChoices), in_memory)
+    by_part, unlabelled = zip(*table.gather(table.map(_count_labels, table.parts)), strict=True)
+    sample, class_sizes, n_unlabelled = table.sample, sum(by_part, Counter[str]()), sum(unlabelled)
+    notes = [*sample.notes, describe_unlabelled(n_unlabelled)] if n_unlabelled else sample.notes
+    show_notes(notes)
+    if sample.groups is not None and sample.groups.min() == sample.groups.max():
         raise ValueError("--group puts all rows in one group, and needs two or more.")
-    sizes = pd.Series(table.y, copy=False).value_counts().to_dict()
-    return table, describe_table(args, table, sizes, len(table.rows) - len(table.y))
-
-
-def table_on_cluster(args: Namespace, client: Any) -> Any:
-    """A `ClusterTable`, if there is a cluster and the table is too large to read here."""
-    if client is None:
-        return None
-    from gpu_ensembles.cli.on_cluster import ClusterTable, split_if_large
-
-    if (split := split_if_large(args, client)) is None:
-        return None
-    show_stage(f"Reading {args.file}")
-    return ClusterTable(args, client, *split)
-
-
-def leaking_columns(table: TrainingTable, fraction: float = 1.0) -> list[str]:
-    """`table` may be a random `fraction` of the rows."""
-    encoder, values = fit_encoder(table.X, "fit")
-    about = values, encoder.n_categories, table.y.codes
-    leaks = find_leaks(*about, partial(copy_groups, *about, table.groups), fraction)
-    return [encoder.names[j] for j in leaks]
-
-
-def describe_table(
-    args: Namespace, table: TrainingTable, class_sizes: Mapping[Any, int], n_unlabelled: int
-) -> dict[str, Any]:
-    return {
-        "target": table.target,
-        "rows": sum(class_sizes.values()),
+    return table, {
+        "target": sample.target,
+        "rows": class_sizes.total(),
         "unlabelled_rows": n_unlabelled,
-        "classes": {str(label): size for label, size in Counter(class_sizes).most_common()},
-        "left_out": table.left_out,
-        "notes": list(table.notes),
+        "classes": dict(class_sizes.most_common()),
+        "left_out": sample.left_out,
+        "notes": notes,
         "seed": args.seed,
     }
 
 
+def _count_labels(part: TrainingTable) -> tuple[Counter[str], int]:
+    """The number of rows in each class, and of rows without a label."""
+    sizes = pd.Series(part.y, copy=False).value_counts().rename(index=str)
+    return Counter(sizes.to_dict()), len(part.rows) - len(part.y)
+
+
 def describe_fit(model: Any, seconds: float) -> dict[str, Any]:
-    """A fitted model's part of the summary."""
+    """The entries about a fitted model for the command's summary."""
     return {
         "features": {column.name: column.kind for column in model.encoder_.columns},
         "device": model.device_,

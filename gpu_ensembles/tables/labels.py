@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.data.inference import infer_type, is_stray
-from gpu_ensembles.data.labelled_rows import describe_unlabelled
 from gpu_ensembles.data.limits import MAX_CLASSES
 from gpu_ensembles.data.parsing.readings import Misfit, Reading, ValueReader
 from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, folded, tidy
@@ -29,11 +28,8 @@ def read_labels(
     for index in np.argsort(-counts, kind="stable").tolist():
         if tidy(texts[index]) not in absent:
             spellings[texts[index] if exact else _key(texts[index])].append(index)
-    codes, classes, merged = (
-        np.full(len(texts), -1, np.min_scalar_type(-len(texts))),
-        list[str](),
-        [],
-    )
+    codes = np.full(len(texts), -1, np.min_scalar_type(-len(texts)))
+    classes, merged = list[str](), list[str]()
     for code, indices in enumerate(spellings.values()):
         codes[indices] = code
         commonest = texts[indices[0]]
@@ -50,14 +46,13 @@ def read_labels(
     if len(classes) < 2:
         found = f"only the label {classes[0]!r}" if classes else "no labels"
         raise TableError(f"Column {name!r} holds {found}, and a fit needs two classes or more.")
-    if not labelled.all():
-        notes.append(describe_unlabelled((~labelled).sum()))
     for label in {"NA", "N/A", "NULL"}.intersection(classes):
         notes.append(f"{label!r} is taken as a class; if it means no label, use --missing {label}.")
     return pd.Categorical.from_codes(codes[labelled], _typed(classes, column.type)), labelled
 
 
 def _key(label: str) -> str:
+    """The same text for all spellings of one label, such as "1" and "1.0", or "Yes" and "yes"."""
     label = tidy(label)
     if whole := re.fullmatch(r"(-?\d+)[.,]00?", label):
         return whole[1]
@@ -65,7 +60,7 @@ def _key(label: str) -> str:
 
 
 def _typed(classes: list[str], stored: pa.DataType) -> np.ndarray:
-    """Integers, so that 10 sorts after 9, only where they are written back as they were typed."""
+    """Classes become integers, so that 10 sorts after 9, if that changes no spelling."""
     if stored == pa.bool_():
         return np.array(classes) == "true"
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in classes):

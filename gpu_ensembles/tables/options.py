@@ -1,7 +1,7 @@
 """What a user can say about a file, and the error that asks them to."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from zipfile import BadZipFile
@@ -41,14 +41,14 @@ def check_unpacked_size(path: object, n_bytes: int) -> None:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """None leaves a matter to the file. Rows are numbered from 1, as a spreadsheet shows them."""
+    """How to read a file. What is None is inferred. Rows count from 1, as in a spreadsheet."""
 
     separator: str | None = None
     encoding: str | None = None
     code_page: str | None = None  # the only encoding besides Unicode that may be inferred
     sheet: str | None = None
     header: int | None = None  # the row of names; 0 if there is none
-    skip_rows: frozenset[int] = frozenset()
+    skip_rows: Collection[int] = ()
     decimal: str | None = None  # "." or ","
     dates: str | None = None  # "day-first", "month-first" or "year-first"
     missing: Sequence[str] = ()
@@ -56,7 +56,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class ColumnChoices:
-    """Columns by name, or by number from 1."""
+    """The roles that the user gave to columns, each by name or by number from 1."""
 
     target: str
     group: str | None = None

@@ -12,12 +12,15 @@ RELEASE_BYTES = 2**24
 
 
 def arrange(
-    cells: dict[str, pa.ChunkedArray], features: dict[str, pa.ChunkedArray], labelled: np.ndarray
-) -> pd.DataFrame | None:
-    """Put the labelled rows first in both dicts, which must hold the columns' only references.
+    cells: dict[str, pa.ChunkedArray],
+    rows: np.ndarray,
+    features: dict[str, pa.ChunkedArray],
+    labelled: np.ndarray,
+) -> tuple[pa.Table, np.ndarray, pa.Table, pd.DataFrame | pa.Table]:
+    """The first three arguments with the labelled rows first, and X: the features of those rows.
 
-    If all features are plain numbers, those rows are returned as a frame of one block. Columns
-    move one at a time, and each is freed before the next, so the table is never there twice.
+    If all features are plain numbers, X is a frame of one matrix, indexed by `rows`. The dicts must
+    hold the columns' only references: each is freed once it has moved, so no table is held twice.
     """
     n_rows, places = int(labelled.sum()), {name: j for j, name in enumerate(features)}
     kinds = [_float_type(column) for column in features.values()]
@@ -45,11 +48,15 @@ def arrange(
         if unreleased > RELEASE_BYTES:
             pa.default_memory_pool().release_unused()
             unreleased = 0
-    return None if block is None else pd.DataFrame(block.T, columns=list(features), copy=False)
+    table, rows = pa.table(features), np.concatenate([rows[labelled], rows[~labelled]])
+    X = table[:n_rows]
+    if block is not None:
+        X = pd.DataFrame(block.T, rows[:n_rows], list(features), copy=False)
+    return pa.table(cells), rows, table, X
 
 
 def _float_type(column: pa.ChunkedArray) -> type | None:
-    """The narrowest that holds the column exactly, if one does."""
+    """The narrowest float type that holds the column exactly, if one does."""
     if pa.types.is_integer(column.type):
         peak = max(abs(end or 0) for end in pc.min_max(column).as_py().values())
         return np.float32 if peak <= FLOAT32_EXACT else np.float64 if peak < FLOAT64_EXACT else None
@@ -57,7 +64,7 @@ def _float_type(column: pa.ChunkedArray) -> type | None:
 
 
 def take_rows(table: pa.Table, places: np.ndarray) -> pa.Table:
-    """As `table.take`, which would first copy each column into one piece."""
+    """As `table.take`, but without first copying each column into one piece."""
     order = np.argsort(places)
     ascending, parts, start = places[order], [], 0
     for batch in table.to_batches():

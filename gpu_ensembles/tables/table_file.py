@@ -4,6 +4,7 @@ import copy
 import difflib
 import os
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -32,7 +33,7 @@ from gpu_ensembles.tables.workbook import Sheet
 
 CHUNK_CELLS = 2**21
 PARQUET_PASSES = 8
-# This many may lie by chance just as those of rows do, as in an address on two lines.
+# A cell of several lines, such as an address, may hold this many separators and still be no rows.
 CHANCE_SEPARATORS = 3
 _TOTALS = ("total", "totals", "grand total", "sum")
 
@@ -54,7 +55,7 @@ class Chunk:
 
 
 class TableFile:
-    """`expected` names help to find the header. `notes` gathers what the user should be told.
+    """An open table. `expected` names help to find the header. `notes` are for the user.
 
     A `streamed` file will only be read by `chunks`, and so need not fit in memory.
     """
@@ -71,8 +72,8 @@ class TableFile:
         self.separator: str | None = None
         self.code_page: str | None = None
         self.names: list[str]
-        # A part of a Parquet table counts the rows before it, and its own.
-        self._first_row = self.n_stored_rows = 0
+        self._first_row = 0  # the number of rows before the data, or before this part of it
+        self.n_stored_rows = 0  # set only for the parts that `split` returns
         self._stored: ParquetTable | pa.Table | None = None
         if self.path.exists() and not (self.path.is_file() or self.path.is_dir()):
             raise TableError(f"{path} is a pipe, and a table must be a file or a folder.")
@@ -97,7 +98,7 @@ class TableFile:
                 self._source, self.separator = text, text.separator
             head = list(islice(self._source.rows(), HEAD_ROWS + (options.header or 0)))
         self._layout = find_layout(head, expected, options, self.notes)
-        self.has_header = bool(self._layout.headers)
+        self._first_row, self.has_header = self._layout.start, bool(self._layout.headers)
         header = self._layout.headers[0] if self.has_header else [""] * self._layout.width
         self.names = column_names(header, self.notes)
 
@@ -140,7 +141,7 @@ class TableFile:
         raise TableError(f"{option}: {self.path} has no column {quoted(given)}. {advice}")
 
     def split(self, n_rows: int) -> list[Self]:
-        """A Parquet table as parts of about this length, for other processes. Others have none."""
+        """Parts of about `n_rows` rows, for other processes to read; none unless it is Parquet."""
         parts, first_row = [], 0
         for table in self._stored.split(n_rows) if isinstance(self._stored, ParquetTable) else ():
             parts.append(part := copy.copy(self))
@@ -172,9 +173,14 @@ class TableFile:
 
     def chunks(self, wanted: Collection[str] | None = None) -> Iterator[Chunk]:
         """At least one chunk, and none empty. Columns other than `wanted` may be left out."""
-        held: list[Chunk] = []
+        held, done = list[Chunk](), self._first_row
         with explaining_errors(self.path):
-            for block in self._stored_blocks(wanted) if self._stored else self._text_blocks():
+            for cells in self._stored_blocks(wanted) if self._stored else self._text_blocks():
+                block = Chunk(cells, done + 1 + np.arange(len(cells)))
+                done += len(cells)
+                # Files joined end to end repeat their headers.
+                for row in [] if self._stored else [[""] * len(self.names), *self._layout.headers]:
+                    block = block.without(_rows_equal(block.cells, row))
                 block = block.without(np.isin(block.rows, list(self.options.skip_rows)))
                 if not len(block.rows):
                     continue
@@ -191,37 +197,24 @@ class TableFile:
     def _chunk_rows(self) -> int:
         return max(CHUNK_CELLS // len(self.names), 1)
 
-    def _stored_blocks(self, wanted: Collection[str] | None) -> Iterator[Chunk]:
+    def _stored_blocks(self, wanted: Collection[str] | None) -> Iterator[pa.Table]:
         assert self._stored is not None
-        pairs, done = zip(self.names, self._stored.schema.names, strict=True), self._first_row
+        pairs = zip(self.names, self._stored.schema.names, strict=True)
         columns = {name: stored for name, stored in pairs if wanted is None or name in wanted}
         if isinstance(self._stored, ParquetTable):
             tables = self._stored.batches(list(columns.values()), self._chunk_rows)
         else:
             tables = iter([self._stored.select(columns.values())])
-        for cells in tables:
-            yield Chunk(cells.rename_columns(list(columns)), done + 1 + np.arange(len(cells)))
-            done += len(cells)
+        return (cells.rename_columns(list(columns)) for cells in tables)
 
-    def _text_blocks(self) -> Iterator[Chunk]:
-        done = self._layout.start
-        for cells in self._text_tables():
-            block = Chunk(cells.rename_columns(self.names), done + 1 + np.arange(len(cells)))
-            done += len(cells)
-            # Files joined end to end repeat their headers.
-            for row in [[""] * len(self.names), *self._layout.headers]:
-                block = block.without(_rows_equal(block.cells, row))
-            yield block
-
-    def _text_tables(self) -> Iterator[pa.Table]:
+    def _text_blocks(self) -> Iterator[pa.Table]:
         done, width = self._layout.start, self._layout.width
-        if isinstance(self._source, TextFile):
-            for cells in self._source.clean_blocks(done, width):
-                if cells is None:
-                    break
-                done += len(cells)
-                yield cells
-            else:
+        if isinstance(self._source, TextFile) and self._source.suits_arrow:
+            # The slower reader below takes over where Arrow meets an irregular row.
+            with suppress(pa.ArrowInvalid):
+                for cells in self._source.fast_blocks(done, width):
+                    done += len(cells)
+                    yield cells.rename_columns(self.names)
                 return
         rest = enumerate(islice(self._source.rows(), done, None), done + 1)
         while rows := [
@@ -272,7 +265,7 @@ class TableFile:
 def _first_swallowing(
     column: pa.ChunkedArray, separator: str, n_before: int, n_after: int
 ) -> int | None:
-    """The first cell of several lines, if such cells are the exception and all hold whole rows."""
+    """The position of the first cell of several lines, if these are few and all look like rows."""
     if not may_hold(column, b"\n"):
         return None
     places, n_separators = np.flatnonzero(flags(pc.match_substring(column, "\n"))).tolist(), 0

@@ -94,6 +94,7 @@ class TextFile:
         self._escape = "\\" if dialect and dialect.escapechar == "\\" else None
         padded_quote = re.search(f"{re.escape(self.separator)} +{self._quote}", sample)
         self._padded = self.separator == " " or padded_quote is not None
+        self.suits_arrow = not self._padded and self.encoding.startswith("utf-8")
 
     def _reader(self, file: IO[str]) -> Any:
         csv.field_size_limit(2**31 - 1)
@@ -109,14 +110,11 @@ class TextFile:
         with self._open_text() as file:
             yield from self._reader(file)
 
-    def clean_blocks(self, start: int, width: int) -> Iterator[pa.Table | None]:
-        """The rows after the first `start`, many times faster than `rows`.
+    def fast_blocks(self, start: int, width: int) -> Iterator[pa.Table]:
+        """The rows after the first `start`, read by Arrow many times faster than by `rows`.
 
-        None, the last item if it comes, means that the remaining rows must come from `rows`.
+        This needs `suits_arrow`, and raises `ArrowInvalid` at a row of another width.
         """
-        if self._padded or not self.encoding.startswith("utf-8"):
-            yield None
-            return
         with self._open_text() as file:
             reader = self._reader(file)
             list(islice(reader, start))
@@ -132,8 +130,4 @@ class TextFile:
         )
         convert = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         stream = pa.input_stream(self.path, self._compression)
-        try:
-            for batch in pa.csv.open_csv(stream, read, parse, convert):
-                yield pa.table(batch)
-        except pa.ArrowInvalid:
-            yield None
+        yield from map(pa.table, pa.csv.open_csv(stream, read, parse, convert))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,24 @@ from gpu_ensembles.tables.table_file import Chunk, TableFile
 from gpu_ensembles.tables.values import FileValues, misfit_error
 
 
-@dataclass(frozen=True)
+class FileSchema(TypedDict):
+    """How the training file was read. `fit` saves it as `model.file_schema_`, for `predict`.
+
+    The keys are part of the model file's format.
+    """
+
+    target: str | None
+    columns: list[str]
+    has_header: bool
+    separator: str | None
+    code_page: str | None
+    ids: list[str]
+    missing: list[str]  # the values of --missing
+    conventions: dict[str, str]  # by column, the decimal mark or the date order
+    units: dict[str, str]  # by column
+
+
+@dataclass
 class TrainingTable:
     """The rows with a label come first, and `X`, `y` and `groups` run over those alone."""
 
@@ -42,10 +59,27 @@ class TrainingTable:
     y: pd.Categorical
     groups: np.ndarray | None
     target: str
-    ids: list[str]
-    left_out: dict[str, str]  # each column's reason
+    group: str | None  # the column that `groups` come from
+    left_out: dict[str, str]  # by column, the reason
     notes: list[str]
-    schema: dict[str, Any]  # plain data for `model.file_schema_`, which `PredictionInput` reads
+    schema: FileSchema
+
+    @property
+    def labels(self) -> pd.Series:
+        """`y`, indexed by row number."""
+        return pd.Series(self.y, self.rows[: len(self.y)])
+
+    @property
+    def labels_of_all_rows(self) -> pd.Series:
+        return self.labels.reindex(self.rows)
+
+    @property
+    def labelled_cells(self) -> pa.Table:
+        return self.cells[: len(self.y)]
+
+    def release_cells(self) -> None:
+        """Free the text, which can be larger than all that a fit needs."""
+        self.cells = self.features = pa.table({})
 
 
 def read_training_table(
@@ -61,7 +95,10 @@ def interpret(
     choices: ColumnChoices,
     count_values: CountValues | None = None,
 ) -> TrainingTable:
-    """The whole file, or only a sample of its rows, with `count_values` for the whole."""
+    """Decide each column's type and role, from the whole file or from a `sample` of its rows.
+
+    With a sample, `count_values` counts a column's distinct values in the whole file.
+    """
     options = file.options
     target = file.resolve(choices.target, "--target")
     group = None if choices.group is None else file.resolve(choices.group, "--group")
@@ -69,7 +106,7 @@ def interpret(
     categorical = {file.resolve(name, "--categorical") for name in choices.categorical}
     keep = {file.resolve(name, "--keep") for name in choices.keep} | categorical - {target}
     if target in keep | drop | {group}:
-        raise TableError(f"Column {target!r} is the target, and cannot have another part as well.")
+        raise TableError(f"Column {target!r} is the target, and cannot have another role as well.")
     if both := sorted(keep & drop):
         raise TableError(f"{listed(both)} cannot be both kept and dropped.")
 
@@ -82,7 +119,7 @@ def interpret(
     labels[labelled] = y.codes
 
     def examine(name: str) -> tuple[Any, list[str]]:
-        """The feature, or as text the reason to leave it out; and any notes."""
+        """The column as a feature, or a string with the reason to leave it out; and any notes."""
         if name in drop or (name == group and name not in keep):
             return "dropped" if name in drop else "group", []
         if is_opaque(cells[name]):
@@ -121,34 +158,31 @@ def interpret(
         for name, reason in left_out.items()
         if reason in ("ID", "group") or (reason == "dropped" and is_named_as_id(name))
     ]
-    schema = {
-        "target": target,
-        "columns": file.names,
-        "has_header": file.has_header,
-        "separator": file.separator,
-        "code_page": file.code_page,
-        "ids": ids,
-        "missing": list(options.missing),
-        "conventions": values.conventions,
-        "units": units,
-    }
+    schema = FileSchema(
+        target=target,
+        columns=file.names,
+        has_header=file.has_header,
+        separator=file.separator,
+        code_page=file.code_page,
+        ids=ids,
+        missing=list(options.missing),
+        conventions=values.conventions,
+        units=units,
+    )
     groups = None
     if group is not None:
         # A row without a group is a group of its own.
         codes = flags(as_categories(cells[group], options.missing).indices.fill_null(-1))
         groups = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)[labelled]
-    matrix = arrange(cells, columns, labelled)
-    table, rows = pa.table(columns), np.concatenate([rows[labelled], rows[~labelled]])
-    X = table[: len(y)] if matrix is None else matrix
+    arranged = arrange(cells, rows, columns, labelled)
+    table = TrainingTable(*arranged, y, groups, target, group, left_out, notes, schema)
     if target not in categorical:
-        refuse_measurement(target, y, X)
-    return TrainingTable(
-        pa.table(cells), rows, table, X, y, groups, target, ids, left_out, notes, schema
-    )
+        refuse_measurement(target, y, table.X)
+    return table
 
 
 def as_categories(column: pa.ChunkedArray, missing: Collection[str]) -> pa.DictionaryArray:
-    """A dictionary, which the estimators take for categories even if it holds digits."""
+    """An Arrow dictionary, which the estimators take for categories even if it holds digits."""
     cells, places = distinct(column)
     names, absent = tidied(cells), pa.array([*MISSING_TEXT, *missing], pa.string())
     return pc.if_else(pc.is_in(names, absent), None, names).dictionary_encode().take(places)

@@ -17,6 +17,7 @@ from gpu_ensembles.tables.header import column_names
 from gpu_ensembles.tables.options import TableError
 from gpu_ensembles.tables.parquet import list_files
 
+DECIMALS = 6  # of the probabilities that the commands write
 SHEET_ROWS = 1_048_576
 _QUOTED = '",;\t\r\n'
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
@@ -24,11 +25,11 @@ _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _HARMLESS = r"^\s*([-+]\p{Sc}?[.,]?\d[\d., ]*([eE][-+]?\d+)?[%\p{Sc}]?|[-+]+|[=@])\s*$"
 
 
-def check_outputs(paths: Iterable[str], inputs: Sequence[str]) -> None:
+def check_outputs(paths: Iterable[str | None], inputs: Sequence[str | None]) -> None:
     """Refuse, before any work is done, outputs that are inputs, coincide or cannot be written."""
     files = set()
-    for path in paths:
-        _check_output(path, inputs)
+    for path in (path for path in paths if path is not None):
+        _check_output(path, list(filter(None, inputs)))
         # Some file systems ignore case.
         if (file := os.path.realpath(path).casefold()) in files:
             raise TableError(f"Cannot write {path}: it is another output. Choose another name.")

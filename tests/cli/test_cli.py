@@ -18,6 +18,9 @@ from gpu_ensembles.cli.methods import METHODS, make_estimator
 from gpu_ensembles.cli.scoring import Predictions, fit_and_score, score_of
 from gpu_ensembles.device.choice import why_no_gpu
 from gpu_ensembles.tables import table_file, text_file
+from gpu_ensembles.tables.options import ColumnChoices, ReadOptions
+from gpu_ensembles.tables.parts import Table
+from gpu_ensembles.tables.training import read_training_table
 from tests import commands
 from tests.commands import written
 from tests.cuda_emulator import emulated_cupy
@@ -171,12 +174,15 @@ def test_typed_and_blank_columns_get_the_notes_that_text_does(run, table):
     assert "'share' was fitted in %" in run(command, 1)
 
 
-def test_groups_keep_siblings_from_vouching_for_each_other(run):
+def test_groups_keep_a_label_from_leaking_between_their_rows(run):
     random = np.random.default_rng(0)
     people = pd.DataFrame(random.normal(size=(80, 3)).round(2), columns=list("abc"))
     people = people.assign(person=range(80), label=random.integers(2, size=80))
-    people.loc[people.index.repeat(6)].to_csv("train.csv", index=False)
-    assert run(f"{FIT} --drop person --json")["score"]["accuracy"] > 0.9
+    # Each visit has measurements of its own, so the rows are not copies.
+    visits = people.loc[people.index.repeat(10)].copy()
+    visits[list("defg")] = random.normal(size=(800, 4)).round(2)
+    visits.to_csv("train.csv", index=False)
+    assert run(f"{FIT} --drop person --json")["score"]["accuracy"] > 0.8
     assert run(f"{FIT} --group person --json")["score"]["accuracy"] < 0.7
 
 
@@ -207,12 +213,19 @@ def test_without_out_of_bag_votes_whole_groups_are_held_out():
             self.classes_ = np.arange(2)
 
         def predict_proba(self, X):
-            return np.eye(2)[[self.seen_.get(x, 1 - x % 2) for x in X["x"]]]
+            return np.eye(2)[[self.seen_.get(x, 1 - int(x) % 2) for x in X["x"]]]
 
     groups, model = np.arange(200) // 10, Memoriser()
-    X = pd.DataFrame({"x": groups})
-    assert fit_and_score(model, X, groups % 2, None, 0).accuracy == 1
-    score = fit_and_score(model, X, groups % 2, groups, 0)
+    pd.DataFrame({"x": groups, "y": groups % 2}).to_csv("t.csv", index=False)
+
+    def score_by(group):
+        choices = ColumnChoices("y", group, keep=["x"])
+        return fit_and_score(
+            model, Table(read_training_table("t.csv", choices, ReadOptions()), None), 0
+        )
+
+    assert score_by(None).accuracy == 1
+    score = score_by("x")
     assert (score.kind, score.rows, score.accuracy) == ("held-out", 40, 0)
     assert len(model.seen_) == 20
 

@@ -13,7 +13,7 @@ from tests import commands
 from tests.commands import written
 
 AUDIT = "audit train.csv --target label --out out.csv"
-VERDICTS = ["row", "given", "suggested", "p_wrong", "flagged"]
+FINDINGS = ["row", "given", "suggested", "p_wrong", "flagged"]
 
 run, table = commands.run, commands.table
 
@@ -28,12 +28,12 @@ def flipped(table):
 
 
 def test_flagged_rows_come_back_as_typed_with_their_row_numbers(run, table, flipped, monkeypatch):
-    monkeypatch.setattr("gpu_ensembles.cli.review.CHUNK_ROWS", 5)
+    monkeypatch.setattr("gpu_ensembles.cli.review.CHUNK_CELLS", 40)
     header, *lines = table.to_csv(sep=";", decimal=",", index=False).splitlines()
     lines = ["Sizes in March", header, *lines[:50], "", *lines[50:]]
     Path("train.csv").write_text("\n".join(lines))
     summary, out = run(f"{AUDIT} --json"), written()
-    assert list(out) == [*VERDICTS, *table]
+    assert list(out) == [*FINDINGS, *table]
     assert summary["flagged"] == summary["written_rows"] == len(out["row"])
     assert len(set(out["id"]) & set(table["id"][flipped])) >= 10
     for row, *cells in zip(out["row"], *(out[name] for name in table), strict=True):
@@ -53,9 +53,11 @@ def test_rows_without_a_label_get_a_suggestion(run, table, flipped, labels):
     ends = sorted([table["size"].idxmax(), table["size"].idxmin()])
     table.loc[ends, "label"] = ["", "?"]
     table.to_csv("train.csv", index=False)
-    assert "Suggested a label for 2 rows" in run(f"{AUDIT} --report report.html")
+    said = run(f"{AUDIT} --report report.html")
+    assert "note: Left out of training: 2 rows without a label." in said
+    assert "Suggested a label for 2 rows" in said
     out = pd.DataFrame(written())
-    assert out[VERDICTS].tail(2).to_numpy().tolist() == [
+    assert out[FINDINGS].tail(2).to_numpy().tolist() == [
         [str(k + 2), "", labels[int(table["size"][k] < 5)], "", "false"] for k in ends
     ]
     first = out.iloc[0]
@@ -68,7 +70,7 @@ def test_the_users_columns_keep_their_names_and_their_text(run, table, flipped):
     table.rename(columns=names).assign(row="=1+1").to_csv("train.csv", index=False)
     assert "called 'audit_flagged'" in run(AUDIT.replace("label", "given"))
     out = written()
-    assert list(out)[:5] == ["audit_row", "audit_audit_given", *VERDICTS[2:4], "audit_flagged"]
+    assert list(out)[:5] == ["audit_row", "audit_audit_given", *FINDINGS[2:4], "audit_flagged"]
     assert out["given"] == out["audit_audit_given"]
     assert set(out["row"]) == {"'=1+1"}
 
@@ -113,6 +115,25 @@ def test_the_users_own_probabilities_come_from_a_file(run, form):
     assert (out["row"][-1], out["suggested"][-1]) == ("5", names[true[3]])
 
 
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("classes", [[0, 1], [0, 1, 2], [1, 2, 3], ["a", "b", "c"]])
+def test_probabilities_as_pandas_writes_an_array(run, classes, index):
+    true, n_classes = np.arange(300) % len(classes), len(classes)
+    wrong = np.arange(300) % 10 == 5
+    labels = np.array(classes)[(true + wrong) % n_classes]
+    pd.DataFrame({"x": np.arange(300) % 7, "label": labels}).to_csv("train.csv", index=False)
+    scores = np.random.default_rng(0).dirichlet([1] * n_classes, 300)
+    pd.DataFrame(0.3 * scores + 0.7 * np.eye(n_classes)[true]).to_csv("p.csv", index=index)
+    run(f"{AUDIT} --pred-probs p.csv")
+    assert sorted(map(int, written()["row"])) == (np.flatnonzero(wrong) + 2).tolist()
+
+
+def test_a_header_of_digits_never_stands_in_for_a_missing_row_of_probabilities(run, table):
+    table.assign(label=np.arange(120) % 2).to_csv("train.csv", index=False)
+    Path("p.csv").write_text("0,1\n" + "0.4,0.6\n" * 119)
+    assert "p.csv has 119 rows" in run(f"{AUDIT} --pred-probs p.csv", 1)
+
+
 def test_a_file_of_probabilities_must_have_the_tables_rows_and_is_never_overwritten(run):
     Path("p.csv").write_text("NA,-1\n0.5,0.5\n")
     assert "p.csv has 1 row, but the table has 120" in run(f"{AUDIT} --pred-probs p.csv", 1)
@@ -145,8 +166,7 @@ def test_ids_are_spoken_of_as_the_reader_treated_them(run):
     assert (summary["left_out"], summary["id_columns"]) == ({"id": "ID"}, [])
     said = run(f"{AUDIT} --keep id --report report.html")
     for text in (said, Path("report.html").read_text("utf-8")):
-        assert text.count("row IDs") == 1
-        assert "Used as features" in text
+        assert text.count("use --drop") == 1
         assert "left out" not in text.lower()
 
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.datasets import make_classification
 
 import gpu_ensembles as ge
-from gpu_ensembles.cli import on_cluster
+from gpu_ensembles.dask import commands as on_cluster
 from tests import commands
 from tests.clusters import local_cluster
 
@@ -56,8 +56,8 @@ def test_a_scheduler_leaves_the_commands_results_as_they_are(client, folder, run
 
 def test_the_commands_leave_a_large_folder_on_the_cluster(client, folder, run, monkeypatch):
     monkeypatch.setattr(on_cluster, "WHOLE_FRACTION", 0)
-    monkeypatch.setattr(on_cluster, "WRITTEN_CELLS", 5000)
-    monkeypatch.setattr("gpu_ensembles.cli.training.read_training_table", None)
+    monkeypatch.setattr("gpu_ensembles.cli.review.CHUNK_CELLS", 1500)
+    monkeypatch.setattr("gpu_ensembles.tables.parts.Backend.read", None)
     options = f"rows --target label --scheduler {client.scheduler.address}"
     summary = run(f"fit {options} --method forest --members 20 --group x1 --out model --json")
     assert (summary["rows"], summary["unlabelled_rows"]) == (2998, 2)
@@ -76,4 +76,3 @@ def test_the_commands_leave_a_large_folder_on_the_cluster(client, folder, run, m
     assert (review["row"] == review["n"] + 1).all()
     assert set(review["town"]) == {"'=Ayr", "Ely"}
     assert folder["wrong"][review["n"]].mean() > 0.9
-    assert "--report needs" in run(f"audit {options} --out review.csv --report r.html", status=1)

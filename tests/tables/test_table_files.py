@@ -266,7 +266,6 @@ def test_spellings_of_a_label(read):
     assert table.rows[len(table.y) :].tolist() == [9, 10]
     assert table.cells["label"].to_pylist() == labels
     assert "Merged" in table.notes[0]
-    assert "2 rows without a label" in table.notes[1]
     exact = read(content, choices={"exact_labels": True})
     assert exact.y.tolist() == [label for label in labels if label]
 

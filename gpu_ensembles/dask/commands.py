@@ -1,0 +1,134 @@
+"""What the commands do with `--scheduler`: workers read a Parquet table, each some parts of it."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+from distributed import Client
+
+from gpu_ensembles.dask.copy_keys import CopyKeys
+from gpu_ensembles.dask.partitions import parts_of
+from gpu_ensembles.dask.workers import Workers
+from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
+from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
+from gpu_ensembles.device.arrays import spans_of
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.tables.column_types import ColumnTypes, count_part, sample_part
+from gpu_ensembles.tables.options import ColumnChoices, counted
+from gpu_ensembles.tables.parts import Backend, Table
+from gpu_ensembles.tables.table_file import Chunk, TableFile
+from gpu_ensembles.tables.training import TrainingTable, interpret
+
+CONNECTION_SECONDS = 10
+# Sizes count eight bytes a cell, and fractions are of the memory of a worker or of this process.
+# A table over WHOLE_FRACTION stays on the cluster, in parts of PART_FRACTION or MAX_PART_BYTES.
+WHOLE_FRACTION, PART_FRACTION, MAX_PART_BYTES = 1 / 4, 1 / 32, 2**28
+
+
+@contextmanager
+def connect(address: str, device: str) -> Iterator[Backend]:
+    with Client(address, timeout=CONNECTION_SECONDS) as client, Workers(client, device) as workers:
+        yield Cluster(workers)
+
+
+class Cluster(Backend):
+    def __init__(self, workers: Workers) -> None:
+        self._workers, self.client = workers, workers.client
+
+    def _split(self, file: TableFile) -> list[TableFile]:
+        n_bytes = min(PART_FRACTION * self._workers.memory_bytes, MAX_PART_BYTES)
+        return file.split(1 + int(n_bytes / 8 / len(file.names)))
+
+    def read(self, file: TableFile, choices: ColumnChoices, in_memory: bool) -> Table:
+        parts = self._split(file)
+        n_bytes = 8 * len(file.names) * sum(part.n_stored_rows for part in parts)
+        if in_memory or n_bytes <= WHOLE_FRACTION * self._workers.memory_bytes:
+            return super().read(file, choices, in_memory)
+        return ClusterTable(self.client, file, parts, choices)
+
+    def predict(
+        self, function: Callable[[Any, TableFile], Iterator[Any]], model: Any, file: TableFile
+    ) -> Iterator[Any]:
+        if not (parts := self._split(file)):
+            raise ValueError(
+                "predict takes --scheduler only with Parquet, which workers can share."
+            )
+        shared = function, model.set_params(n_jobs=1)
+        # A few parts at a time, since results wait on the workers until they are written.
+        for span in spans_of(len(parts), 2 * self._workers.n_threads):
+            for results in self._workers.map(Cpu(), _predict_part, shared, parts[span]):
+                yield from results
+
+
+def _predict_part(shared: tuple[Any, Any], part: TableFile) -> list[Any]:
+    function, model = shared
+    return list(function(model, part))
+
+
+class ClusterTable(Table):
+    """A table that no one process holds. Its parts are read again whenever they are needed."""
+
+    def __init__(
+        self, client: Client, file: TableFile, parts: list[TableFile], choices: ColumnChoices
+    ) -> None:
+        self.client, self._n_rows = client, sum(part.n_stored_rows for part in parts)
+
+        def count_values(name: str) -> tuple[float, int]:
+            by_part = self.map(count_part, parts, name=name, fraction=COUNTED_VALUES / self._n_rows)
+            counts = ValueCounts.merge(self.gather(by_part))
+            return counts.n_distinct, counts.n_filled
+
+        target = file.resolve(choices.target, "--target")
+        samples = self.gather(self.map(sample_part, parts, target=target, n_rows=self._n_rows))
+        self.sample = interpret(file, Chunk.join(samples), choices, count_values)
+        self.sample.notes.append(
+            f"The table stays on the cluster, in {counted(len(parts), 'part')}."
+        )
+        self.fraction = len(self.sample.rows) / self._n_rows
+        self.parts = self.map(ColumnTypes.of(self.sample).read, parts)
+
+    def map(
+        self, function: Callable[..., Any], *by_part: Sequence[Any], **shared: Any
+    ) -> list[Any]:
+        # As a node of the graph, the shared arguments go to each worker only once.
+        once = dask.delayed(partial(function, **shared), pure=False, traverse=False)
+        return list(map(partial(dask.delayed(operator.call, pure=False), once), *by_part))
+
+    def persist(self, results: list[Any]) -> list[Any]:
+        return self.client.compute(results)
+
+    def gather(self, results: list[Any]) -> list[Any]:
+        return self.client.compute(results, sync=True)
+
+    def join(self, results: list[Any]) -> Any:
+        return _Collection([dask.delayed(each, traverse=False) for each in results])
+
+    def split(self, result: Any) -> list[Any]:
+        return parts_of(result)
+
+    def groups_with_copies(self) -> Any:
+        if self.sample.groups is not None:
+            return self.field("groups")
+        encoder, values = fit_encoder(self.sample.X, "fit")
+        keys = CopyKeys.from_sample(values[:], encoder.n_categories, self._n_rows)
+        return self.join(self.map(_copy_keys, self.parts, encoder=encoder, keys=keys))
+
+
+def _copy_keys(part: TrainingTable, encoder: TableEncoder, keys: CopyKeys) -> np.ndarray:
+    rows = part.rows[: len(part.y)]
+    return keys.of(encoder.transform(part.X, "fit")[:], rows) if len(rows) else rows
+
+
+@dataclass(frozen=True)
+class _Collection:
+    """Delayed values, which the estimators take for the partitions of a Dask collection."""
+
+    parts: list[Any]
+
+    def to_delayed(self, optimize_graph: bool) -> list[Any]:
+        return self.parts
