@@ -16,6 +16,8 @@ ODD_HEADERS = [
     {"shape": (2**40,)},
     {"shape": (2**40, 0)},
     {"shape": (-1,)},
+    {"shape": (-1, 0)},
+    {"shape": (1,) * 500},
     {"shape": (1,) * 70},
     {"descr": "|O"},
     {"descr": "<U0", "shape": (2**60,)},

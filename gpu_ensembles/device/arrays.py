@@ -18,7 +18,7 @@ TOUCHING_THREADS = 8
 
 
 def is_on_gpu(array: object) -> bool:
-    """Whether this is a CuPy array. Never imports CuPy: whoever holds one has done so."""
+    """Whether this is a CuPy array. If one exists, CuPy is already imported."""
     cupy = sys.modules.get("cupy")
     return cupy is not None and isinstance(array, cupy.ndarray)
 
@@ -41,7 +41,7 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def concatenate(parts: Sequence[Array]) -> Array:
-    """Along the first axis. On the host, threads share the faulting in of a large result."""
+    """Concatenate along the first axis. Threads share the page faults of a large host result."""
     if is_on_gpu(parts[0]) or sum(part.nbytes for part in parts) < 8 * LARGE_COPY_BYTES:
         return module_of(parts[0]).concatenate(parts)
     whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
@@ -52,7 +52,7 @@ def concatenate(parts: Sequence[Array]) -> Array:
 
 
 def is_readable_in_place(matrix: Array) -> bool:
-    """Whether a kernel can step through its cells where they lie."""
+    """Whether a kernel can read the matrix by its strides, without a copy."""
     if is_on_gpu(matrix):
         return matrix.flags.c_contiguous or matrix.flags.f_contiguous
     return (
@@ -63,7 +63,7 @@ def is_readable_in_place(matrix: Array) -> bool:
 
 
 def flat_layout(matrix: Array) -> tuple[Array, int, int]:
-    """A matrix's cells, in place where that can be, and the steps between rows and columns."""
+    """A matrix as a flat array, copied only if need be, and its row and column strides in it."""
     if not is_readable_in_place(matrix):
         matrix = matrix.copy()
     (n_rows, n_columns), size = matrix.shape, matrix.itemsize
@@ -77,4 +77,5 @@ def flat_layout(matrix: Array) -> tuple[Array, int, int]:
 
 
 def spans_of(n_items: int, step: int) -> list[slice]:
+    """Consecutive slices of `step` items that cover `n_items`."""
     return [slice(first, min(first + step, n_items)) for first in range(0, n_items, step)]

@@ -63,14 +63,14 @@ def _count_cores() -> int:
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """None and -1 mean all cores, -2 all but one, and so on."""
+    """Number of threads for `n_jobs`: None and -1 mean all cores, -2 all but one, and so on."""
     if n_jobs is None:
         return _count_cores()
     return n_jobs if n_jobs > 0 else max(1, _count_cores() + 1 + n_jobs)
 
 
 def nearest_device(table: Array, cpu: Cpu) -> Device:
-    """Where the table is, for a pass over it that takes less time than moving it would."""
+    """The device that holds `table`, for work that is quicker than moving the table."""
     return Gpu(table.device.id) if is_on_gpu(table) else cpu
 
 

@@ -14,13 +14,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Shorter work is done before a thread would wake; longer tasks would delay Ctrl-C.
-SHORTEST_TASK_SECONDS = 3e-4
-LONGEST_TASK_SECONDS = 0.2
+MIN_TASK_SECONDS = 3e-4
+MAX_TASK_SECONDS = 0.2
 PIECE_CELLS = 2**21
 
 
 class Cpu:
-    """Use as a context manager: the threads live only that long, so a later fork is safe."""
+    """The CPU. As a context manager it stops its threads on exit, so a later fork is safe."""
 
     name = "cpu"
     xp: Any = np
@@ -44,7 +44,7 @@ class Cpu:
         return to_host(array)
 
     def pieces(self, table: Array) -> Iterator[tuple[slice, Array]]:
-        """Runs of a table's rows, on this device. A table is never copied whole."""
+        """Chunks of a table's rows, on this device. A table is never copied whole."""
         is_here = not is_on_gpu(table) and is_readable_in_place(table)
         step = 1 + (len(table) if is_here else PIECE_CELLS // table.shape[1])
         return ((rows, self.put(table[rows])) for rows in spans_of(len(table), step))
@@ -62,20 +62,20 @@ class Cpu:
     ) -> list[Result]:
         """Apply `function` to each item; `seconds` is a guess at the total on one thread."""
         alone = self.n_threads == 1 or len(items) == 1
-        if seconds < (LONGEST_TASK_SECONDS if alone else 2 * SHORTEST_TASK_SECONDS):
+        if seconds < (MAX_TASK_SECONDS if alone else 2 * MIN_TASK_SECONDS):
             return [function(item) for item in items]
         if self._pool is None:
             self._pool = ThreadPoolExecutor(self.n_threads, "gpu_ensembles")
         futures = [self._pool.submit(function, item) for item in items]
         # On Windows a wait without a timeout ignores Ctrl-C.
-        while wait(futures, LONGEST_TASK_SECONDS).not_done:
+        while wait(futures, MAX_TASK_SECONDS).not_done:
             pass
         return [future.result() for future in futures]
 
     def split(self, n_items: int, seconds: float) -> list[tuple[int, int]]:
-        """Even ranges of items, as many for each thread."""
-        rounds = math.ceil(seconds / self.n_threads / LONGEST_TASK_SECONDS)
-        n_tasks = min(n_items, self.n_threads * rounds, int(seconds / SHORTEST_TASK_SECONDS)) or 1
+        """Equal ranges of items, the same number for each thread."""
+        rounds = math.ceil(seconds / self.n_threads / MAX_TASK_SECONDS)
+        n_tasks = min(n_items, self.n_threads * rounds, int(seconds / MIN_TASK_SECONDS)) or 1
         return [(n_items * k // n_tasks, n_items * (k + 1) // n_tasks) for k in range(n_tasks)]
 
     def run(self, kernel: Twin, n_items: int, width: int, *arguments: Any) -> None:

@@ -47,19 +47,19 @@ def as_arguments(values: Sequence[Any]) -> tuple[Any, ...]:
 
 
 class Gpu:
-    """Use as a context manager, which makes it CuPy's current device.
+    """A GPU. Use it as a context manager, which makes it CuPy's current device.
 
-    `thrift` divides the size of every batch. `least_bytes` is the most memory that a batch of one
-    has called for so far, with all that was held beside it.
+    `batch_divisor` divides the size of every batch. `min_bytes` is the peak memory that the work so
+    far would need even in batches of one.
     """
 
-    def __init__(self, index: int = 0, thrift: int = 1) -> None:
+    def __init__(self, index: int = 0, batch_divisor: int = 1) -> None:
         import cupy
 
         self.xp: Any = cupy
         self.index = index
         self.name = f"cuda:{index}"
-        self.thrift, self.least_bytes, self.could_shrink = thrift, 0, False
+        self.batch_divisor, self.min_bytes, self.could_shrink = batch_divisor, 0, False
         self._context = cupy.cuda.Device(index)
         self._kernels: dict[tuple[str, str], Any] = {}
 
@@ -74,7 +74,7 @@ class Gpu:
         return self.xp.asarray(array)
 
     def pieces(self, table: Array) -> Iterator[tuple[slice, Array]]:
-        """Runs of a table's rows, on this device, so that the table may be larger than the card."""
+        """Chunks of a table's rows on this device, so the table may be larger than the GPU."""
         is_here = is_on_gpu(table) and table.device.id == self.index and is_readable_in_place(table)
         row_bytes = table.shape[1] * table.itemsize
         step = len(table) if is_here else self.chunk_rows(row_bytes * (UPLOADING_THREADS + 2))
@@ -112,8 +112,8 @@ class Gpu:
 
     def batch_size(self, bytes_each: float) -> int:
         """How many members to handle at once."""
-        size = int(min(self.free_bytes() // 2, MAX_BATCH_BYTES) // self.thrift // bytes_each)
-        self.least_bytes = max(self.least_bytes, self.used_bytes() + int(bytes_each))
+        size = int(min(self.free_bytes() // 2, MAX_BATCH_BYTES) // self.batch_divisor // bytes_each)
+        self.min_bytes = max(self.min_bytes, self.used_bytes() + int(bytes_each))
         self.could_shrink = size > 1
         return max(1, size)
 

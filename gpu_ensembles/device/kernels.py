@@ -34,10 +34,10 @@ inlined = numba.njit(nogil=True, forceinline=True, _nrt=False, error_model="nump
 
 @dataclass(frozen=True)
 class Twin:
-    """One loop over a rectangle of `n_items` by `width` cells, written for each device.
+    """One loop over `n_items` by `width` cells, written twice: for Numba and for CUDA.
 
     The Numba function takes `(first_item, end_item, width, *arguments)`. The kernel has the same
-    name, stands in the `.cu` file beside it, and takes `(n_items, width, *arguments)`.
+    name, is in the `.cu` file beside it, and takes `(n_items, width, *arguments)`.
     """
 
     on_cpu: Callable[..., None]

@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 # Batches are sized from the free memory, so running out means that another program took some, or
 # that an estimate was low. Steep steps keep the attempts few.
-THRIFTS = (1, 4, 32)
+BATCH_DIVISORS = (1, 4, 32)
 # CuPy, cuBLAS, cuSOLVER, Thrust and RMM each raise their own type, and share only such words.
 _SHORTAGE = re.compile(r"out.of.memory|ALLOC_FAILED|cudaErrorMemoryAllocation|bad_alloc", re.I)
 _REQUEST = re.compile(r"allocating ([\d,]+) bytes \(allocated so far: ([\d,]+)")
@@ -45,8 +45,8 @@ def within_memory(
     if not isinstance(device, Gpu):
         with device:
             return work(device)
-    for thrift in THRIFTS:
-        with Gpu(device.index, thrift) as gpu:
+    for batch_divisor in BATCH_DIVISORS:
+        with Gpu(device.index, batch_divisor) as gpu:
             held_before = gpu.used_bytes()
             try:
                 return work(gpu)
@@ -60,7 +60,7 @@ def within_memory(
             free = gpu.free_bytes()
         if not gpu.could_shrink:
             break
-    needed = max(expected_bytes, max(asked, gpu.least_bytes) - held_before, free)
+    needed = max(expected_bytes, max(asked, gpu.min_bytes) - held_before, free)
     shortage = f"This needs {_size(needed)} or more on {gpu.name}, which has {_size(free)} free"
     if on_cpu is None:
         raise GpuMemoryError(
@@ -71,7 +71,7 @@ def within_memory(
 
 
 def _bytes_in(error: BaseException) -> int:
-    """What CuPy held, with the request that failed."""
+    """The bytes that CuPy held plus those of the failed request, from its error message."""
     match = _REQUEST.search(str(error))
     return sum(int(number.replace(",", "")) for number in match.groups()) if match else 0
 

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 # What one thread works on at a time. Less would leave NumPy's fixed cost per call in charge.
 CACHE_BYTES = 6 * 2**20
 # Rows are padded to a multiple of this. BLAS takes another route, which rounds differently, for a
-# few rows, and a row's votes should not depend on its company.
+# few rows, and a row's votes should not depend on the rows beside it.
 ROW_MULTIPLE = 16
 
 _lock = threading.Lock()
@@ -37,7 +37,7 @@ def _blas() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """BLAS knows nothing of `n_jobs`. Its limit is the process's, so the last to leave lifts it."""
+    """Limit BLAS to one thread. The limit is process-wide, so the last caller out lifts it."""
     with _lock:
         _limits.append(None if _limits else _blas().limit(limits=1))
     try:
@@ -57,7 +57,7 @@ def map_products(
 
 
 def spans_in_cache(device: Device, n_items: int, bytes_each: float) -> list[slice]:
-    """Even runs of items: on a CPU to suit the cache, and on a GPU as long as memory allows."""
-    most = CACHE_BYTES // bytes_each if isinstance(device, Cpu) else device.batch_size(bytes_each)
-    n_spans = -(-n_items // max(1, int(most)))
+    """Equal slices of items: to fit the cache on a CPU, and the free memory on a GPU."""
+    size = CACHE_BYTES // bytes_each if isinstance(device, Cpu) else device.batch_size(bytes_each)
+    n_spans = -(-n_items // max(1, int(size)))
     return [slice(n_items * k // n_spans, n_items * (k + 1) // n_spans) for k in range(n_spans)]

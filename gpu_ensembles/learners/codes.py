@@ -1,8 +1,6 @@
 """Output codes: each member tells two random groups of classes apart."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,15 +9,15 @@ from gpu_ensembles.device.arrays import Array, module_of, spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.products import one_blas_thread
-from gpu_ensembles.learners.members import VOTE, Learner, Members, join
+from gpu_ensembles.learners.members import VOTE, Learner, Members, check_arrays
 
-# The group of a class without weight, which gets no votes.
+# The group of a class with no training weight, which gets no votes.
 NO_GROUP = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Coded:
-    """`codes[member, class]` is the int8 group, 0 or 1, that the `binary` member knows it by.
+class Coded(Members):
+    """Binary members, each with its own grouping of the classes: `codes[member, class]`, 0 or 1.
 
     A member gives a whole vote to every class of the group that it predicts.
     """
@@ -27,26 +25,12 @@ class Coded:
     binary: Members
     codes: np.ndarray
 
-    def __len__(self) -> int:
-        return len(self.codes)
+    STACKED = ("codes", "binary")
+    ON_DEVICE = ("binary",)
 
     @property
     def n_classes(self) -> int:
         return self.codes.shape[1]
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        codes = np.concatenate([part.codes for part in parts])
-        return cls(join([part.binary for part in parts]), codes)
-
-    def part(self, first: int, end: int) -> Self:
-        return replace(self, binary=self.binary.part(first, end), codes=self.codes[first:end])
-
-    def on(self, device: Device) -> Self:
-        return replace(self, binary=self.binary.on(device))
-
-    def with_hard_votes(self) -> Self:
-        return self
 
     def add_votes(
         self,
@@ -58,7 +42,7 @@ class Coded:
     ) -> None:
         if draws is not None:
             raise NotImplementedError("Output codes have no out-of-bag votes.")
-        # Each batch passes over the tally, so on many rows it is the rows that are divided.
+        # Batches of members would each pass over all the vote counts, so the rows are batched.
         n_rows = device.chunk_rows(8 * len(self) + 16 * self.n_classes)
         in_first, in_second = ((self.codes == group).astype(np.float32) for group in (0, 1))
         base, change = device.put(in_first.sum(axis=0)), device.put(in_second - in_first)
@@ -75,24 +59,23 @@ class Coded:
     def check(self, n_features: int, n_classes: int) -> None:
         codes = self.codes
         self.binary.check(n_features, 2)
-        if codes.dtype != np.int8 or codes.shape != (len(self.binary), n_classes):
-            raise ValueError("the output codes have the wrong shape or type")
+        check_arrays("the output codes", (codes, np.int8, (len(self.binary), n_classes)))
         has_both = (codes == 0).any(axis=1) & (codes == 1).any(axis=1)
         if not (has_both.all() and np.isin(codes, (NO_GROUP, 0, 1)).all()):
             raise ValueError("an output code does not split the classes in two")
 
     def class_probabilities(self, vote_counts: Array) -> Array:
-        """Undo the votes that a class gets for sharing a group with the right one.
+        """Class probabilities, corrected for the votes that a class gets through its group.
 
-        If two classes share a group with chance q, a class of probability p expects a part
-        q + (1 - q) p of the members. The result is the distribution nearest to that solution.
+        If two classes share a group with probability q, a class of probability p expects the
+        fraction q + (1 - q) p of the votes. Solve for p, and project onto the simplex.
         """
         xp, present = module_of(vote_counts), self.codes[0] != NO_GROUP
         n, half = int(present.sum()), int(present.sum()) // 2
         apart = 2 * half * (n - half) / (n * (n - 1))
         scores = vote_counts / (VOTE * len(self) * apart)
         scores[:, xp.asarray(np.flatnonzero(~present))] = -np.inf
-        # The nearest distribution lowers all the scores by one amount, and cuts them off at zero.
+        # The projection lowers all the scores by one amount, and cuts them off at zero.
         sums = xp.cumsum(xp.sort(scores, axis=1)[:, ::-1], axis=1)
         scores -= ((sums - 1) / xp.arange(1, self.n_classes + 1)).max(axis=1, keepdims=True)
         return scores.clip(0, 1)
@@ -100,7 +83,7 @@ class Coded:
 
 @dataclass
 class CodeLearner:
-    """`inner` knows two classes. Each member splits the `present` ones into halves."""
+    """Fits the binary learner `inner` on a random halving of the `present` classes per member."""
 
     device: Device
     inner: Learner

@@ -1,7 +1,7 @@
 """Trees grown by scikit-learn or cuML on our samples of the bin codes."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
@@ -15,7 +15,7 @@ from gpu_ensembles.learners.tree_import import ForeignTree
 from gpu_ensembles.learners.trees.rules import GrowthRules, Limits
 from gpu_ensembles.learners.trees.trees import Trees
 
-# cuML bins the codes again, at quantiles: the most that it allows keeps the most rare codes apart.
+# cuML bins the codes again, at quantiles. Its maximum number of bins keeps rare codes apart best.
 CUML_BINS = 1024
 # Its histograms take this for each open node, bin and class, in each tree that is growing.
 CUML_CELL_BYTES = 160
@@ -27,22 +27,9 @@ CUML_SHARED_BYTES = 48_000
 CUML_CONCURRENT_FITS = 4
 
 
-class Grower(Protocol):
-    """A library's way to grow `n_trees` trees on the whole of one sample."""
-
-    n_trees: int
-
-    @property
-    def weighted(self) -> bool: ...
-
-    def count_threads(self, device: Device, most: int) -> int: ...
-
-    def grow(
-        self, codes: Array, sample: Sample, limits: Limits, seed: int
-    ) -> list[ForeignTree]: ...
-
-
 class SklearnGrower:
+    """Grows one Gini tree on the whole of a sample."""
+
     n_trees = 1
     weighted = True
 
@@ -52,24 +39,16 @@ class SklearnGrower:
 
         self._tree = DecisionTreeClassifier
 
-    def count_threads(self, device: Device, most: int) -> int:
-        return most
+    def count_threads(self, device: Device, max_threads: int) -> int:
+        return max_threads
 
     def grow(self, codes: Array, sample: Sample, limits: Limits, seed: int) -> list[ForeignTree]:
         tree = self._tree(
-            criterion="gini",
             splitter="random" if limits.random_thresholds else "best",
             max_depth=limits.max_depth,
-            min_samples_split=2,
             min_samples_leaf=min(limits.min_samples_leaf, len(codes)),
-            min_weight_fraction_leaf=0.0,
             max_features=limits.max_features,
             random_state=seed,
-            max_leaf_nodes=None,
-            min_impurity_decrease=0.0,
-            class_weight=None,
-            ccp_alpha=0.0,
-            monotonic_cst=None,
         )
         weights = None if sample.weights is None else to_host(sample.weights)
         values = to_host(codes).astype(np.float32, order="F")
@@ -78,6 +57,8 @@ class SklearnGrower:
 
 
 class CumlGrower:
+    """Grows `n_trees` Gini trees on the whole of a sample."""
+
     def __init__(self, n_trees: int = 1) -> None:
         from cuml.ensemble import RandomForestClassifier
 
@@ -86,14 +67,14 @@ class CumlGrower:
         # Weights came with 26.08.
         self.weighted: bool = has_fit_parameter(RandomForestClassifier, "sample_weight")
 
-    def count_threads(self, device: Device, most: int) -> int:
+    def count_threads(self, device: Device, max_threads: int) -> int:
         room = device.batch_size(self.n_trees * CUML_WORKSPACE_BYTES)
-        return min(most, room, CUML_CONCURRENT_FITS)
+        return min(max_threads, room, CUML_CONCURRENT_FITS)
 
     def settings(
         self, shape: tuple[int, int], n_classes: int, limits: Limits, seed: int
     ) -> dict[str, Any]:
-        """All are built-in types: cuML reads a NumPy integer as a fraction, or refuses it."""
+        """The forest's parameters, as built-in types: cuML misreads or refuses NumPy integers."""
         n_rows, n_columns = shape
         n_bins = min(CUML_BINS, n_rows)
         if not self.weighted:
@@ -130,14 +111,14 @@ class CumlGrower:
 
 @dataclass
 class EngineTreeLearner:
-    """Gives `grower.n_trees` members for each sample, one after another."""
+    """Fits `grower.n_trees` consecutive members on each sample."""
 
     device: Device
     transformer: Transformer
     features: Array
     n_classes: int
     rules: GrowthRules
-    grower: Grower
+    grower: SklearnGrower | CumlGrower
     n_threads: int
 
     def working_bytes(self, n_rows: float) -> float:

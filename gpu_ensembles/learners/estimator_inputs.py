@@ -11,7 +11,7 @@ from gpu_ensembles.data.names import column_names
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 from gpu_ensembles.device.choice import Device
 
-# For each column. Rarer categories share the row of zeros, which bounds the matrix's width.
+# One-hot features for each column. Rarer categories become all zeros, which bounds the width.
 MAX_INDICATORS = 64
 # What a feature of `Numbers` holds, where it is not the indicator of a category's code.
 VALUE, IS_MISSING = -1, -2
@@ -19,7 +19,11 @@ VALUE, IS_MISSING = -1, -2
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """Categories become indicators; a missing number becomes `fills` of its feature."""
+    """One-hot encodes categories and imputes numbers.
+
+    Feature j comes from column `sources[j]`. It holds what `kinds[j]` says, or `fills[j]` for a
+    missing number.
+    """
 
     sources: np.ndarray
     kinds: np.ndarray
@@ -27,7 +31,7 @@ class Numbers:
 
     @classmethod
     def fit(cls, values: Array, n_categories: tuple[int, ...], keep_missing: bool) -> Self:
-        """Unless `keep_missing`, a gap takes the median, and its column gets an indicator."""
+        """Unless `keep_missing`, missing values take the median and get an indicator."""
         xp = module_of(values)
         features: list[tuple[int, int, float]] = []
         for source, is_category in enumerate(n_categories):
@@ -40,7 +44,7 @@ class Numbers:
             elif keep_missing:
                 features.append((source, VALUE, np.nan))
             else:
-                # Halves cannot overflow.
+                # Halving prevents overflow in the mean of the two middle values.
                 median = 2 * float(xp.median(known / 2)) if len(known) else 0
                 features.append((source, VALUE, median))
                 if 0 < len(known) < len(column):
@@ -68,7 +72,7 @@ class Numbers:
 
 @dataclass(frozen=True, eq=False)
 class GivenRows:
-    """A user's frame or array, whose rows the loops can take as they do a matrix's."""
+    """A user's frame or array, whose rows can be indexed like those of a matrix."""
 
     table: Any
     # What the memory budget counts for a cell.
@@ -95,7 +99,7 @@ class GivenRows:
 
 @dataclass(frozen=True)
 class AsGiven:
-    """For estimators that read columns themselves. `names` are those of the frame at fit."""
+    """Passes the table on unchanged. `names` are the columns of the frame at fit."""
 
     n_outputs: int
     names: tuple[str, ...] | None

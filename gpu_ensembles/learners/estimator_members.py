@@ -13,7 +13,7 @@ from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners import estimator_traits as traits
 from gpu_ensembles.learners.estimator_inputs import GivenRows
 from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, seeds_of
-from gpu_ensembles.learners.members import VOTE, Transformer
+from gpu_ensembles.learners.members import VOTE, Members, Transformer
 from gpu_ensembles.learners.predictions import add_predictions
 from gpu_ensembles.learners.subspaces import Subspaces
 
@@ -34,7 +34,7 @@ def _for_library(features: Array, on_gpu: bool) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """`estimator` predicts indices into `classes`. It is None where there is just one."""
+    """One fitted `estimator` of indices into `classes`, or None if its sample had one class."""
 
     estimator: Any
     classes: np.ndarray
@@ -52,7 +52,7 @@ class Member:
                 f"{type(self.estimator).__name__}.{method} failed for a member with a sample of "
                 f"{self.n_rows:,} rows{subspace}: {error}"
             ) from error
-        # cuML answers a frame with a frame.
+        # Given a frame, cuML returns a frame.
         return result.to_numpy() if hasattr(result, "to_numpy") else result
 
     def predictions(self, device: Device, features: Array) -> Array:
@@ -62,7 +62,7 @@ class Member:
         return device.put(self.classes.astype(np.int16))[ranks]
 
     def probabilities(self, device: Device, features: Array) -> Array:
-        """Fixed-point votes for `classes`."""
+        """The probabilities of `classes`, times VOTE."""
         if self.estimator is None:
             return device.xp.full((len(features), 1), VOTE, np.uint32)
         probabilities = device.put(self.call("predict_proba", features))
@@ -74,45 +74,38 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
-class EstimatorMembers:
-    """With `soft`, a member divides its vote by `predict_proba`."""
+class EstimatorMembers(Members):
+    """Fitted estimators. With `soft` they vote by `predict_proba`, and otherwise by `predict`."""
 
     members: tuple[Member, ...]
     n_classes: int
     soft: bool
     on_gpu: bool
 
-    def __len__(self) -> int:
-        return len(self.members)
+    STACKED = ("members",)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         return replace(parts[0], members=tuple(each for part in parts for each in part.members))
 
-    def part(self, first: int, end: int) -> Self:
-        return replace(self, members=self.members[first:end])
-
-    def on(self, device: Device) -> Self:
-        return self
-
     def with_hard_votes(self) -> Self:
         return replace(self, soft=False)
 
-    def _ask(
-        self, device: Device, features: Array, question: Callable[[Member, Device, Array], Array]
+    def _call_each(
+        self, device: Device, features: Array, method: Callable[[Member, Device, Array], Array]
     ) -> Iterator[tuple[int, Array]]:
-        """Each member's number and answer. Only a few answers are held at once."""
+        """Each member's number and the result of `method`. Only a few results are held at once."""
         features = _for_library(features, self.on_gpu)
         n_threads = 1 if self.on_gpu else getattr(device, "n_threads", 1)
         step = device.batch_size(16 * self.n_classes * max(1, len(features)))
 
-        def answers(members: Sequence[Member]) -> list[Array]:
+        def results(members: Sequence[Member]) -> list[Array]:
             return map_members(
-                device, n_threads, lambda k: question(members[k], device, features), len(members)
+                device, n_threads, lambda k: method(members[k], device, features), len(members)
             )
 
         for span in spans_of(len(self), step):
-            yield from enumerate(answers(self.members[span]), span.start)
+            yield from enumerate(results(self.members[span]), span.start)
 
     def add_votes(
         self,
@@ -122,28 +115,25 @@ class EstimatorMembers:
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
-        question = Member.probabilities if self.soft else Member.predictions
-        for number, answer in self._ask(device, features, question):
+        method = Member.probabilities if self.soft else Member.predictions
+        for number, result in self._call_each(device, features, method):
             bag = None if draws is None else draws[number : number + 1]
             if not self.soft:
-                add_predictions(device, answer[None], vote_counts, bag, units)
+                add_predictions(device, result[None], vote_counts, bag, units)
                 continue
             if bag is not None:
-                answer *= (bag[0][units] == 0)[:, None]
-            vote_counts[:, device.put(self.members[number].classes)] += answer
+                result *= (bag[0][units] == 0)[:, None]
+            vote_counts[:, device.put(self.members[number].classes)] += result
 
     def predictions(self, device: Device, features: Array) -> Array:
         predictions = device.xp.empty((len(self), len(features)), np.int16)
-        for number, answer in self._ask(device, features, Member.predictions):
-            predictions[number] = answer
+        for number, result in self._call_each(device, features, Member.predictions):
+            predictions[number] = result
         return predictions
-
-    def check(self, n_features: int, n_classes: int) -> None:
-        """Nothing to check: these never come from a model file."""
 
 
 class EstimatorLearner:
-    """Fits a copy of `estimator` on each sample. `labels` are the user's, by class."""
+    """Fits a copy of `estimator` on each sample. `labels` holds each class's label."""
 
     def __init__(
         self,

@@ -61,7 +61,7 @@ def takes_weights(estimator: Any) -> bool:
 
 
 def shares_a_generator(estimator: Any) -> bool:
-    """libsvm and liblinear each draw from one generator, so threads would undo the seeds."""
+    """Whether it uses libsvm's or liblinear's global generator, which threads would disturb."""
     return any(
         getattr(part, "probability", None) is True
         or getattr(part, "solver", None) == "liblinear"
@@ -72,7 +72,7 @@ def shares_a_generator(estimator: Any) -> bool:
 
 
 def tolerate_new_categories(estimator: Any) -> None:
-    """A sample lacks some categories as a matter of course, so its encoders must not object."""
+    """Make its encoders accept unseen categories, since a sample routinely lacks some."""
     for part in parts_of(estimator):
         if getattr(part, "handle_unknown", None) != "error":
             continue

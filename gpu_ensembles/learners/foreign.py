@@ -1,4 +1,4 @@
-"""What fitting scikit-learn's and cuML's learners on our samples takes, whatever the learner."""
+"""Fitting scikit-learn's and cuML's estimators on the samples of a batch."""
 
 import warnings
 from collections.abc import Callable
@@ -19,10 +19,10 @@ Result = TypeVar("Result")
 
 # Up to this mean, weights are taken as counts of draws. Beyond it they are fixed-point scales, of
 # which only the ratios mean anything.
-LARGEST_MEAN_COUNT = 8
-# A guess that is only meant to send two or more members to the threads.
+MAX_MEAN_COUNT = 8
+# A nominal cost, chosen so that `Cpu.map` uses its threads for two or more members.
 SECONDS_PER_MEMBER = 0.01
-# What the libraries say about things that are routine for a member, and would say for each.
+# Warnings about what is routine on a small sample, which every member would repeat.
 ROUTINE_WARNINGS = (
     "The number of unique classes is greater than 50%",
     "Found unknown categories",
@@ -45,13 +45,13 @@ class Sample:
         xp, words = module_of(entries), entries.view(np.int64)
         weights = words >> CLASS_BITS & MAX_WEIGHT
         total = int(weights.sum())
-        size = total if total <= LARGEST_MEAN_COUNT * len(words) else len(words)
+        size = total if total <= MAX_MEAN_COUNT * len(words) else len(words)
         if total == len(words):
             weights = None
         elif weighted:
             weights = weights * (size / total)
         else:
-            # Evenly spaced marks along the summed weights, which repeat counts exactly.
+            # Systematic resampling, which repeats a row exactly as often as it was drawn.
             marks = (xp.arange(size, dtype=np.int64) * total + int(key) % total) // size
             words, weights = words[xp.searchsorted(xp.cumsum(weights), marks, side="right")], None
         labels = (words & (2**CLASS_BITS - 1)).astype(np.int32)

@@ -1,8 +1,11 @@
-"""Kernel ridge regression on class indicators, with its predictions for rows left out.
+"""Kernel ridge regression on class indicators, with its leave-one-out predictions.
 
 Squared error is linear in the labels, so wrong ones average out; and one decomposition gives every
 penalty's fit and its exact leave-one-out predictions. The kernel is taken against a limited set of
 centres (Nystrom's method), which keeps the cost linear in the rows.
+
+With B the centred, whitened kernel features and penalty a, the hat matrix is
+H = B (B'B + a I)^-1 B' + 1/n, and row i's leave-one-out residual is (y_i - fit_i) / (1 - H_ii).
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,15 +17,16 @@ import numpy as np
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.products import CACHE_BYTES, map_products, spans_in_cache
-from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.learners.block_members import BlockMembers, UseBlock
+from gpu_ensembles.learners.members import VOTE, check_arrays
 from gpu_ensembles.learners.svm.rbf import as_left_factor, as_right_factor
 
 # Added to the centres' own kernel matrix, which repeated rows would make singular.
 JITTER = 1e-4
 # With features of bounded size, no sum of such coefficients overflows.
-LARGEST_NUMBER = 1e12
+MAX_NUMBER = 1e12
 ROWS_AT_ONCE = 1024
-# Larger groups are dealt into folds, since leaving one out takes the cube of its size.
+# Larger groups are left out in folds, since leaving out one costs the cube of its size.
 MAX_SOLVED_GROUP, GROUP_FOLDS = 64, 8
 
 
@@ -43,18 +47,14 @@ def kernel(
 
 
 def as_votes(estimates: Array) -> Array:
-    """Estimated class shares, which may stray outside 0 to 1, as one vote in fixed point."""
-    probabilities = estimates.clip(1e-9, None)
-    return (
-        module_of(probabilities)
-        .rint(probabilities * (VOTE / probabilities.sum(axis=-1, keepdims=True)))
-        .astype(np.uint32)
-    )
+    """Estimated probabilities, which may be negative, clipped and scaled to add up to VOTE."""
+    xp, clipped = module_of(estimates), estimates.clip(1e-9, None)
+    return xp.rint(clipped * (VOTE / clipped.sum(axis=-1, keepdims=True))).astype(np.uint32)
 
 
 @dataclass(frozen=True, eq=False)
-class KernelRidges:
-    """Members on one kernel: `coefficients[member, centre, class]`, then the intercepts."""
+class KernelRidges(BlockMembers):
+    """Regressions on one kernel. `coefficients[member, centre, class]` ends in the intercepts."""
 
     centres: Array
     width: float
@@ -62,80 +62,48 @@ class KernelRidges:
     coefficients: Array
     hard: bool = False
 
-    def __len__(self) -> int:
-        return len(self.coefficients)
+    STACKED = ("coefficients",)
+    ON_DEVICE = ("centres", "coefficients")
 
     @property
     def n_classes(self) -> int:
         return self.coefficients.shape[2]
 
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        xp = module_of(parts[0].coefficients)
-        return replace(parts[0], coefficients=xp.concatenate([part.coefficients for part in parts]))
-
-    def part(self, first: int, end: int) -> Self:
-        return replace(self, coefficients=self.coefficients[first:end])
-
-    def on(self, device: Device) -> Self:
-        return replace(
-            self, centres=device.put(self.centres), coefficients=device.put(self.coefficients)
-        )
-
     def with_hard_votes(self) -> Self:
         return replace(self, hard=True)
 
-    def _estimates(self, device: Device, features: Array) -> Array:
+    def _for_each_block(self, device: Device, features: Array, use: UseBlock) -> None:
         centres, coefficients = device.put(self.centres), device.put(self.coefficients)
 
-        def estimate(rows: slice) -> Array:
+        def estimate(rows: slice) -> None:
             values = kernel(features[rows], centres, self.width, self.is_laplacian)
-            # Coefficients nearly cancel, so float32 sums would depend on the rows' company.
-            return values.astype(np.float64) @ coefficients[:, :-1] + coefficients[:, -1:]
+            # Coefficients nearly cancel, so float32 sums would depend on the batch of rows.
+            sums = values.astype(np.float64) @ coefficients[:, :-1] + coefficients[:, -1:]
+            use(slice(None), rows, sums)
 
         spans = spans_in_cache(device, len(features), 20 * len(centres))
-        parts = map_products(device, estimate, spans, len(features) * len(centres) * 4e-9)
-        return device.xp.concatenate(parts, axis=1)
+        map_products(device, estimate, spans, len(features) * len(centres) * 4e-9)
 
-    def predictions(self, device: Device, features: Array) -> Array:
-        return self._estimates(device, features).argmax(axis=2).astype(np.int16)
+    def _predict(self, outputs: Array) -> Array:
+        return outputs.argmax(axis=2)
 
-    def add_votes(
-        self,
-        device: Device,
-        features: Array,
-        vote_counts: Array,
-        draws: Array | None = None,
-        units: Array | None = None,
-    ) -> None:
-        estimates = self._estimates(device, features)
-        if self.hard:
-            estimates = (
-                estimates.argmax(axis=2)[:, :, None] == device.xp.arange(self.n_classes)
-            ) * 1.0
-        votes = as_votes(estimates)
-        if draws is not None:
-            votes *= (draws[:, units] == 0)[:, :, None]
-        vote_counts += votes.sum(axis=0, dtype=np.uint32)
+    def _soft_votes(self, outputs: Array) -> Array | None:
+        return None if self.hard else as_votes(outputs).swapaxes(1, 2)
 
     def check(self, n_features: int, n_classes: int) -> None:
         n_centres = max(1, len(self.centres))
-        for array, shape in (
-            (self.centres, (n_centres, n_features)),
-            (self.coefficients, (max(1, len(self)), n_centres + 1, n_classes)),
-        ):
-            if (
-                array.shape != shape
-                or array.dtype.kind != "f"
-                or not abs(array).max() < LARGEST_NUMBER
-            ):
-                raise ValueError("a kernel regression has the wrong shape or impossible numbers")
-        if not 1 / LARGEST_NUMBER < self.width < LARGEST_NUMBER:
+        check_arrays(
+            "the kernel regressions",
+            (self.centres, np.float32, (n_centres, n_features)),
+            (self.coefficients, np.float64, (max(1, len(self)), n_centres + 1, n_classes)),
+            limit=MAX_NUMBER,
+        )
+        if not 1 / MAX_NUMBER < self.width < MAX_NUMBER:
             raise ValueError("a kernel has an impossible width")
 
 
 class RidgeFit(NamedTuple):
-    """`votes` are of a fit without the row. `freedom` is the effective parameters."""
+    """One penalty's fit, its leave-one-out `votes`, and its effective degrees of `freedom`."""
 
     penalty: float
     member: KernelRidges
@@ -154,7 +122,7 @@ def fit_ridges(
     groups: np.ndarray | None,
     penalties: Sequence[float],
 ) -> Iterator[RidgeFit]:
-    """`targets` are class indicators, and `weights` have a mean of one; both are float32.
+    """A fit for each penalty. `targets` (one-hot) and `weights` (of mean one) are float32.
 
     The votes on a row come from a fit without it, and without the rest of its group.
     """
@@ -229,9 +197,8 @@ def _group_residuals(
 ) -> Array:
     """(I - H)^-1 times the errors, where H is each group's block of the hat matrix."""
     xp = module_of(basis)
-    rest = (1 + 1e-4) * xp.eye(basis.shape[1], dtype=np.float32) - roots @ roots.swapaxes(
-        1, 2
-    ) / n_rows
+    identity = (1 + 1e-4) * xp.eye(basis.shape[1], dtype=np.float32)
+    rest = identity - roots @ roots.swapaxes(1, 2) / n_rows
     blocks = xp.stack([rest - (basis * factors) @ basis.swapaxes(1, 2) for factors in shrinkage.T])
     return xp.linalg.solve(blocks, errors)
 
@@ -244,7 +211,7 @@ def _fold_residuals(
     spectrum: Array,
     penalties: Sequence[float],
 ) -> Array:
-    """Take these rows out of the normal equations, which include the intercept."""
+    """Residuals of `rows` under a fit without them, by downdating the normal equations."""
     xp = module_of(basis)
     left_out = xp.concatenate([basis[rows], roots[rows]], axis=1)
     moments = xp.concatenate([basis.T @ centred, roots.T @ centred]) - left_out.T @ centred[rows]

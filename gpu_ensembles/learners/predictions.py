@@ -1,4 +1,4 @@
-"""Tallying members' choices: each one's class for each row, as int16 [member, row]."""
+"""Counting hard votes from predictions: each member's class for each row, as int16."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def add_predictions(
 
 
 def bag_arguments(device: Device, draws: Array | None, units: Array | None) -> tuple[Array, ...]:
-    """Kernels take (draws, n_units, units), where no units means that every member votes."""
+    """The (draws, n_units, units) that kernels take. With n_units = 0, every member votes."""
     if draws is None:
         return device.xp.empty((0, 0), np.int32), 0, device.xp.empty(0, np.int32)
     return draws, draws.shape[1], units

@@ -12,20 +12,21 @@ from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.products import map_products
 from gpu_ensembles.learners.engine_trees import EngineTreeLearner
+from gpu_ensembles.learners.members import LearnerWrapper
 from gpu_ensembles.learners.trees.native import NativeTreeLearner
 from gpu_ensembles.learners.trees.nodes import LEAF, RULE
 from gpu_ensembles.learners.trees.rotated import RotatedTrees, rotate_rows
 
 BOOTSTRAP_RATE = 0.75
-# Ample for a few variances. It bounds what comes to the host, where every device's axes are found.
+# Rows for each PCA, which runs on the host. This is ample for the covariance of a few features.
 MAX_DRAWS = 4096
-# In each tail, where quantiles alone would hide a small class.
+# Extra bin edges in each tail, where quantiles alone would hide a small class.
 N_TAIL_EDGES = 32
 SECONDS_PER_CELL = 4e-9
 
 
 def principal_axes(rows: np.ndarray, key: np.uint64, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Sources and axes, as in `RotatedTrees`, for random groups of `size` and one of the rest."""
+    """PCA on random groups of `size` columns: the `sources` and `axes` of `RotatedTrees`."""
     n_columns = rows.shape[1]
     order = np.argsort(random_keys(int(key), "groups", range(n_columns)))
     cells = rows.T[order].astype(np.float64)
@@ -43,7 +44,7 @@ def principal_axes(rows: np.ndarray, key: np.uint64, size: int) -> tuple[np.ndar
 
 @functools.lru_cache(maxsize=8)
 def _edge_ranks(n_rows: int) -> np.ndarray:
-    """The ranks after which the sorted values are cut: all of them, while the bins last."""
+    """The ranks after which sorted values get a bin edge: all, if there are enough bins."""
     if n_rows <= MAX_EDGES + 1:
         return np.arange(max(1, n_rows - 1))
     n_even = MAX_EDGES - 2 * N_TAIL_EDGES
@@ -53,29 +54,24 @@ def _edge_ranks(n_rows: int) -> np.ndarray:
 
 
 @dataclass
-class RotationLearner:
+class RotationLearner(LearnerWrapper):
     """Stacks the members' own bins into one table, so that they still grow as a batch.
 
-    `trees` holds the float32 features to rotate, and has rules for as many byte columns.
+    `inner` holds the float32 features to rotate, and has rules for as many byte columns.
     `group_size` is at most their number.
     """
 
-    trees: NativeTreeLearner | EngineTreeLearner
+    inner: NativeTreeLearner | EngineTreeLearner
     group_size: int
 
     def __post_init__(self) -> None:
-        trees = self.trees
-        self.transformer, self.features, self.n_classes = (
-            trees.transformer,
-            trees.features,
-            trees.n_classes,
-        )
-        self._device, self._width = trees.device, trees.features.shape[1]
+        super().__post_init__()
+        self._device, self._width = self.inner.device, self.features.shape[1]
 
     def working_bytes(self, n_rows: float) -> float:
         # A cell is a float, its sorted copy, a byte, and on a GPU the sort's own buffers.
         column_bytes = 24 * n_rows + 4 * MAX_EDGES + 16 * self.group_size
-        return self.trees.working_bytes(n_rows) + 32 * n_rows + self._width * column_bytes
+        return self.inner.working_bytes(n_rows) + 32 * n_rows + self._width * column_bytes
 
     def fit(self, samples: Samples, keys: np.ndarray) -> RotatedTrees:
         device, xp, all_rows = self._device, self._device.xp, samples.rows()
@@ -92,7 +88,7 @@ class RotationLearner:
             bins[span] = Binner.of_edges(edges[member]).transform(device, components[member].T)
         del components
 
-        trees = replace(self.trees, features=bins).fit(samples.stacked(), keys)
+        trees = replace(self.inner, features=bins).fit(samples.stacked(), keys)
         thresholds = []
         for member, own_edges in enumerate(edges):
             rules = trees.part(member, member + 1).nodes[:, RULE]
@@ -106,14 +102,14 @@ class RotationLearner:
         return principal_axes(to_host(drawn), key, self.group_size)
 
     def _rotate(self, rows: Array, sources: Array, axes: Array) -> Array:
-        """[component, row], which lets each component be sorted where it lies."""
+        """The rotated rows as [component, row], so that each component is contiguous to sort."""
         components = self._device.xp.empty((self._width, len(rows)), np.float32)
         arguments = self.features, rows, sources, axes, axes.shape[1], components
         self._device.run(rotate_rows, len(rows), self._width, *arguments)
         return components
 
     def _edges(self, components: Array) -> Array:
-        """[component, edge]. Unlike `Binner.fit`, this never waits for a GPU's answer."""
+        """The bin edges as [component, edge]. Unlike `Binner.fit`, this never waits for a GPU."""
         xp, n_rows = self._device.xp, components.shape[1]
         ordered, ranks = xp.sort(components, axis=1), self._device.put(_edge_ranks(n_rows))
         low, high = ordered[:, ranks], ordered[:, xp.minimum(ranks + 1, n_rows - 1)]

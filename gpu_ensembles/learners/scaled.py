@@ -1,4 +1,4 @@
-"""The view for learners that measure distances or take gradients."""
+"""Standardised features, for learners that measure distances or take gradients."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,20 +10,20 @@ from gpu_ensembles.device.arrays import Array, module_of, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.estimator_inputs import IS_MISSING, VALUE, Numbers
 
-# Means and spreads come from evenly spaced rows, about this many cells in all.
+# Means and standard deviations come from evenly spaced rows, about this many cells in all.
 FITTING_CELLS = 2**23
-# In standard deviations. One wild cell must not overflow a squared distance.
-FARTHEST = 30
+# In standard deviations. One outlier must not overflow a squared distance.
+MAX_Z_SCORE = 30
 # A feature has heavy tails above this kurtosis. A normal's is 3, and an exponential's 9.
 HEAVY_KURTOSIS = 12
-LARGEST_RATIO = 1e30
+MAX_RATIO = 1e30
 
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
     """`Numbers` as C-ordered float32: values are standardised, and indicators only centred.
 
-    A few far values would set the spread and crowd the rest together. So a feature with heavy
+    A few outliers would set the scale and crowd the rest together. So a feature with heavy
     tails, which has a positive `widths`, first becomes arsinh((value - median) / width).
     """
 
@@ -34,24 +34,20 @@ class Scaled:
 
     @classmethod
     def fit(cls, device: Device, data: TrainingSet) -> Self:
-        xp, values = (
-            device.xp,
-            device.put(data.values[:: max(1, data.values.size // FITTING_CELLS)]),
-        )
+        xp, step = device.xp, max(1, data.values.size // FITTING_CELLS)
+        values = device.put(data.values[::step])
         numbers = Numbers.fit(values, data.n_categories, keep_missing=False)
-        cells, is_value = (
-            numbers.transform(device, values).astype(np.float64),
-            numbers.kinds == VALUE,
-        )
+        cells = numbers.transform(device, values).astype(np.float64)
+        is_value = numbers.kinds == VALUE
         centres, spreads, kurtoses = _moments(cells)
         widths = np.zeros(numbers.n_outputs)
         for feature in np.flatnonzero(is_value & (kurtoses > HEAVY_KURTOSIS)).tolist():
-            # Halves cannot overflow. Values at the median, as in sparse counts, tell no width.
-            gaps = abs(cells[:, feature] / 2 - float(numbers.fills[feature]) / 2)
-            if len(gaps := gaps[gaps > 0]):
-                widths[feature] = min(2 * float(xp.median(gaps)), np.finfo(np.float64).max)
+            # Zero deviations, as in sparse counts, are skipped. Halving prevents overflow.
+            deviations = abs(cells[:, feature] / 2 - float(numbers.fills[feature]) / 2)
+            if len(deviations := deviations[deviations > 0]):
+                widths[feature] = min(2 * float(xp.median(deviations)), np.finfo(np.float64).max)
         if widths.any():
-            centres, spreads, _ = _moments(_drawn_in(device, cells, numbers.fills, widths))
+            centres, spreads, _ = _moments(_compress_tails(device, cells, numbers.fills, widths))
         return cls(numbers, widths, centres, np.where(is_value & (spreads > 0), spreads, 1))
 
     @property
@@ -64,9 +60,9 @@ class Scaled:
         step = max(1, FITTING_CELLS // self.n_outputs)
         for rows in spans_of(len(values), step):
             cells = self.numbers.transform(device, values[rows])
-            cells = _drawn_in(device, cells, self.numbers.fills, self.widths)
+            cells = _compress_tails(device, cells, self.numbers.fills, self.widths)
             with np.errstate(over="ignore"):
-                features[rows] = ((cells - centres) / spreads).clip(-FARTHEST, FARTHEST)
+                features[rows] = ((cells - centres) / spreads).clip(-MAX_Z_SCORE, MAX_Z_SCORE)
         return features
 
     def check(self, n_sources: int) -> None:
@@ -93,12 +89,12 @@ def _moments(cells: Array) -> tuple[np.ndarray, ...]:
     return to_host(means * sizes), to_host(xp.sqrt(variances) * sizes), to_host(kurtoses)
 
 
-def _drawn_in(device: Device, cells: Array, medians: np.ndarray, widths: np.ndarray) -> Array:
+def _compress_tails(device: Device, cells: Array, medians: np.ndarray, widths: np.ndarray) -> Array:
     heavy = np.flatnonzero(widths > 0)
     if len(heavy) == 0:
         return cells
     cells, columns = cells.astype(np.float64), device.put(heavy)
     with np.errstate(over="ignore"):
         ratios = (cells[:, columns] - device.put(medians[heavy])) / device.put(widths[heavy])
-    cells[:, columns] = device.xp.arcsinh(ratios.clip(-LARGEST_RATIO, LARGEST_RATIO))
+    cells[:, columns] = device.xp.arcsinh(ratios.clip(-MAX_RATIO, MAX_RATIO))
     return cells

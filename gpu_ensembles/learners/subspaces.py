@@ -32,7 +32,7 @@ class Subspaces:
 class SubspaceTreeLearner:
     """Stacks the members' own rows and columns into one table, so they still grow as a batch.
 
-    The rules of `trees` are for a table of `subspaces.most_features` columns. No gains are kept.
+    `trees` must have rules for a table of `subspaces.most_features` columns. No gains are kept.
     """
 
     transformer: Transformer

@@ -8,25 +8,17 @@ from gpu_ensembles.data.samples import Samples, class_of, pack_entry, row_of, we
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import below, random_bits, random_keys
 from gpu_ensembles.device.kernels import at, signed, twin
-from gpu_ensembles.learners.members import Learner, Members
+from gpu_ensembles.learners.members import Learner, LearnerWrapper, Members
 
 
 @dataclass
-class SwitchingLearner:
-    """With chance `rate`, a label becomes any other of the `present` classes, which are sorted."""
+class SwitchingLearner(LearnerWrapper):
+    """Changes each label, with probability `rate`, to another of the sorted `present` classes."""
 
     device: Device
     inner: Learner
     present: np.ndarray
     rate: float
-
-    def __post_init__(self) -> None:
-        inner = self.inner
-        self.transformer, self.features, self.n_classes = (
-            inner.transformer,
-            inner.features,
-            inner.n_classes,
-        )
 
     def working_bytes(self, n_rows: float) -> float:
         return self.inner.working_bytes(n_rows) + 8 * n_rows
@@ -48,7 +40,7 @@ class SwitchingLearner:
 def switch_labels(
     first_member: int,
     end_member: int,
-    most_entries: int,
+    max_entries: int,
     keys: np.ndarray,
     offsets: np.ndarray,
     present: np.ndarray,

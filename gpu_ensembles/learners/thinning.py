@@ -6,13 +6,13 @@ import numpy as np
 
 from gpu_ensembles.data.samples import CLASS_BITS, MAX_WEIGHT, Samples
 from gpu_ensembles.device.arrays import module_of
-from gpu_ensembles.learners.members import Learner, Members
+from gpu_ensembles.learners.members import Learner, LearnerWrapper, Members
 
 
 def thinned(samples: Samples, keys: np.ndarray) -> Samples:
-    """A row below its sample's mean weight stays with a chance in proportion to its weight.
+    """Keep a row of weight w with probability min(1, w / mean), and weight max(w, mean).
 
-    It then has the mean. So each row's expected weight is unchanged, and equal weights lose no row.
+    Each row's expected weight is unchanged, and a sample of equal weights loses no row.
     """
     xp, words = module_of(samples.entries), samples.entries.view(np.int64)
     weights = words >> CLASS_BITS & MAX_WEIGHT
@@ -24,18 +24,10 @@ def thinned(samples: Samples, keys: np.ndarray) -> Samples:
 
 
 @dataclass
-class ThinningLearner:
-    """A full tree gives even the lightest row a leaf, so light rows must be seen less often."""
+class ThinningLearner(LearnerWrapper):
+    """Drops light rows at random, since an unpruned tree gives even the lightest row a leaf."""
 
     inner: Learner
-
-    def __post_init__(self) -> None:
-        inner = self.inner
-        self.transformer, self.features, self.n_classes = (
-            inner.transformer,
-            inner.features,
-            inner.n_classes,
-        )
 
     def working_bytes(self, n_rows: float) -> float:
         return self.inner.working_bytes(n_rows) + 64 * n_rows

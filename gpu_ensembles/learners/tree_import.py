@@ -5,11 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpu_ensembles.data.samples import offsets_of
-from gpu_ensembles.device.kernels import compiled
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
-from gpu_ensembles.learners.trees.rules import GAIN_SCALE
-from gpu_ensembles.learners.trees.trees import Trees, probabilities_of
+from gpu_ensembles.learners.trees.trees import Trees, gini_gains, probabilities_of, sum_upwards
 
 # Treelite's code for `value <= threshold`.
 LESS_OR_EQUAL = 3
@@ -19,7 +16,7 @@ LESS_OR_EQUAL = 3
 class ForeignTree:
     """Nodes in any order that puts parents first. Rows go left when `value <= threshold`.
 
-    `left` is negative at a leaf. `fractions` and `sizes` have a row for each leaf, in that order.
+    `left` is negative at a leaf. `fractions` (of each class) and `sizes` have a row for each leaf.
     """
 
     left: np.ndarray
@@ -62,7 +59,7 @@ class ForeignTree:
     def convert(
         self, columns: np.ndarray, n_columns: int, classes: np.ndarray, n_classes: int
     ) -> Trees:
-        """`columns` and `classes` give our number for each of the tree's own."""
+        """The tree as `Trees`. `columns` and `classes` map its own numbers to the table's."""
         splits, leaves = np.flatnonzero(self.left >= 0), np.flatnonzero(self.left < 0)
         left, right = self.left[splits].astype(np.int64), self.right[splits].astype(np.int64)
         # Split j gets the pair of places after those of split j - 1, so parents still come first.
@@ -73,8 +70,8 @@ class ForeignTree:
         thresholds = np.floor(self.thresholds[splits]).astype(np.int64)
 
         mixed = np.count_nonzero(self.fractions, axis=1) > 1
-        outcomes = classes[self.fractions.argmax(axis=1)]
-        outcomes[mixed] = n_classes + np.arange(mixed.sum())
+        leaf_links = classes[self.fractions.argmax(axis=1)]
+        leaf_links[mixed] = n_classes + np.arange(mixed.sum())
         fractions = np.zeros((mixed.sum(), n_classes))
         fractions[:, classes] = self.fractions[mixed]
 
@@ -82,31 +79,10 @@ class ForeignTree:
         nodes[places[splits], RULE] = split_columns << 8 | thresholds
         nodes[places[splits], LINK] = links
         nodes[places[leaves], RULE] = LEAF
-        nodes[places[leaves], LINK] = outcomes
+        nodes[places[leaves], LINK] = leaf_links
 
         weights = np.zeros((len(places), len(classes)))
-        weights[leaves] = self.fractions * self.sizes[:, None]
-        gains = np.bincount(split_columns, _falls(splits, left, right, weights), n_columns)
-        return Trees(
-            nodes,
-            offsets_of(np.array([len(nodes)])),
-            probabilities_of(fractions * 2**30),
-            offsets_of(np.array([len(fractions)])),
-            (gains * GAIN_SCALE).astype(np.int64),
-        )
-
-
-@compiled
-def _falls(
-    splits: np.ndarray, left: np.ndarray, right: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Each split's fall in weighted Gini impurity. `weights` is filled in from the leaves up."""
-    falls = np.empty(len(splits))
-    for split in range(len(splits) - 1, -1, -1):
-        first, second = weights[left[split]], weights[right[split]]
-        n_first, n_second, distance = first.sum(), second.sum(), 0.0
-        for label in range(weights.shape[1]):
-            weights[splits[split], label] = first[label] + second[label]
-            distance += (first[label] / n_first - second[label] / n_second) ** 2
-        falls[split] = distance * n_first * n_second / (n_first + n_second)
-    return falls
+        weights[places[leaves]] = self.fractions * self.sizes[:, None]
+        sum_upwards(nodes, weights)
+        gains = gini_gains(nodes, weights, n_columns)
+        return Trees.single(nodes, probabilities_of(fractions * 2**30), gains)

@@ -1,4 +1,4 @@
-"""A fitted ensemble that takes a weighted mean of its members' class shares."""
+"""A fitted ensemble that takes a weighted mean of its members' probabilities."""
 
 from dataclasses import dataclass
 
@@ -8,19 +8,21 @@ from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.vote_counts import weighted_sum
 
 
 @dataclass(frozen=True, eq=False)
 class Averaged(Ensemble):
-    """Members divide their `votes`, which in a plain `Ensemble` go whole to one class."""
+    """Weighted soft voting: P = sum(votes[k] * P_k) / sum(votes). An `Ensemble`'s is hard."""
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
         if hard or self.votes is None:
             return super().count_votes(device, values, hard)
         members, features = self._members_on(device), self.transformer.transform(device, values)
-        total = device.xp.zeros((len(values), members.n_classes), np.uint64)
-        for number, vote in enumerate(self.votes):
-            probabilities = device.xp.zeros(total.shape, np.uint32)
-            members.part(number, number + 1).add_votes(device, features, probabilities)
-            total += probabilities.astype(np.uint64) * np.uint64(vote)
-        return (total // np.uint64(VOTE)).astype(np.uint32)
+
+        def count(number: int) -> Array:
+            counts = device.xp.zeros((len(values), members.n_classes), np.uint32)
+            members.part(number, number + 1).add_votes(device, features, counts)
+            return counts
+
+        return weighted_sum((vote / VOTE, count(k)) for k, vote in enumerate(self.votes.tolist()))

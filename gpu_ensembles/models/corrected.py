@@ -7,16 +7,16 @@ import numpy as np
 
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
-from gpu_ensembles.models.pool import WEIGHTED_TOTAL, Pool
-from gpu_ensembles.models.vote_counts import vote_probabilities
+from gpu_ensembles.models.pool import Pool
+from gpu_ensembles.models.vote_counts import WEIGHTED_TOTAL, vote_probabilities
 from gpu_ensembles.noise.noise_model import NoiseModel
 
 
 @dataclass(frozen=True, eq=False)
 class CorrectedPool:
-    """The pool's shares, times its total weight and plus `shift`, estimate P(given label | x).
+    """A pool corrected for label noise: P(given label | x) = total_weight * P_pool + shift.
 
-    `class_weights`, if any, multiply the true classes' probabilities, up to a common factor.
+    `noise` turns that into the true classes' probabilities, which `class_weights` then multiply.
     """
 
     pool: Pool

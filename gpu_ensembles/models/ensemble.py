@@ -1,4 +1,4 @@
-"""What an estimator asks of its fitted model, and the plain kind: one view and its members."""
+"""The interface of fitted models, and the plain kind: a transformer and its members."""
 
 import weakref
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from gpu_ensembles.learners.predictions import add_predictions
 
 # Copies of members made for predicting, by device and kind of vote. Kept outside the models, so
 # that they are never pickled or saved.
-_ready: "weakref.WeakKeyDictionary[Ensemble, dict[tuple[str, bool], Members]]" = (
+_device_copies: "weakref.WeakKeyDictionary[Ensemble, dict[tuple[str, bool], Members]]" = (
     weakref.WeakKeyDictionary()
 )
 
@@ -30,23 +30,23 @@ class Model(Protocol):
         """The working memory that predicting takes for each row."""
 
     def read(self, X: Any, encoded: Array) -> Array:
-        """What `vote_counts` takes, from a table and its encoding."""
+        """The input of `count_votes`, from a table and its encoding."""
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
-        """The votes on each row, by class, as uint32. With `hard`, no member divides its vote."""
+        """The votes on each row, by class, as uint32. With `hard`, a member picks one class."""
 
     def check(self, n_sources: int, n_classes: int) -> None:
         """Raise ValueError if the arrays, which may come from a damaged file, are inconsistent."""
 
 
 def fixed_votes(weights: np.ndarray) -> np.ndarray:
-    """Weights as integers of at least 1, whose sum fits a tally."""
+    """Weights as integers of at least 1, whose sum fits a uint32."""
     return 1 + (weights / (weights.sum() or 1) * 2**31).astype(np.uint32)
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Members have one vote each, unless `votes` gives each its own, from `fixed_votes`."""
+    """Members vote equally, or cast hard votes weighted by `votes`, from `fixed_votes`."""
 
     transformer: Transformer
     members: Members
@@ -62,7 +62,7 @@ class Ensemble:
         return self.transformer.read(X) if isinstance(self.transformer, AsGiven) else encoded
 
     def _members_on(self, device: Device, hard: bool = False) -> Members:
-        copies = _ready.setdefault(self, {})
+        copies = _device_copies.setdefault(self, {})
         if (device.name, hard) not in copies:
             members = self.members.on(device)
             copies[device.name, hard] = members.with_hard_votes() if hard else members
@@ -70,18 +70,16 @@ class Ensemble:
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
         if self.votes is not None:
-            *_, vote_counts = self.staged_vote_counts(
-                device, values, device.batch_size(2 * len(values))
-            )
+            step = device.batch_size(2 * len(values))
+            *_, vote_counts = self.staged_vote_counts(device, values, step)
             return vote_counts
         vote_counts = device.xp.zeros((len(values), self.members.n_classes), np.uint32)
-        self._members_on(device, hard).add_votes(
-            device, self.transformer.transform(device, values), vote_counts
-        )
+        features = self.transformer.transform(device, values)
+        self._members_on(device, hard).add_votes(device, features, vote_counts)
         return vote_counts
 
     def staged_vote_counts(self, device: Device, values: Array, step: int = 1) -> Iterator[Array]:
-        """One tally of hard votes, yielded again after every `step` members."""
+        """The running counts of hard votes: one array, yielded again after every `step` members."""
         members, features = self._members_on(device), self.transformer.transform(device, values)
         vote_counts = device.xp.zeros((len(values), members.n_classes), np.uint32)
         for span in spans_of(len(members), step):

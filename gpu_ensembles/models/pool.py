@@ -1,4 +1,4 @@
-"""A fitted model of several ensembles, each with its own view of the table."""
+"""A fitted model of several ensembles, each with its own transformer."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +8,11 @@ import numpy as np
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.models.ensemble import Ensemble
-
-# What the weighted parts' votes on a row add up to. It leaves a uint32 room for rounding.
-WEIGHTED_TOTAL = 2**31
+from gpu_ensembles.models.vote_counts import WEIGHTED_TOTAL, weighted_sum
 
 
 @dataclass(frozen=True, eq=False)
-class _Readings:
+class _Inputs:
     """The same rows as each part reads them, for pools in which some read the table as given."""
 
     encoded: Array
@@ -31,15 +29,15 @@ class _Readings:
     def itemsize(self) -> int:
         return sum(rows.itemsize for rows in self.by_part)
 
-    def __getitem__(self, rows: slice) -> "_Readings":
-        return _Readings(self.encoded[rows], tuple(each[rows] for each in self.by_part))
+    def __getitem__(self, rows: slice) -> "_Inputs":
+        return _Inputs(self.encoded[rows], tuple(each[rows] for each in self.by_part))
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
     """Every member has one vote, unless there are `weights`: float64, one for each part.
 
-    Then the pool's class shares are the weighted mean of its parts', whatever their sizes.
+    Then the pool's probabilities are the weighted mean of its parts', whatever their sizes.
     """
 
     parts: tuple[Ensemble, ...]
@@ -54,22 +52,24 @@ class Pool:
 
     def read(self, X: Any, encoded: Array) -> Array:
         by_part = tuple(part.read(X, encoded) for part in self.parts)
-        return encoded if all(rows is encoded for rows in by_part) else _Readings(encoded, by_part)
+        return encoded if all(rows is encoded for rows in by_part) else _Inputs(encoded, by_part)
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
-        if isinstance(values, _Readings):
+        if isinstance(values, _Inputs):
             by_part = values.by_part
         else:
             by_part = (device.put(values),) * len(self.parts)
-        total = device.xp.zeros((len(values), self.parts[0].members.n_classes), np.uint32)
-        for number, (part, rows) in enumerate(zip(self.parts, by_part, strict=True)):
-            if self.weights is None:
-                total += part.count_votes(device, rows, hard)
-            elif share := float(self.weights[number] / self.weights.sum()):
-                vote_counts = part.count_votes(device, rows, hard).astype(np.float64)
-                vote_counts *= share * WEIGHTED_TOTAL / vote_counts.sum(axis=1, keepdims=True)
-                total += device.xp.rint(vote_counts).astype(np.uint32)
-        return total
+        if self.weights is None:
+            inputs = zip(self.parts, by_part, strict=True)
+            return sum(part.count_votes(device, rows, hard) for part, rows in inputs)
+        fractions = (self.weights / self.weights.sum()).tolist()
+
+        def term(number: int) -> tuple[Array, Array]:
+            counts = self.parts[number].count_votes(device, by_part[number], hard)
+            totals = counts.sum(axis=1, keepdims=True, dtype=np.float64)
+            return fractions[number] * WEIGHTED_TOTAL / totals, counts
+
+        return weighted_sum(map(term, np.flatnonzero(fractions).tolist()))
 
     def check(self, n_sources: int, n_classes: int) -> None:
         parts, weights = self.parts, self.weights

@@ -1,10 +1,22 @@
 """Predictions and probabilities from vote counts, which have a column for each class."""
 
+from collections.abc import Iterable
+
 import numpy as np
+
+from gpu_ensembles.device.arrays import Array, module_of
+
+# What a row's weighted votes add up to. It leaves a uint32 room for rounding.
+WEIGHTED_TOTAL = 2**31
+
+
+def weighted_sum(terms: Iterable[tuple[Array, Array]]) -> Array:
+    """The sum of weight * vote_counts over (weight, vote_counts), each term rounded to uint32."""
+    return sum(module_of(c).rint(c * weight).astype(np.uint32) for weight, c in terms)
 
 
 def leaders(vote_counts: np.ndarray) -> np.ndarray:
-    """Each row's first class with the most votes. NumPy's `argmax` is slow on rows of two."""
+    """Each row's first class with the most votes. `argmax` is slow on two columns."""
     return (
         (vote_counts[:, 1] > vote_counts[:, 0]).view(np.uint8)
         if vote_counts.shape[1] == 2

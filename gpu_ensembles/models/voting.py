@@ -1,4 +1,4 @@
-"""Putting new rows to a fitted model's vote. Results are on a GPU if the rows are."""
+"""Predicting with a fitted model, within memory. Results are on a GPU if the rows are."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,19 +8,19 @@ from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.memory import within_memory
 from gpu_ensembles.models.ensemble import Ensemble, Model
 
-# What is kept of a tally, row by row: its leading class or its shares, say.
+# Turns vote counts into the result, row by row: predictions or probabilities, say.
 Summary = Callable[[Array], Array]
 
 
 def vote(
     model: Model, device: Device, values: Array, summarise: Summary, hard: bool, n_threads: int
 ) -> Array:
-    """In chunks of rows. If even those do not fit a GPU, `n_threads` of the CPU take over."""
+    """Predict in chunks of rows. If no chunk fits the GPU, `n_threads` of the CPU take over."""
 
     def in_chunks(device: Device) -> Array:
         step = device.chunk_rows(values.shape[1] * values.itemsize + model.row_bytes())
         parts = [
-            _where_given(summarise(model.count_votes(device, values[rows], hard)), values)
+            _on_device_of(summarise(model.count_votes(device, values[rows], hard)), values)
             for rows in spans_of(len(values), step)
         ]
         return parts[0] if len(parts) == 1 else module_of(parts[0]).concatenate(parts)
@@ -36,9 +36,9 @@ def vote_in_stages(
     for _ in range(len(model)):
         # The caller's code runs between the stages, and must not find the device changed.
         with device:
-            stage = _where_given(summarise(next(all_counts)), values)
+            stage = _on_device_of(summarise(next(all_counts)), values)
         yield stage
 
 
-def _where_given(result: Array, values: Array) -> Array:
+def _on_device_of(result: Array, values: Array) -> Array:
     return module_of(values).asarray(result) if is_on_gpu(values) else to_host(result)

@@ -12,14 +12,12 @@ from gpu_ensembles import __version__
 from gpu_ensembles.catalogue import is_listed
 from gpu_ensembles.data.atomic import atomic_write
 from gpu_ensembles.data.limits import MAX_DESCRIPTION_BYTES, MAX_MODEL_BYTES
-from gpu_ensembles.persist.array_members import ArrayReader, write_array
+from gpu_ensembles.persist.array_members import HEADER_BYTES, ArrayReader, write_array
 from gpu_ensembles.persist.migrations import FORMAT_VERSION
 from gpu_ensembles.persist.state import flatten, rebuild
 
 FORMAT = "gpu_ensembles model"
 DESCRIPTION = "model.json"
-# More than the headers of the zip and of NumPy add to a member.
-HEADER_BYTES = 1024
 
 
 class ModelFileError(ValueError):

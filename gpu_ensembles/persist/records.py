@@ -15,7 +15,9 @@ from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.trees.rotated import RotatedTrees
+from gpu_ensembles.learners.trees.score_trees import ScoreTrees
 from gpu_ensembles.learners.trees.trees import Trees
+from gpu_ensembles.models.additive import AdditiveModel
 from gpu_ensembles.models.averaged import Averaged
 from gpu_ensembles.models.corrected import CorrectedPool
 from gpu_ensembles.models.ensemble import Ensemble
@@ -41,6 +43,7 @@ class Record:
 
 
 RECORDS = {
+    "AdditiveModel": Record(AdditiveModel, "transformer trees intercepts"),
     "Averaged": Record(Averaged, "view members votes", view="transformer"),
     "Binner": Record(Binner, "recipes tables"),
     "Coded": Record(Coded, "binary codes"),
@@ -60,6 +63,7 @@ RECORDS = {
     "Pool": Record(Pool, "parts weights"),
     "RotatedTrees": Record(RotatedTrees, "trees thresholds sources axes"),
     "Scaled": Record(Scaled, "numbers widths centres spreads"),
+    "ScoreTrees": Record(ScoreTrees, "nodes node_offsets values value_offsets"),
     "Svms": Record(
         Svms, "vectors vector_keys supports support_offsets coefficients intercepts settings soft"
     ),

@@ -1,4 +1,4 @@
-"""Whether the parts of a model from a file are of the right types. Each checks its own arrays."""
+"""Type checks on the parts of a loaded model. Each part checks its own arrays."""
 
 import dataclasses
 from numbers import Integral, Real
@@ -11,30 +11,16 @@ from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.limits import MAX_CLASSES, MAX_MEMBERS
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.learners.codes import Coded
-from gpu_ensembles.learners.kernel_ridge import KernelRidges
-from gpu_ensembles.learners.members import Members, Transformer
-from gpu_ensembles.learners.mlp.networks import Networks
+from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.scaled import Scaled
-from gpu_ensembles.learners.svm.machines import Svms
-from gpu_ensembles.learners.trees.rotated import RotatedTrees
 from gpu_ensembles.learners.trees.trees import Trees
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.models.pool import Pool
 
-# A kernel that was handed another view's features would take bytes for floats.
-TRANSFORMER_OF: dict[type, type] = {
-    Trees: Binner,
-    Coded: Binner,
-    KernelRidges: Scaled,
-    Networks: Scaled,
-    RotatedTrees: Scaled,
-    Svms: Scaled,
-}
 # What may stand in a field of each declared type, where that is not the type itself.
 ACCEPTED: dict[Any, Any] = {
     Array: np.ndarray,
-    Members: tuple(TRANSFORMER_OF),
-    Transformer: tuple(TRANSFORMER_OF.values()),
+    Transformer: (Binner, Scaled),
     bool: (bool, np.bool_),
     int: Integral,
     float: Real,
@@ -61,14 +47,15 @@ def check_record(record: Any) -> None:
     if isinstance(record, Pool) and any(isinstance(part.members, Coded) for part in record.parts):
         raise ValueError("an output code cannot be part of a pool")
     if isinstance(record, Ensemble):
-        if not isinstance(record.transformer, TRANSFORMER_OF[type(record.members)]):
-            raise ValueError("the members cannot read their view of the table")
-        # More votes would overflow a tally, and none would leave it empty.
+        # A kernel that was handed another transformer's features would take bytes for floats.
+        if isinstance(record.transformer, Binner) != isinstance(record.members, Trees | Coded):
+            raise ValueError("the members do not match their transformer")
+        # More votes would overflow the vote counts, and none would leave them empty.
         votes = record.votes
         if len(record) > MAX_MEMBERS or (
             votes is not None and (isinstance(record.members, Coded) or not 0 < votes.sum() < 2**32)
         ):
-            raise ValueError("the members' votes do not fit a tally")
+            raise ValueError("the members' votes do not fit the vote counts")
 
 
 def check_estimator(estimator: Any) -> None:

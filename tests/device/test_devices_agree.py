@@ -15,7 +15,7 @@ from tests.devices import HAS_GPU, assert_same_arrays, cuda, emulator
 
 GROWING_KERNELS = {
     "grow_subtrees",
-    "split_middling",
+    "split_medium",
     "count_large",
     "decide_large",
     "partition_large",
@@ -39,10 +39,10 @@ def assert_devices_agree(X, y, fit_options=None, **options):
         assert_same_arrays(on_cpu.oob_decision_function_, on_gpu.oob_decision_function_)
 
 
-def shrink_paths(patch, tiny, brief, large):
+def shrink_paths(patch, tiny, small, large):
     patch.setattr(grow_gpu, "TINY_ROWS", tiny)
-    patch.setattr(grow_gpu, "BRIEF_ROWS", brief)
-    patch.setattr(grow_gpu, "BRIEF_BATCH", 0)
+    patch.setattr(grow_gpu, "SMALL_ROWS", small)
+    patch.setattr(grow_gpu, "SMALL_BATCH", 0)
     patch.setattr(grow_gpu, "LARGE_ROWS", (large, large))
 
 

@@ -17,7 +17,7 @@ from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.scaled import Scaled
-from gpu_ensembles.learners.svm import blocks, problems, smo
+from gpu_ensembles.learners.svm import machines, problems, smo
 from gpu_ensembles.learners.svm import table as table_module
 from gpu_ensembles.learners.svm.learner import SvmLearner
 from gpu_ensembles.learners.svm.machines import Svms
@@ -166,7 +166,7 @@ def test_a_matrix_for_each_sample_gives_the_same_members(device_name, monkeypatc
 @pytest.mark.parametrize("n_classes", [2, 5])
 @pytest.mark.parametrize("most_vectors", [0, 10**6])
 def test_votes_are_those_of_separate_svcs(device_name, monkeypatch, n_classes, most_vectors):
-    monkeypatch.setattr(blocks, "MAX_VECTORS", most_vectors)
+    monkeypatch.setattr(machines, "MAX_VECTORS", most_vectors)
     data = blobs(250, n_classes)
     svms, features, draws = bag(Cpu(), data, [(1, 0.1), (10, 0.1), (3, 1)], 8, 0.4)
     peers = (
@@ -240,7 +240,7 @@ def test_damage_is_noticed(field, damage):
         replace(svms, **{field: damage(getattr(svms, field))}).check(4, 3)
 
 
-def test_only_heavy_tails_are_drawn_in(device_name):
+def test_only_heavy_tails_are_compressed(device_name):
     data = blobs(500)
     data.values[:, 1] = np.exp(3 * data.values[:, 1])
     data.values[:2, 2] = 1.7e308, -1.7e308

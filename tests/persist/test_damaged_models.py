@@ -97,8 +97,8 @@ def test_types_are_checked(name, old, new, message, tmp_path):
 @pytest.mark.parametrize(
     ("name", "donor", "part", "message"),
     [
-        ("RotationForest", "SubsampledForest", "view", "cannot read their view"),
-        ("SubsampledForest", "SVMEnsemble", "view", "cannot read their view"),
+        ("RotationForest", "SubsampledForest", "view", "do not match their transformer"),
+        ("SubsampledForest", "SVMEnsemble", "view", "do not match their transformer"),
         ("OutputCode", "SubsampledForest", "members", "not that of a OutputCodeClassifier"),
     ],
 )

@@ -7,11 +7,12 @@ from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.learners.mlp.loss import dots
 
 HISTORY = 6
-# A step must gain this part of what its slope promises, or it is tried again this much shorter.
-SUFFICIENT_GAIN = 1e-4
+# Armijo's rule: step s is accepted if f(x + s) <= f(x) + SUFFICIENT_DECREASE * s'g. Otherwise the
+# next is BACKTRACK times as long.
+SUFFICIENT_DECREASE = 1e-4
 BACKTRACK = 0.25
-# A problem is solved when its next step promises less than this, which float32 barely shows.
-SMALLEST_GAIN = 1e-6
+# A problem is solved when -s'g falls below this, which float32 barely resolves.
+MIN_DECREASE = 1e-6
 # Asking whether all are solved makes a GPU wait.
 CHECK_EVERY = 4
 TINY = 1e-20
@@ -28,14 +29,14 @@ def minimise(
     xp, point = module_of(start), start
     value, gradient = function(point)
     scale = 1 / xp.maximum(xp.sqrt(dots(gradient, gradient)), 1)
-    reach = xp.ones_like(value)
+    step_size = xp.ones_like(value)
     history: deque[tuple[Array, Array, Array]] = deque(maxlen=HISTORY)
     for number in range(1, n_evaluations):
         step = _newton_step(gradient, history, scale)
-        step *= -reach[:, None]
-        promised = -dots(step, gradient)
-        # A solved problem has no reach, so that it is not moved while others go on.
-        unsolved = promised > SMALLEST_GAIN
+        step *= -step_size[:, None]
+        expected = -dots(step, gradient)
+        # A solved problem has a step size of zero, so it stays put while others go on.
+        unsolved = expected > MIN_DECREASE
         if number % CHECK_EVERY == 0 and not unsolved.any():
             break
         trial = point + step
@@ -47,20 +48,20 @@ def minimise(
         history.append((step, change, (convex / xp.maximum(curvature, TINY))[:, None]))
         scale = xp.where(convex, curvature / xp.maximum(size, TINY), scale)
 
-        gained = unsolved & (trial_value <= value - SUFFICIENT_GAIN * promised)
-        point = xp.where(gained[:, None], trial, point)
-        gradient = xp.where(gained[:, None], trial_gradient, gradient)
-        value = xp.where(gained, trial_value, value)
+        accepted = unsolved & (trial_value <= value - SUFFICIENT_DECREASE * expected)
+        point = xp.where(accepted[:, None], trial, point)
+        gradient = xp.where(accepted[:, None], trial_gradient, gradient)
+        value = xp.where(accepted, trial_value, value)
         # Where the loss curves downward, the history would repeat the same short step.
-        onward = xp.where(convex, xp.minimum(reach / BACKTRACK, 1), 2 * reach)
-        reach = xp.where(gained, onward, BACKTRACK * reach) * unsolved
+        longer = xp.where(convex, xp.minimum(step_size / BACKTRACK, 1), 2 * step_size)
+        step_size = xp.where(accepted, longer, BACKTRACK * step_size) * unsolved
     return point
 
 
 def _newton_step(
     gradient: Array, history: deque[tuple[Array, Array, Array]], scale: Array
 ) -> Array:
-    """The gradient times the inverse Hessian that the history implies, by the two loops."""
+    """The gradient times the inverse Hessian that the history implies, by L-BFGS's two loops."""
     result, factors = gradient.copy(), []
     for step, change, inverse in reversed(history):
         factors.append(inverse * dots(step, result)[:, None])

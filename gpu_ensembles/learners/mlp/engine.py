@@ -12,17 +12,18 @@ from sklearn.utils.validation import has_fit_parameter
 from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.products import one_blas_thread
+from gpu_ensembles.learners.block_members import count_outputs
 from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, seeds_of
 from gpu_ensembles.learners.mlp.learner import NetworkLearner, Setting
-from gpu_ensembles.learners.mlp.networks import Networks, count_outputs
+from gpu_ensembles.learners.mlp.networks import Networks
 
 # The score of a class that a member's sample lacks.
-NEVER = -1e6
+ABSENT_SCORE = -1e6
 
 
 @dataclass
 class SklearnNetworkLearner(NetworkLearner):
-    """The same loss and kind of solver, but no direct weights from inputs to outputs."""
+    """The same loss and solver as `NetworkLearner`, but no weights from inputs to outputs."""
 
     n_threads: int = 1
 
@@ -44,7 +45,7 @@ class SklearnNetworkLearner(NetworkLearner):
         first = np.zeros((n_hidden + self.n_classes, self.features.shape[1] + 1), np.float32)
         second = np.zeros((self.n_classes, n_hidden), np.float32)
         direct = first[n_hidden:]
-        direct[:, -1] = NEVER
+        direct[:, -1] = ABSENT_SCORE
         direct[sample.classes, -1] = 0
         if len(sample.classes) > 1:
             model = self._train(sample, key, setting)

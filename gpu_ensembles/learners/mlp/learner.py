@@ -12,10 +12,11 @@ from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.products import map_products, spans_in_cache
+from gpu_ensembles.learners.block_members import count_outputs
 from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.mlp.descent import HISTORY, minimise
 from gpu_ensembles.learners.mlp.loss import Loss
-from gpu_ensembles.learners.mlp.networks import Networks, count_outputs
+from gpu_ensembles.learners.mlp.networks import Networks
 
 MAX_PASSES = 60
 
@@ -29,10 +30,9 @@ class Setting(NamedTuple):
 
 @dataclass
 class NetworkLearner:
-    """Each member takes one of `settings`, by its key. `features` are float32, as from `Scaled`.
+    """Fits networks on float32 `features`, as from `Scaled`, in at most `max_passes` passes.
 
-    `max_passes` caps the passes over a member's sample. The pick is at random, unless `turn_of`
-    maps keys to numbers by which the settings take turns.
+    A member's setting is `settings[turn_of(key) % len(settings)]`, which by default is random.
     """
 
     device: Device
@@ -71,7 +71,7 @@ class NetworkLearner:
         def train(task: tuple[np.ndarray, int, int]) -> Networks:
             members = task[0]
             loss = Loss.on_samples(self.features, self.n_classes, samples, *task, alphas[members])
-            start = self.device.put(self._first_guess(keys[members], loss.n_hidden))
+            start = self.device.put(self._initial_weights(keys[members], loss.n_hidden))
             first, second = loss.layers(minimise(loss, start, self.max_passes))
             return Networks(first, second, self.n_classes)
 
@@ -80,7 +80,7 @@ class NetworkLearner:
         order = np.argsort(np.concatenate([members for members, *_ in tasks]))
         return Networks.concatenate(parts).take(order)
 
-    def _first_guess(self, keys: np.ndarray, n_hidden: int) -> np.ndarray:
+    def _initial_weights(self, keys: np.ndarray, n_hidden: int) -> np.ndarray:
         """Glorot's uniform weights into and out of the hidden units, and zero for the rest."""
         n_inputs, n_outputs = self.features.shape[1] + 1, count_outputs(self.n_classes)
         limits = np.repeat(
@@ -94,6 +94,6 @@ class NetworkLearner:
 
 
 def _padded(n_rows: int) -> int:
-    """The length that a sample is padded to: its own affair, so that no batch changes its sums."""
+    """A sample's padded length. It depends on no other sample, so batching changes no sum."""
     unit = max(32, 2 ** (n_rows.bit_length() - 3))
     return n_rows + -n_rows % unit

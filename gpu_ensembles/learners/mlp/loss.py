@@ -7,7 +7,8 @@ import numpy as np
 
 from gpu_ensembles.data.samples import CLASS_BITS, MAX_WEIGHT, Samples
 from gpu_ensembles.device.arrays import Array, module_of
-from gpu_ensembles.learners.mlp.networks import count_outputs, forward
+from gpu_ensembles.learners.block_members import count_outputs
+from gpu_ensembles.learners.mlp.networks import forward
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,15 @@ class Loss:
         xp, (first, second) = module_of(parameters), self.layers(parameters)
         sums = first @ self.inputs
         hidden, scores = forward(sums, second)
-        losses = self._score(scores)
+        losses = self._log_loss(scores)
 
-        # Biases are free, so that a strong penalty leaves the classes' shares.
+        # Biases are not penalised, so that a strong penalty predicts the class frequencies.
         gradients = parameters * self.decays[:, None]
         first_gradients, second_gradients = self.layers(gradients)
         first_gradients[:, :, -1] = 0
         losses += dots(gradients, parameters) / 2
 
-        # `sums` is overwritten with the slopes of the loss, from the outputs back.
+        # `sums` is overwritten with the gradient of the loss, from the outputs back.
         if self.n_hidden:
             second_gradients += scores @ hidden.transpose(0, 2, 1)
             xp.subtract(1, xp.square(hidden, out=hidden), out=hidden)
@@ -83,8 +84,8 @@ class Loss:
         first_gradients += sums @ self.inputs.transpose(0, 2, 1)
         return losses, gradients
 
-    def _score(self, scores: Array) -> Array:
-        """Each member's mean log loss. `scores` become its slopes."""
+    def _log_loss(self, scores: Array) -> Array:
+        """Each member's mean log loss. `scores` are overwritten with its gradient."""
         xp = module_of(scores)
         if scores.shape[1] == 1:
             # The first class has a score of zero.

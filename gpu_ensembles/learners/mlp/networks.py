@@ -1,6 +1,6 @@
-"""Fitted networks as flat arrays, the form that every engine's networks take."""
+"""Fitted networks as flat arrays, whichever engine trained them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,17 +9,13 @@ import numpy as np
 from gpu_ensembles.device.arrays import Array, module_of, spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.products import ROW_MULTIPLE, map_products, spans_in_cache
-from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.learners.block_members import BlockMembers, UseBlock, count_outputs
+from gpu_ensembles.learners.members import VOTE, check_arrays
 
 # Members that are evaluated together, which leaves room in the cache for long runs of rows.
 WEIGHT_ROWS_AT_ONCE = 512
 # With features of bounded size, no sum of such weights overflows.
-LARGEST_WEIGHT = 1e12
-
-
-def count_outputs(n_classes: int) -> int:
-    """Two classes need only the log odds of the second."""
-    return 1 if n_classes == 2 else n_classes
+MAX_MAGNITUDE = 1e12
 
 
 def forward(sums: Array, second: Array) -> tuple[Array, Array]:
@@ -32,12 +28,12 @@ def forward(sums: Array, second: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Networks:
+class Networks(BlockMembers):
     """Networks with tanh units, whose inputs also reach the outputs directly.
 
     `first[member]` has a row for each hidden unit and then for each output, with a weight for
     each feature and then a bias. `second[member, output, unit]` completes the outputs. A narrower
-    member is padded with idle units. With `hard`, no member divides its vote.
+    member is padded with zero weights. With `hard`, members vote for one class each.
     """
 
     first: Array
@@ -45,8 +41,7 @@ class Networks:
     n_classes: int
     hard: bool = False
 
-    def __len__(self) -> int:
-        return len(self.first)
+    STACKED = ON_DEVICE = ("first", "second")
 
     @property
     def n_hidden(self) -> int:
@@ -54,112 +49,63 @@ class Networks:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        xp, n_hidden = module_of(parts[0].first), max(part.n_hidden for part in parts)
-        firsts, seconds = zip(*(part._widened(n_hidden) for part in parts), strict=True)
-        return replace(parts[0], first=xp.concatenate(firsts), second=xp.concatenate(seconds))
+        n_hidden = max(part.n_hidden for part in parts)
+        return super().concatenate([part._widened(n_hidden) for part in parts])
 
-    def _widened(self, n_hidden: int) -> tuple[Array, Array]:
+    def _widened(self, n_hidden: int) -> Self:
         if n_hidden == self.n_hidden:
-            return self.first, self.second
-        xp, idle, none = module_of(self.first), (n_hidden - self.n_hidden, 0), (0, 0)
-        return xp.pad(self.first, (none, idle, none)), xp.pad(self.second, (none, none, idle))
+            return self
+        xp, added, none = module_of(self.first), (n_hidden - self.n_hidden, 0), (0, 0)
+        first = xp.pad(self.first, (none, added, none))
+        return replace(self, first=first, second=xp.pad(self.second, (none, none, added)))
 
     def take(self, members: slice | np.ndarray) -> Self:
         return replace(self, first=self.first[members], second=self.second[members])
 
-    def part(self, first: int, end: int) -> Self:
-        return self.take(slice(first, end))
-
-    def on(self, device: Device) -> Self:
-        return replace(self, first=device.put(self.first), second=device.put(self.second))
-
     def with_hard_votes(self) -> Self:
         return replace(self, hard=True)
 
-    def _scores(self, features: Array) -> Iterator[tuple[slice, Array]]:
-        """Some members at a time, and their scores [member, output, row]."""
-        xp, (n_rows, n_features) = module_of(features), features.shape
-        inputs = xp.ones((n_features + 1, n_rows + -n_rows % ROW_MULTIPLE), np.float32)
-        inputs[:-1, :n_rows] = features.T
-        n_units = self.first.shape[1]
-        step = max(1, WEIGHT_ROWS_AT_ONCE // n_units)
-        for members in spans_of(len(self), step):
-            sums = self.first[members].reshape(-1, n_features + 1) @ inputs
-            _, scores = forward(sums.reshape(-1, n_units, inputs.shape[1]), self.second[members])
-            yield members, scores[:, :, :n_rows]
+    def _for_each_block(self, device: Device, features: Array, use: UseBlock) -> None:
+        """The outputs are scores [member, output, row]."""
+        first, second = device.put(self.first), device.put(self.second)
+        n_features, n_units = features.shape[1], first.shape[1]
+        step = min(len(self), max(1, WEIGHT_ROWS_AT_ONCE // n_units))
 
-    def _row_spans(self, device: Device, features: Array) -> tuple[list[slice], float]:
-        """Runs of rows to evaluate at once, and a guess at the seconds that all of them take."""
-        (n_rows, n_features), n_units = features.shape, self.first.shape[1]
-        units_at_once = min(len(self) * n_units, max(n_units, WEIGHT_ROWS_AT_ONCE))
-        spans = spans_in_cache(device, n_rows, 4 * n_features + 16 * units_at_once)
-        return spans, n_rows * len(self) * n_units * (2 + n_features / 32) * 1e-9
+        def evaluate(rows: slice) -> None:
+            n_rows = rows.stop - rows.start
+            inputs = device.xp.ones((n_features + 1, n_rows + -n_rows % ROW_MULTIPLE), np.float32)
+            inputs[:-1, :n_rows] = features[rows].T
+            for members in spans_of(len(self), step):
+                sums = first[members].reshape(-1, n_features + 1) @ inputs
+                _, scores = forward(sums.reshape(-1, n_units, inputs.shape[1]), second[members])
+                use(members, rows, scores[:, :, :n_rows])
 
-    def _leaders(self, scores: Array) -> Array:
-        return scores[:, 0] > 0 if self.n_classes == 2 else scores.argmax(axis=1)
+        spans = spans_in_cache(device, len(features), 4 * n_features + 16 * step * n_units)
+        seconds = len(features) * len(self) * n_units * (2 + n_features / 32) * 1e-9
+        map_products(device, evaluate, spans, seconds)
 
-    def _votes(self, scores: Array) -> Array:
-        """In fixed point, for each output."""
-        xp = module_of(scores)
+    def _predict(self, outputs: Array) -> Array:
+        return outputs[:, 0] > 0 if self.n_classes == 2 else outputs.argmax(axis=1)
+
+    def _soft_votes(self, outputs: Array) -> Array | None:
+        """The logistic function of one score, or the softmax of several."""
         if self.hard:
-            classes = xp.arange(self.n_classes)[-scores.shape[1] :, None]
-            return (self._leaders(scores)[:, None] == classes) * np.uint32(VOTE)
+            return None
+        xp = module_of(outputs)
         if self.n_classes == 2:
-            votes = (xp.tanh(scores / 2) + 1) * (VOTE / 2)
+            votes = (xp.tanh(outputs / 2) + 1) * (VOTE / 2)
         else:
-            votes = xp.exp(scores - scores.max(axis=1, keepdims=True))
+            votes = xp.exp(outputs - outputs.max(axis=1, keepdims=True))
             votes *= VOTE / votes.sum(axis=1, keepdims=True)
         return xp.rint(votes, out=votes).astype(np.uint32)
 
-    def add_votes(
-        self,
-        device: Device,
-        features: Array,
-        vote_counts: Array,
-        draws: Array | None = None,
-        units: Array | None = None,
-    ) -> None:
-        networks = self.on(device)
-
-        def add(rows: slice) -> None:
-            for members, scores in networks._scores(features[rows]):
-                votes, n_voters = self._votes(scores), len(scores)
-                if draws is not None and units is not None:
-                    out_of_bag = draws[members].take(units[rows], axis=1) == 0
-                    votes *= out_of_bag[:, None]
-                    n_voters = out_of_bag.sum(axis=0, dtype=np.uint32)
-                totals = votes.sum(axis=0, dtype=np.uint32).T
-                vote_counts[rows, -totals.shape[1] :] += totals
-                if self.n_classes == 2:
-                    vote_counts[rows, 0] += n_voters * np.uint32(VOTE) - totals[:, 0]
-
-        map_products(device, add, *self._row_spans(device, features))
-
-    def predictions(self, device: Device, features: Array) -> Array:
-        networks, predictions = (
-            self.on(device),
-            device.xp.empty((len(self), len(features)), np.int16),
-        )
-
-        def choose(rows: slice) -> None:
-            for members, scores in networks._scores(features[rows]):
-                predictions[members, rows] = self._leaders(scores)
-
-        map_products(device, choose, *self._row_spans(device, features))
-        return predictions
-
     def check(self, n_features: int, n_classes: int) -> None:
-        """Raise ValueError unless the layers fit each other, the features and the classes."""
         if self.n_classes != n_classes or self.second.ndim != 3 or self.hard is not False:
             raise ValueError("the networks do not fit the classes")
         n_members, n_outputs = max(len(self.second), 1), count_outputs(n_classes)
-        for layer, shape in (
-            (self.first, (n_members, self.n_hidden + n_outputs, n_features + 1)),
-            (self.second, (n_members, n_outputs, self.n_hidden)),
-        ):
-            if layer.dtype != np.float32 or layer.shape != shape:
-                raise ValueError("a layer of the networks has the wrong shape or type")
-            if not (np.abs(layer) <= LARGEST_WEIGHT).all():
-                raise ValueError("a network holds an impossible weight")
+        check_arrays(
+            "the networks",
+            (self.first, np.float32, (n_members, self.n_hidden + n_outputs, n_features + 1)),
+            (self.second, np.float32, (n_members, n_outputs, self.n_hidden)),
+            limit=MAX_MAGNITUDE,
+        )

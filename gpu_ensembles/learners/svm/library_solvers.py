@@ -64,9 +64,9 @@ class LibrarySolver:
 
 
 def shared_settings(problems: Problems, number: int) -> dict[str, Any]:
-    """All are built-in types, which cuML insists on."""
-    most_iterations = int(problems.layout[number, MAX_ITERATIONS])
-    return {"C": float(problems.costs[number]), "tol": TOLERANCE, "max_iter": most_iterations}
+    """The parameters that both libraries take, as built-in types, which cuML requires."""
+    max_iterations = int(problems.layout[number, MAX_ITERATIONS])
+    return {"C": float(problems.costs[number]), "tol": TOLERANCE, "max_iter": max_iterations}
 
 
 class SklearnSolver(LibrarySolver):

@@ -1,31 +1,38 @@
-"""Fitted SVMs as flat host arrays, the form that every engine's members take."""
+"""Fitted SVMs as flat host arrays, whichever engine solved them."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
-from gpu_ensembles.learners.svm.blocks import Block, for_each_block, plan_blocks
-from gpu_ensembles.learners.svm.votes import hard_predictions, summed_votes
+from gpu_ensembles.learners.block_members import BlockMembers, UseBlock
+from gpu_ensembles.learners.members import VOTE, check_arrays, check_offsets
+from gpu_ensembles.learners.svm.blocks import Block, count_operations, for_each_block
+from gpu_ensembles.learners.svm.rbf import as_left_factor
+from gpu_ensembles.learners.svm.votes import hard_predictions, soft_probabilities
 
-# Kept outside the members, so that they are never pickled or saved.
+# Bounds on a block of several members: its sums for one row, its vectors and its coefficients.
+MAX_SUMS = 2**13
+MAX_VECTORS = 2**16
+MAX_COEFFICIENTS = 2**23
+# Blocks by device name. Kept outside the members, so that they are never pickled or saved.
 _blocks: "weakref.WeakKeyDictionary[Svms, dict[str, list[Block]]]" = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
-class Svms:
+class Svms(BlockMembers):
     """One-against-one SVMs that share the support vectors of one table.
 
     `vector_keys` ascend, and hold each vector's class in the upper 32 bits and its training row in
     the lower. Member k owns the part of `supports` (numbers of vectors, ascending) and of
     `coefficients` from `support_offsets[k]` on. A support has a coefficient against each class but
     its own. `intercepts[k]` lists the pairs (0, 1), (0, 2) ... (1, 2) ..., where a positive
-    decision is for the first class. `settings[k]` is (C, gamma). `soft` members divide their vote.
+    decision is for the first class. `settings[k]` is (C, gamma). `soft` members vote probabilities.
     """
 
     vectors: np.ndarray
@@ -37,8 +44,8 @@ class Svms:
     settings: np.ndarray
     soft: bool = False
 
-    def __len__(self) -> int:
-        return len(self.settings)
+    STACKED = ("settings", "intercepts")
+    RAGGED = dict.fromkeys(("supports", "coefficients"), "support_offsets")
 
     @property
     def n_classes(self) -> int:
@@ -57,88 +64,50 @@ class Svms:
             vectors[new] = part.vectors
         if not all(np.array_equal(vectors[new], part.vectors) for part, new in pairs):
             raise ValueError("SVMs that were fitted on different tables cannot be joined.")
-        return cls(
-            vectors,
-            keys,
-            np.concatenate([new[part.supports] for part, new in pairs]).astype(np.int32),
-            offsets_of(np.concatenate([np.diff(part.support_offsets) for part in parts])),
-            np.concatenate([part.coefficients for part in parts]),
-            np.concatenate([part.intercepts for part in parts]),
-            np.concatenate([part.settings for part in parts]),
-            parts[0].soft,
-        )
+        renumbered = [replace(p, supports=new[p.supports].astype(np.int32)) for p, new in pairs]
+        return replace(super().concatenate(renumbered), vectors=vectors, vector_keys=keys)
 
     def part(self, first: int, end: int) -> Self:
         if first == 0 and end >= len(self):
             return self
-        offsets = self.support_offsets[first : end + 1]
-        used, supports = np.unique(self.supports[offsets[0] : offsets[-1]], return_inverse=True)
-        return replace(
-            self,
-            vectors=self.vectors[used],
-            vector_keys=self.vector_keys[used],
-            supports=supports.astype(np.int32),
-            support_offsets=offsets - offsets[0],
-            coefficients=self.coefficients[offsets[0] : offsets[-1]],
-            intercepts=self.intercepts[first:end],
-            settings=self.settings[first:end],
-        )
-
-    def on(self, device: Device) -> Self:
-        """What a device needs is made at the first vote, and lives as long as this copy."""
-        return replace(self)
+        part = super().part(first, end)
+        used, supports = np.unique(part.supports, return_inverse=True)
+        vectors, keys = self.vectors[used], self.vector_keys[used]
+        return replace(part, vectors=vectors, vector_keys=keys, supports=supports.astype(np.int32))
 
     def with_hard_votes(self) -> Self:
         return replace(self, soft=False)
 
-    def add_votes(
-        self,
-        device: Device,
-        features: Array,
-        vote_counts: Array,
-        draws: Array | None = None,
-        units: Array | None = None,
-    ) -> None:
-        def add(block: Block, span: slice, sums: Array) -> None:
-            left_out = None
-            if draws is not None and units is not None:
-                left_out = draws[block.members[:, None], units[span]] == 0
-            vote_counts[span] += summed_votes(sums, block.intercepts, self.soft, left_out)
-
-        self._for_each_block(device, features, add)
-
-    def predictions(self, device: Device, features: Array) -> Array:
-        predictions = device.xp.empty((len(self), len(features)), np.int16)
-
-        def choose(block: Block, span: slice, sums: Array) -> None:
-            predictions[block.members, span] = hard_predictions(sums, block.intercepts)
-
-        self._for_each_block(device, features, choose)
-        return predictions
-
-    def _for_each_block(
-        self, device: Device, features: Array, use: Callable[[Block, slice, Array], None]
-    ) -> None:
+    def _for_each_block(self, device: Device, features: Array, use: UseBlock) -> None:
+        """The blocks for a device are made at the first vote, and live as long as this copy."""
         blocks = _blocks.setdefault(self, {})
         if device.name not in blocks:
-            blocks[device.name] = plan_blocks(device, self)
+            gammas = self.settings[:, 1]
+            groups = (np.flatnonzero(gammas == gamma) for gamma in np.unique(gammas))
+            blocks[device.name] = [b for group in groups for b in _blocks_of(device, self, group)]
         for_each_block(device, blocks[device.name], features, use)
+
+    def _predict(self, outputs: tuple[Array, Array]) -> Array:
+        return hard_predictions(*outputs)
+
+    def _soft_votes(self, outputs: tuple[Array, Array]) -> Array | None:
+        if not self.soft:
+            return None
+        return (soft_probabilities(*outputs) * VOTE + 0.5).astype(np.uint32).swapaxes(0, 1)
 
     def check(self, n_features: int, n_classes: int) -> None:
         keys, supports, offsets = self.vector_keys, self.supports, self.support_offsets
-        expected = (
+        check_arrays(
+            "the SVMs",
             (self.vectors, np.float32, (len(keys), n_features)),
             (keys, np.int64, (len(keys),)),
             (supports, np.int32, (len(supports),)),
             (offsets, np.int64, (len(self) + 1,)),
             (self.coefficients, np.float32, (len(supports), n_classes - 1)),
             (self.intercepts, np.float32, (len(self), n_classes * (n_classes - 1) // 2)),
-            (self.settings, np.float64, (len(self), 2)),
+            (self.settings, np.float64, (max(len(self), 1), 2)),
         )
-        if len(self) == 0 or any((a.dtype, a.shape) != (k, shape) for a, k, shape in expected):
-            raise ValueError("the SVMs' arrays have the wrong shape or type")
-        if offsets[0] != 0 or offsets[-1] != len(supports) or (np.diff(offsets) < 0).any():
-            raise ValueError("the SVMs' offsets are inconsistent")
+        check_offsets("the SVMs", offsets, len(supports))
         if ((supports < 0) | (supports >= len(keys))).any():
             raise ValueError("an SVM points outside the support vectors")
         unordered = np.flatnonzero(np.diff(supports) <= 0) + 1
@@ -146,6 +115,43 @@ class Svms:
             raise ValueError("the support vectors are out of order")
         if ((keys < 0) | (keys >> 32 >= n_classes)).any():
             raise ValueError("a support vector has no class")
-        numbers = self.vectors, self.coefficients, self.intercepts, self.settings
-        if not all(np.isfinite(array).all() for array in numbers) or self.settings.min() <= 0:
-            raise ValueError("the SVMs hold an impossible number")
+        if self.settings.min() <= 0:
+            raise ValueError("an SVM's C or gamma is not positive")
+
+
+def _blocks_of(device: Device, svms: Svms, members: np.ndarray) -> Iterator[Block]:
+    """One block if that saves work, or else several. On a large table members share few vectors."""
+    n_classes, n_features = svms.n_classes, svms.vectors.shape[1]
+    starts, ends = svms.support_offsets[members], svms.support_offsets[members + 1]
+    places = np.concatenate([np.arange(*span) for span in zip(starts, ends, strict=True)])
+    used = supports = svms.supports[places]
+    columns = np.arange(len(supports))
+    n_sums = len(members) * (n_classes - 1)
+    if len(members) > 1:
+        is_used = np.zeros(len(svms.vectors), bool)
+        is_used[supports] = True
+        used = np.flatnonzero(is_used)
+        apart = count_operations(len(supports), n_features, n_classes - 1)
+        pays = count_operations(len(used), n_features, n_sums) <= apart
+        fits = len(used) <= MAX_VECTORS and len(used) * n_sums <= MAX_COEFFICIENTS
+        if not (pays and fits and n_sums * n_classes <= MAX_SUMS):
+            n_parts = len(members) if 1.25 * len(used) > len(supports) else 2
+            for part in np.array_split(members, n_parts):
+                yield from _blocks_of(device, svms, part)
+            return
+        columns = (np.cumsum(is_used) - 1)[supports]
+
+    dense = np.zeros((n_sums, len(used)), np.float32)
+    owners = np.repeat(np.arange(len(members)), ends - starts)
+    by_member = dense.reshape(n_classes - 1, len(members), len(used))
+    by_member[:, owners, columns] = svms.coefficients[places].T
+    bounds = np.searchsorted(svms.vector_keys[used] >> 32, np.arange(n_classes + 1))
+    gamma = np.float32(svms.settings[members[0], 1])
+    factors = -gamma * as_left_factor(device.put(svms.vectors[used]))
+    yield Block(
+        device.put(members),
+        factors,
+        factors.sum(axis=0) / max(1, len(used)),
+        [device.put(np.ascontiguousarray(dense[:, a:b])) for a, b in pairwise(bounds)],
+        device.put(np.ascontiguousarray(svms.intercepts[members].T[:, :, None])),
+    )

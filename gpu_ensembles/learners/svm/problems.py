@@ -1,7 +1,7 @@
 """The binary problems of a batch of members: one for each pair of classes in each sample."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gpu_ensembles.device.arrays import Array
 # A solver stops when no pair of rows violates the optimality conditions by more; as in libsvm.
 TOLERANCE = 1e-3
 # The cap on iterations. Useful settings take a few for each row; a huge C on noisy labels could
-# take thousands. A search is less patient, so that its winners converge even with a higher C.
+# take thousands. A search has a lower cap, so that its winners converge even with a higher C.
 SPARE_ITERATIONS = 10_000
 ITERATIONS_PER_ROW = 30
 SEARCH_ITERATIONS_PER_ROW = 5
@@ -44,7 +44,10 @@ class Batch:
 
 @dataclass(frozen=True)
 class Problems:
-    """Problem p sets class `pairs[p, 0]`, as the positive one, against the later `pairs[p, 1]`.
+    """Problem p separates the positive class `pairs[p, 0]` from the later class `pairs[p, 1]`.
+
+    It is the SVM dual: minimise b'Kb / 2 - y'b subject to sum(b) = 0 and 0 <= y_t b_t <= C w_t,
+    where y_t is +1 or -1, w_t is the row's weight, and b_t = y_t alpha_t is its coefficient.
 
     The solution is one matrix of coefficients in libsvm's layout: a row for each entry of each
     member, and a column for each class but the entry's own. `layout[p, OUT]` is the flat position
@@ -72,9 +75,9 @@ class Problems:
         start, size = (array[members[:, None], pairs] for array in (starts, sizes))
         out = (start + shifts[members, None]) * n_columns + pairs[:, ::-1] - [1, 0]
         per_row = SEARCH_ITERATIONS_PER_ROW if searching else ITERATIONS_PER_ROW
-        most_iterations = SPARE_ITERATIONS + per_row * size.sum(axis=1)
+        max_iterations = SPARE_ITERATIONS + per_row * size.sum(axis=1)
         blocks = batch.origins[owners[members]], batch.strides[owners[members]]
-        layout = np.column_stack([start, size, out, *blocks, most_iterations])
+        layout = np.column_stack([start, size, out, *blocks, max_iterations])
         costs, gammas = np.ascontiguousarray(settings[members].T)
         entries = np.arange(offsets[-1]) - np.repeat(shifts, np.diff(offsets))
         return cls(
@@ -100,10 +103,3 @@ class Solution:
     coefficients: np.ndarray
     intercepts: np.ndarray
     n_iterations: np.ndarray
-
-
-class Solver(Protocol):
-    @property
-    def reads_distances(self) -> bool: ...
-
-    def solve(self, problems: Problems) -> Solution: ...

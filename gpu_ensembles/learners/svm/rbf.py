@@ -61,7 +61,7 @@ def shifted_kernel(exponent: np.float32) -> np.float32:
 def apply_kernel(
     first_vector: int, end_vector: int, n_rows: int, levels: np.ndarray, exponents: np.ndarray
 ) -> None:
-    """Replace `exponents[vector, row]` by its kernel, less the row's level."""
+    """Replace `exponents[vector, row]` by its shifted kernel, minus `levels[row]`."""
     for vector in range(first_vector, end_vector):
         cells = exponents[vector]
         for row in range(at(n_rows)):

@@ -6,7 +6,7 @@
 constexpr int START = 0, SIZE = 2, OUT = 4, ORIGIN = 6, STRIDE = 7, MAX_ITERATIONS = 8;
 constexpr int N_FIELDS = 9;
 constexpr int CAN_RISE = 1, CAN_FALL = 2;
-constexpr float LEAST_CURVATURE = 1e-12f;
+constexpr float MIN_CURVATURE = 1e-12f;
 // The same as ROWS_PER_GPU_THREAD in smo.py.
 constexpr int ROWS_AT_ONCE = 5;
 constexpr u64 NO_KEY = ~0ull;
@@ -38,7 +38,7 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
     const double* __restrict__ gammas, const int* __restrict__ all_places,
     const float* __restrict__ weights, const float* __restrict__ all_distances, i64 n_columns,
     double* coefficients, double* __restrict__ intercepts, i64* __restrict__ n_iterations,
-    float tolerance, const i64* __restrict__ scratch_offsets, float* slopes, float* rising,
+    float tolerance, const i64* __restrict__ scratch_offsets, float* gradients, float* rising,
     int* __restrict__ places, u8* __restrict__ is_free) {
     __shared__ u64 steepest_slots[WARP], partner_slots[WARP];
     const i64 problem = blockIdx.x, scratch = scratch_offsets[problem];
@@ -46,10 +46,10 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
     const int n_positive = layout[SIZE], size = n_positive + layout[SIZE + 1];
     const int me = threadIdx.x, n_threads = blockDim.x;
     const float* distances = all_distances + layout[ORIGIN];
-    const i64 stride = layout[STRIDE], most_iterations = layout[MAX_ITERATIONS];
+    const i64 stride = layout[STRIDE], max_iterations = layout[MAX_ITERATIONS];
     const float factor = (float)-gammas[problem];
     const double cost = costs[problem];
-    slopes += scratch, rising += scratch, places += scratch, is_free += scratch;
+    gradients += scratch, rising += scratch, places += scratch, is_free += scratch;
 
     auto place_in = [=](int field, int t, i64 step) {
         const int side = t >= n_positive;
@@ -63,40 +63,40 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
     // its loads before it uses any; the compiler will not move them past the stores by itself.
     auto visit_rows = [=](const float* row, auto visit) {
         for (int first = me; first < size; first += ROWS_AT_ONCE * n_threads) {
-            float squares[ROWS_AT_ONCE], own_slopes[ROWS_AT_ONCE];
+            float squares[ROWS_AT_ONCE], own_gradients[ROWS_AT_ONCE];
             int freedoms[ROWS_AT_ONCE];
 #pragma unroll
             for (int k = 0; k < ROWS_AT_ONCE; ++k) {
                 const int t = first + k * n_threads < size ? first + k * n_threads : first;
-                squares[k] = __ldg(&row[places[t]]), own_slopes[k] = slopes[t];
+                squares[k] = __ldg(&row[places[t]]), own_gradients[k] = gradients[t];
                 freedoms[k] = is_free[t];
             }
 #pragma unroll
             for (int k = 0; k < ROWS_AT_ONCE; ++k) {
                 const int t = first + k * n_threads;
-                if (t < size) visit(t, shifted_kernel(factor * squares[k]), own_slopes[k], freedoms[k]);
+                if (t < size) visit(t, shifted_kernel(factor * squares[k]), own_gradients[k], freedoms[k]);
             }
         }
     };
 
     for (int t = me; t < size; t += n_threads) {
         places[t] = all_places[place_in(START, t, 1)];
-        slopes[t] = t < n_positive ? 1.0f : -1.0f;
+        gradients[t] = t < n_positive ? 1.0f : -1.0f;
         is_free[t] = freedom(0.0, limit_of(t));
     }
     __syncthreads();
 
     int i = n_positive - 1;
     i64 iteration = 0;
-    for (; iteration < most_iterations; ++iteration) {
-        const float slope = slopes[i];
+    for (; iteration < max_iterations; ++iteration) {
+        const float gradient = gradients[i];
         const float* row = row_from(i);
         u64 best = NO_KEY;
-        visit_rows(row, [&](int t, float kernel, float own_slope, int own_freedom) {
-            const float gap = slope - own_slope;
+        visit_rows(row, [&](int t, float kernel, float own_gradient, int own_freedom) {
+            const float violation = gradient - own_gradient;
             rising[t] = kernel;
-            if ((own_freedom & CAN_FALL) && gap > tolerance) {
-                best = min(best, key_of(__fdividef(gap * gap, fmaxf(-kernel, LEAST_CURVATURE)), t));
+            if ((own_freedom & CAN_FALL) && violation > tolerance) {
+                best = min(best, key_of(__fdividef(violation * violation, fmaxf(-kernel, MIN_CURVATURE)), t));
             }
         });
         best = block_min(best, partner_slots);
@@ -108,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
         const double limit_i = limit_of(i), limit_j = limit_of(j), old_i = *at_i, old_j = *at_j;
         const double top = fmax(limit_i, 0.0), bottom = fmin(limit_j, 0.0);
         const double rise = top - old_i, fall = old_j - bottom;
-        const float ideal = (slope - slopes[j]) / fmaxf(-rising[j], LEAST_CURVATURE) / 2;
+        const float ideal = (gradient - gradients[j]) / fmaxf(-rising[j], MIN_CURVATURE) / 2;
         const double step = fmin(fmin(rise, fall), (double)ideal);
         // Every thread has read the pair before its owners change it.
         __syncthreads();
@@ -124,9 +124,9 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
         const float short_step = (float)step;
         row = row_from(j);
         best = NO_KEY;
-        visit_rows(row, [&](int t, float falling, float own_slope, int own_freedom) {
-            const float moved = own_slope - short_step * (rising[t] - falling);
-            slopes[t] = moved;
+        visit_rows(row, [&](int t, float falling, float own_gradient, int own_freedom) {
+            const float moved = own_gradient - short_step * (rising[t] - falling);
+            gradients[t] = moved;
             if (own_freedom & CAN_RISE) best = min(best, key_of(moved, t));
         });
         i = index_of(block_min(best, steepest_slots));
@@ -135,11 +135,11 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
     __syncthreads();
     u64 lowest = NO_KEY;
     for (int t = me; t < size; t += n_threads) {
-        if (is_free[t] & CAN_FALL) lowest = min(lowest, key_of(-slopes[t], t));
+        if (is_free[t] & CAN_FALL) lowest = min(lowest, key_of(-gradients[t], t));
     }
     lowest = block_min(lowest, partner_slots);
     if (me == 0) {
-        intercepts[problem] = ((double)slopes[i] + slopes[index_of(lowest)]) / 2;
+        intercepts[problem] = ((double)gradients[i] + gradients[index_of(lowest)]) / 2;
         n_iterations[problem] = iteration;
     }
 }

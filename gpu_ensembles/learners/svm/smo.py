@@ -1,7 +1,10 @@
-"""Our own solver: sequential minimal optimisation, for many problems at a time.
+"""The native SVM solver: sequential minimal optimisation, for many problems at a time.
 
-Each iteration moves weight between two rows, chosen by the second-order rule of Fan, Chen and Lin
-(2005) that libsvm uses. A row's slope is its label less its decision value without the intercept.
+It climbs the dual objective, whose gradient for row t is g_t = y_t - sum_u b_u K(t, u). Each
+iteration raises b_i and lowers b_j by (g_i - g_j) / (2 - 2 K(i, j)), within their bounds. Row i has
+the largest gradient that can rise, and j maximises (g_i - g_j)^2 / (1 - K(i, j)): the second-order
+rule of Fan, Chen and Lin (2005) that libsvm uses.
+
 Kernel values come from the squared distances as they are needed, so one matrix serves every C and
 gamma. smo.cu is the same algorithm with a block of threads for each problem.
 """
@@ -33,7 +36,7 @@ from gpu_ensembles.learners.svm.rbf import f32, shifted_kernel
 # Which ways a coefficient is free to move.
 CAN_RISE, CAN_FALL = 1, 2
 # Stands in for the curvature between rows that coincide.
-LEAST_CURVATURE = f32(1e-12)
+MIN_CURVATURE = f32(1e-12)
 NO_RANK = np.int32(-(2**31))
 # The kernel values that a CPU thread keeps.
 CACHED_CELLS = 2**21
@@ -43,7 +46,7 @@ SECONDS_PER_CELL = 1e-9
 SHORTEST_TASK_SECONDS = 0.003
 # The largest block then covers a member of the default size in one pass.
 ROWS_PER_GPU_THREAD = 5
-LARGEST_BLOCK = 1024
+MAX_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class SmoSolver:
 
 
 def _solve_on_gpu(gpu: Gpu, sizes: np.ndarray, arguments: tuple) -> None:
-    n_warps = min(-(-int(sizes.max()) // (ROWS_PER_GPU_THREAD * WARP)), LARGEST_BLOCK // WARP)
+    n_warps = min(-(-int(sizes.max()) // (ROWS_PER_GPU_THREAD * WARP)), MAX_BLOCK // WARP)
     # Each problem's part of the scratch arrays starts on a cache line.
     offsets = offsets_of(-(-sizes // WARP) * WARP)
     kinds = np.float32, np.float32, np.int32, np.uint8
@@ -89,7 +92,7 @@ def _solve_on_cpu(cpu: Cpu, sizes: np.ndarray, arguments: tuple) -> None:
 
 @inlined
 def _key(value: np.float32, index: int, counts: bool) -> int:
-    """Sorts as the value does. The largest of integers, unlike that of floats, vectorises."""
+    """An integer that sorts as `value` does. A maximum of integers vectorises; of floats, not."""
     bits = np.float32(value).view(np.int32)
     rank = np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
     return signed(rank if counts else NO_RANK) << 32 | signed(index)
@@ -110,26 +113,32 @@ def _fill_row(distances: np.ndarray, places: np.ndarray, gamma: float, out: np.n
 
 
 @inlined
-def _best_partner(slope: np.float32, row: np.ndarray, slopes: np.ndarray, free: np.ndarray) -> int:
+def _best_partner(
+    gradient: np.float32, row: np.ndarray, gradients: np.ndarray, free: np.ndarray
+) -> int:
     """The row whose exchange with this one would gain most, or -1 at the optimum."""
     best = signed(NO_RANK) << 32
-    for t in range(at(len(slopes))):
-        gap = slope - slopes[t]
-        violates = ((free[t] & CAN_FALL) != 0) & (gap > f32(TOLERANCE))
-        best = max(best, _key(gap * gap / max(-row[t], LEAST_CURVATURE), t, violates))
+    for t in range(at(len(gradients))):
+        violation = gradient - gradients[t]
+        violates = ((free[t] & CAN_FALL) != 0) & (violation > f32(TOLERANCE))
+        best = max(best, _key(violation * violation / max(-row[t], MIN_CURVATURE), t, violates))
     return -1 if best >> 32 == NO_RANK else best & 0xFFFFFFFF
 
 
 @inlined
-def _move_slopes(
-    step: np.float32, rising: np.ndarray, falling: np.ndarray, slopes: np.ndarray, free: np.ndarray
+def _update_gradients(
+    step: np.float32,
+    rising: np.ndarray,
+    falling: np.ndarray,
+    gradients: np.ndarray,
+    free: np.ndarray,
 ) -> int:
-    """Returns the steepest row that can rise."""
+    """Update the gradients after a step, and return the row with the largest that can rise."""
     best = signed(NO_RANK) << 32
-    for t in range(at(len(slopes))):
-        slope = slopes[t] - step * (rising[t] - falling[t])
-        slopes[t] = slope
-        best = max(best, _key(slope, t, (free[t] & CAN_RISE) != 0))
+    for t in range(at(len(gradients))):
+        gradient = gradients[t] - step * (rising[t] - falling[t])
+        gradients[t] = gradient
+        best = max(best, _key(gradient, t, (free[t] & CAN_RISE) != 0))
     return best & 0xFFFFFFFF
 
 
@@ -153,13 +162,13 @@ def solve_problems(
         layout = layouts[problem]
         n_positive, size = layout[SIZE], layout[SIZE] + layout[SIZE + 1]
         width = -(-size // PADDING) * PADDING
-        places, slopes = np.zeros(width, np.uint32), np.zeros(width, np.float32)
+        places, gradients = np.zeros(width, np.uint32), np.zeros(width, np.float32)
         limits, coefficients, free = np.empty(size), np.zeros(size), np.zeros(width, np.uint8)
         for t in range(size):
             side = int(t >= n_positive)
             entry = layout[START + side] + t - side * n_positive
-            places[t], slopes[t] = all_places[entry], 1 - 2 * side
-            limits[t] = slopes[t] * costs[problem] * weights[entry]
+            places[t], gradients[t] = all_places[entry], 1 - 2 * side
+            limits[t] = gradients[t] * costs[problem] * weights[entry]
             free[t] = _freedom(0.0, limits[t])
 
         # Kernel rows take the slots in turn. A row is in `slots[t]` while that slot's owner is t.
@@ -171,7 +180,7 @@ def solve_problems(
             j = i
             for is_partner in range(2):
                 if is_partner:
-                    j = _best_partner(slopes[i], cache[slots[i]], slopes, free)
+                    j = _best_partner(gradients[i], cache[slots[i]], gradients, free)
                 if j >= 0 and owners[slots[j]] != j:
                     turn = (turn + (is_partner and turn == slots[i])) % n_slots
                     start = layout[ORIGIN] + signed(places[j]) * layout[STRIDE]
@@ -182,12 +191,14 @@ def solve_problems(
             rising, falling = cache[slots[i]], cache[slots[j]]
             top, bottom = max(limits[i], 0), min(limits[j], 0)
             rise, fall = top - coefficients[i], coefficients[j] - bottom
-            step = min(rise, fall, (slopes[i] - slopes[j]) / max(-rising[j], LEAST_CURVATURE) / 2)
+            step = min(
+                rise, fall, (gradients[i] - gradients[j]) / max(-rising[j], MIN_CURVATURE) / 2
+            )
             coefficients[i] = top if step == rise else coefficients[i] + step
             coefficients[j] = bottom if step == fall else coefficients[j] - step
             free[i] = _freedom(coefficients[i], limits[i])
             free[j] = _freedom(coefficients[j], limits[j])
-            i = _move_slopes(f32(step), rising, falling, slopes, free)
+            i = _update_gradients(f32(step), rising, falling, gradients, free)
             iteration += 1
 
         lowest = np.inf
@@ -196,5 +207,5 @@ def solve_problems(
             place = layout[OUT + side] + (t - side * n_positive) * n_columns
             all_coefficients[place] = coefficients[t]
             if free[t] & CAN_FALL:
-                lowest = min(lowest, slopes[t])
-        intercepts[problem], n_iterations[problem] = (slopes[i] + lowest) / 2, iteration
+                lowest = min(lowest, gradients[t])
+        intercepts[problem], n_iterations[problem] = (gradients[i] + lowest) / 2, iteration

@@ -12,14 +12,16 @@ from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import random_keys
-from gpu_ensembles.learners.foreign import LARGEST_MEAN_COUNT
+from gpu_ensembles.learners.foreign import MAX_MEAN_COUNT
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.library_solvers import CumlSolver, SklearnSolver
 from gpu_ensembles.learners.svm.machines import Svms
-from gpu_ensembles.learners.svm.problems import MAX_ITERATIONS, Batch, Problems, Solver
+from gpu_ensembles.learners.svm.problems import MAX_ITERATIONS, Batch, Problems
 from gpu_ensembles.learners.svm.rbf import fill_distances
 from gpu_ensembles.learners.svm.smo import SmoSolver
 from gpu_ensembles.learners.svm.votes import CERTAIN
+
+Solver = SmoSolver | SklearnSolver | CumlSolver
 
 # A member's time and memory grow with the square of its rows, and of the classes.
 DEFAULT_MAX_ROWS = 5000
@@ -32,10 +34,10 @@ MAX_MATRIX_ROWS = 2**15
 
 @dataclass(frozen=True)
 class SvmTable:
-    """`distances` is the flat matrix of the whole table, if it is small, with row k at `places[k]`.
+    """The scaled features and, if the table is small, all its squared `distances`.
 
-    Otherwise each sample gets its own. A sample of more than `max_rows` rows, as a large group can
-    give, is thinned.
+    Row k is at `places[k]` in that flat matrix. On a larger table each sample gets its own matrix.
+    A sample of more than `max_rows` rows, as a large group can give, is subsampled.
     """
 
     device: Device
@@ -66,9 +68,8 @@ class SvmTable:
         features = transformer.transform(device, data.values)
         solver: Solver = SmoSolver(device)
         if engine != "native":
-            solver = (CumlSolver if engine == "cuml" else SklearnSolver)(
-                device, features, n_threads
-            )
+            kind = CumlSolver if engine == "cuml" else SklearnSolver
+            solver = kind(device, features, n_threads)
         return cls.of_features(device, transformer, features, data, True, solver, max_rows)
 
     @classmethod
@@ -82,7 +83,7 @@ class SvmTable:
         solver: Solver | None = None,
         max_rows: int = DEFAULT_MAX_ROWS,
     ) -> Self:
-        """`share_distances` says that the samples repay one matrix of all the distances."""
+        """`share_distances` says that there will be enough samples to repay one whole matrix."""
         solver, n_rows = solver or SmoSolver(device), data.n_rows
         distances, places = None, np.arange(n_rows, dtype=np.int32)
         is_small = n_rows <= min(MAX_SHARED_ROWS, device.chunk_rows(4 * n_rows))
@@ -128,10 +129,8 @@ class SvmTable:
             )
         # Each matrix starts on a cache line, as fast products need.
         origins = offsets_of(-(-(sizes**2) // 64) * 64)
-        distances, on_device = (
-            self.device.xp.empty(int(origins[-1]), np.float32),
-            self.device.put(rows),
-        )
+        distances = self.device.xp.empty(int(origins[-1]), np.float32)
+        on_device = self.device.put(rows)
         for origin, (start, end) in zip(origins.tolist(), pairwise(offsets.tolist()), strict=False):
             points = self.features[on_device[start:end]]
             fill_distances(self.device, points, distances[origin : origin + len(points) ** 2])
@@ -147,23 +146,21 @@ class SvmTable:
         order = np.argsort(labels, kind="stable")
         entries = entries[order]
         weights = (entries >> CLASS_BITS & MAX_WEIGHT).astype(np.float32)
-        if (mean := weights.mean()) > LARGEST_MEAN_COUNT:
+        if (mean := weights.mean()) > MAX_MEAN_COUNT:
             weights /= mean
         return (entries >> 32).astype(np.int32), labels[order], weights
 
     def fit(
         self, batch: Batch, owners: np.ndarray, settings: np.ndarray, searching: bool = False
     ) -> tuple[Svms, np.ndarray]:
-        """Member k on sample `owners[k]` with the (C, gamma) of `settings[k]`, and its strain.
+        """Fit member k on sample `owners[k]` with the (C, gamma) of `settings[k]`.
 
-        Strain is the part of the allowed iterations that a member took. It is 1 too where C bounds
-        no coefficient: either way a larger C would give nothing new.
+        Also returns the fraction of its allowed iterations that each member took, or 1 if C bounds
+        none of its coefficients. At 1, a larger C is not worth trying.
         """
         problems = Problems.of(batch, owners, settings, searching)
         solution = self.solver.solve(problems)
-        if not (
-            np.isfinite(solution.coefficients).all() and np.isfinite(solution.intercepts).all()
-        ):
+        if not all(np.isfinite(a).all() for a in (solution.coefficients, solution.intercepts)):
             raise FloatingPointError("An SVM's coefficients are not finite. Try a smaller C.")
 
         seen = (np.diff(batch.class_starts[owners]) > 0).astype(np.float32)
@@ -187,6 +184,6 @@ class SvmTable:
             np.bincount(problems.members, counts, len(owners))
             for counts in (solution.n_iterations, problems.layout[:, MAX_ITERATIONS])
         )
-        loads = peaks / batch.weights[problems.entries]
-        is_bound = np.maximum.reduceat(loads, problems.entry_offsets[:-1]) > 0.999 * settings[:, 0]
+        alphas = peaks / batch.weights[problems.entries]
+        is_bound = np.maximum.reduceat(alphas, problems.entry_offsets[:-1]) > 0.999 * settings[:, 0]
         return svms, np.where(is_bound, taken / np.maximum(allowed, 1), 1)

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpu_ensembles.device.arrays import Array, module_of
-from gpu_ensembles.learners.members import VOTE
 
-# Decisions are cut off here. It is the intercept against a class that a member never saw.
+# The bound on decision values, and the intercept against a class that a member never saw.
 CERTAIN = 16
 # Soft votes pass a decision through the logistic function at this slope: a row on the margin
 # gives its class 95%.
@@ -39,7 +38,10 @@ def hard_predictions(sums: Array, intercepts: Array) -> Array:
 
 
 def soft_probabilities(sums: Array, intercepts: Array) -> Array:
-    """[class, member, row], by the coupling of pairwise odds of Price and others (1995)."""
+    """Class probabilities [class, member, row], by the pairwise coupling of Price et al. (1995).
+
+    p_c is proportional to 1 / (1 + the sum over o != c of exp(-SLOPE * decision(c, o))).
+    """
     xp = module_of(sums)
     odds_against = xp.ones((len(sums), *sums.shape[2:]), np.float32)
     for first, values in decisions(sums, intercepts):
@@ -48,17 +50,3 @@ def soft_probabilities(sums: Array, intercepts: Array) -> Array:
         odds_against[first + 1 :] += odds
     probabilities = 1 / odds_against
     return probabilities / probabilities.sum(axis=0)
-
-
-def summed_votes(sums: Array, intercepts: Array, soft: bool, voting: Array | None) -> Array:
-    """The fixed-point votes [row, class] of the members that are `voting[member, row]`, or all."""
-    xp = module_of(sums)
-    if soft:
-        votes = (soft_probabilities(sums, intercepts) * VOTE + 0.5).astype(np.uint32)
-    else:
-        votes = (
-            hard_predictions(sums, intercepts)
-            == xp.arange(len(sums), dtype=np.int16)[:, None, None]
-        )
-    totals = (votes if voting is None else votes * voting).sum(axis=1, dtype=np.uint32)
-    return totals.T * np.uint32(1 if soft else VOTE)

@@ -27,15 +27,15 @@ extern "C" __global__ void write_nodes(
         Node* root = nodes + 2 * ((i64)leaves_so_far[origin] - 1) - tree;
 
         const LeafRecord leaf = leaves[position];
-        int outcome = leaf.label;
-        if (outcome == MIXED) {
+        int link = leaf.label;
+        if (link == MIXED) {
             const int mixed = mixed_so_far[position] - 1;
             mixed_leaves[mixed] = {leaf.end, leaf.buffer};
-            outcome = n_classes + mixed - (origin ? mixed_so_far[origin - 1] : 0);
+            link = n_classes + mixed - (origin ? mixed_so_far[origin - 1] : 0);
         }
-        root[place_under(leaf.parent, splits, leaves_so_far, origin)] = {LEAF, outcome};
+        root[place_under(leaf.parent, splits, leaves_so_far, origin)] = {LEAF, link};
 
-        // Wherever a leaf starts inside a tree, exactly one split parts it from the leaf before.
+        // Wherever a leaf starts inside a tree, exactly one split separates it from the leaf before.
         if (position == origin) continue;
         const SplitRecord split = splits[position];
         const Node node = {split.rule, first_child(split, leaves_so_far, origin)};

@@ -45,10 +45,8 @@ def grow_on_cpu(
         _grow_trees(*inputs, *work, nodes, node_offsets, mixed_spans, probability_offsets, gains)
         weights = np.zeros((probability_offsets[-1], n_classes), np.int32)
         _weigh_spans(samples.entries, mixed_spans, weights)
-        used_nodes = nodes[: node_offsets[-1]].copy()
-        return Trees(
-            used_nodes, node_offsets, probabilities_of(weights), probability_offsets, gains
-        )
+        nodes = nodes[: node_offsets[-1]].copy()
+        return Trees(nodes, node_offsets, probabilities_of(weights), probability_offsets, gains)
 
     seconds = len(samples.entries) * rules.limits.max_features * SECONDS_PER_ENTRY_AND_CANDIDATE
     return Trees.concatenate(cpu.map(grow_span, cpu.split(len(samples), seconds), seconds))

@@ -28,11 +28,11 @@ SUBTREE_BLOCK = 128
 TASK_FIELDS = 6
 
 # One warp finishes the whole subtree of a node of up to TINY_ROWS, and splits one of up to
-# BRIEF_ROWS. A node counts as large, and is spread over several blocks, from a size within
+# SMALL_ROWS. A node counts as large, and is spread over several blocks, from a size within
 # LARGE_ROWS that gives the card about BLOCKS_WANTED blocks.
 TINY_ROWS = WARP
-BRIEF_ROWS = 256
-BRIEF_BATCH = 2**21
+SMALL_ROWS = 256
+SMALL_BATCH = 2**21
 LARGE_ROWS = (1024, 8192)
 BLOCKS_WANTED = 4096
 HISTOGRAM_BYTES = 2**28
@@ -42,8 +42,8 @@ GAIN_CELLS = 4096
 class Level(NamedTuple):
     """The nodes of one depth by size, and the chunks of the large ones."""
 
-    brief: Array
-    middling: Array
+    small: Array
+    medium: Array
     large: Array
     chunks: Array
 
@@ -81,31 +81,31 @@ class _Batch:
         self.large_rows = max(wanted, n_entries // (n_affordable + 1))
         self.max_large = n_entries // (self.large_rows + 1)
         self.counted = xp.zeros(self.max_large * node_cells, np.int32)
-        self.issues = xp.empty((self.max_large, 2), np.int64)
+        self.decisions = xp.empty((self.max_large, 2), np.int64)
 
         # One warp to a node gives the most throughput, but a small batch waits on latency.
-        self.brief_rows = BRIEF_ROWS if n_entries >= BRIEF_BATCH else 0
+        self.small_rows = SMALL_ROWS if n_entries >= SMALL_BATCH else 0
         self.max_nodes = n_entries // (TINY_ROWS + 1)
 
     def _new_level(self) -> Level:
         xp = self.gpu.xp
-        brief, middling = xp.empty((2, self.max_nodes, TASK_FIELDS), np.int32)
+        small, medium = xp.empty((2, self.max_nodes, TASK_FIELDS), np.int32)
         large = xp.empty((self.max_large, TASK_FIELDS), np.int32)
         chunks = xp.empty((len(self.buffers[0]) // self.large_rows + self.max_large, 2), np.int32)
-        return Level(brief, middling, large, chunks)
+        return Level(small, medium, large, chunks)
 
     def grow(self) -> None:
         """Tiny nodes wait until their list is nearly full, which spares most levels a launch."""
         gpu, n_trees = self.gpu, len(self.samples)
-        most_tiny = len(self.buffers[0]) // 8
-        tiny = gpu.xp.empty((most_tiny + 2 * self.max_nodes + n_trees, TASK_FIELDS), np.int32)
+        max_tiny = len(self.buffers[0]) // 8
+        tiny = gpu.xp.empty((max_tiny + 2 * self.max_nodes + n_trees, TASK_FIELDS), np.int32)
         lengths, levels = gpu.xp.zeros(5, np.int32), (self._new_level(), self._new_level())
-        level_lengths, bounds = lengths[1:], (TINY_ROWS, self.brief_rows, self.large_rows)
+        level_lengths, bounds = lengths[1:], (TINY_ROWS, self.small_rows, self.large_rows)
         queues = [as_arguments((tiny, *level, lengths, *bounds)) for level in levels]
         gpu.launch_over(LEVEL, "queue_roots", n_trees, (*queues[0], self.offsets, n_trees))
         for depth in itertools.count():
             n_tiny, *sizes = lengths.get().tolist()
-            if n_tiny > most_tiny or not any(sizes):
+            if n_tiny > max_tiny or not any(sizes):
                 n_blocks = -(-n_tiny * WARP // SUBTREE_BLOCK)
                 arguments = *self.growth, tiny, n_tiny
                 gpu.launch(SUBTREES, "grow_subtrees", n_blocks, SUBTREE_BLOCK, arguments)
@@ -117,7 +117,7 @@ class _Batch:
             self._split_level(levels[depth % 2], sizes, queues[1 - depth % 2])
 
     def _split_level(self, level: Level, sizes: list[int], queues: tuple[Any, ...]) -> None:
-        n_brief, n_middling, n_large, n_chunks = sizes
+        n_small, n_medium, n_large, n_chunks = sizes
 
         def search(name: str, n_blocks: int, *arguments: Any, n_warps: int = self.n_warps) -> None:
             values = *self.growth, *arguments
@@ -125,11 +125,11 @@ class _Batch:
                 LEVEL, name, n_blocks, n_warps * WARP, values, n_warps * self.warp_bytes
             )
 
-        search("split_middling", n_middling, *queues, level.middling)
-        search("split_middling", n_brief, *queues, level.brief, n_warps=1)
+        search("split_medium", n_medium, *queues, level.medium)
+        search("split_medium", n_small, *queues, level.small, n_warps=1)
         search("count_large", n_chunks, level.large, level.chunks, self.large_rows, self.counted)
-        search("decide_large", n_large, level.large, self.counted, self.issues)
-        arguments = *self.growth, *queues, level.large, level.chunks, self.issues
+        search("decide_large", n_large, level.large, self.counted, self.decisions)
+        arguments = *self.growth, *queues, level.large, level.chunks, self.decisions
         self.gpu.launch(LEVEL, "partition_large", n_chunks, BLOCK, arguments)
 
     def assemble(self) -> Trees:

@@ -1,6 +1,6 @@
 // Splitting one level of the nodes that are too large for a warp, for all the trees of a batch.
 //
-// A middling node takes one block, with a warp for each candidate column. A brief one runs the same
+// A medium node takes one block, with a warp for each candidate column. A small one runs the same
 // kernel with a single warp, since more nodes in flight hide more latency. A large node is counted
 // and partitioned in chunks, a block each, and only its histograms are searched by one block.
 
@@ -22,33 +22,33 @@ struct Chunk {
 };
 
 // A large node's rule, and how many rows have gone left (low half) and right (high half).
-struct Verdict {
+struct Decision {
     i64 rule;
     u64 moved;
 };
 
 #define QUEUE_PARAMETERS                                                                  \
-    Task *tiny, Task *brief, Task *middling, Task *large, Chunk *new_chunks, int *lengths, \
-        i64 tiny_rows, i64 brief_rows, i64 large_rows
+    Task *tiny, Task *small, Task *medium, Task *large, Chunk *new_chunks, int *lengths, \
+        i64 tiny_rows, i64 small_rows, i64 large_rows
 
 #define QUEUES \
-    Queues { tiny, brief, middling, large, new_chunks, lengths, (int)tiny_rows, (int)brief_rows, (int)large_rows }
+    Queues { tiny, small, medium, large, new_chunks, lengths, (int)tiny_rows, (int)small_rows, (int)large_rows }
 
 // The next level's work, and the tiny nodes of all levels so far. `lengths` counts each list.
 struct Queues {
-    Task *tiny, *brief, *middling, *large;
+    Task *tiny, *small, *medium, *large;
     Chunk* chunks;
     int* lengths;
-    int tiny_rows, brief_rows, large_rows;
+    int tiny_rows, small_rows, large_rows;
 
     __device__ void push(const Task& task) const {
         const int n_rows = task.end - task.start;
         if (n_rows <= tiny_rows) {
             tiny[atomicAdd(&lengths[0], 1)] = task;
-        } else if (n_rows <= brief_rows) {
-            brief[atomicAdd(&lengths[1], 1)] = task;
+        } else if (n_rows <= small_rows) {
+            small[atomicAdd(&lengths[1], 1)] = task;
         } else if (n_rows <= large_rows) {
-            middling[atomicAdd(&lengths[2], 1)] = task;
+            medium[atomicAdd(&lengths[2], 1)] = task;
         } else {
             const int index = atomicAdd(&lengths[3], 1);
             large[index] = task;
@@ -286,7 +286,7 @@ extern "C" __global__ void queue_roots(QUEUE_PARAMETERS, const i64* offsets, i64
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
-    split_middling(GROWTH_PARAMETERS, QUEUE_PARAMETERS, const Task* __restrict__ tasks) {
+    split_medium(GROWTH_PARAMETERS, QUEUE_PARAMETERS, const Task* __restrict__ tasks) {
     __shared__ u64 moved;
     const Task task = tasks[blockIdx.x];
     const Growth g = GROWTH(task.depth);
@@ -324,19 +324,19 @@ extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
-    decide_large(GROWTH_PARAMETERS, const Task* __restrict__ tasks, int* counted, Verdict* issues) {
+    decide_large(GROWTH_PARAMETERS, const Task* __restrict__ tasks, int* counted, Decision* decisions) {
     const Task task = tasks[blockIdx.x];
     const int rule = decide(GROWTH(task.depth), task, counted);
-    if (threadIdx.x == 0) issues[blockIdx.x] = {rule, 0};
+    if (threadIdx.x == 0) decisions[blockIdx.x] = {rule, 0};
 }
 
 extern "C" __global__ void partition_large(GROWTH_PARAMETERS, QUEUE_PARAMETERS,
                                            const Task* __restrict__ tasks,
-                                           const Chunk* __restrict__ chunks, Verdict* issues) {
+                                           const Chunk* __restrict__ chunks, Decision* decisions) {
     const Chunk chunk = chunks[blockIdx.x];
     const Task task = tasks[chunk.task];
     const int end = chunk.start + min((int)large_rows, task.end - chunk.start);
-    Verdict& verdict = issues[chunk.task];
-    if (verdict.rule == NO_RULE) return;
-    partition(GROWTH(task.depth), QUEUES, task, chunk.start, end, verdict.rule, &verdict.moved);
+    Decision& decision = decisions[chunk.task];
+    if (decision.rule == NO_RULE) return;
+    partition(GROWTH(task.depth), QUEUES, task, chunk.start, end, decision.rule, &decision.moved);
 }

@@ -92,7 +92,7 @@ struct Growth {
         return random_bits(keys[task.tree], (task.start - origin) << 32 | (task.end - origin));
     }
 
-    // The column that a node tries at this turn.
+    // A node's candidate columns are tried in turns 0, 1, 2 ...; this is the one at `turn`.
     __device__ int column_at(u64 key, int turn) const {
         int place = (int)below(key << 32, n_candidates) + turn;
         if (place >= n_candidates) place -= n_candidates;
@@ -123,8 +123,8 @@ struct Growth {
     // The rest are for one thread to call.
 
     __device__ void record_gain(int rule, u64 rank, const Totals& totals) const {
-        const float fall = __fsub_rn(impurity(totals.weight, totals.squares), __uint_as_float(rank >> 32));
-        const i64 gain = __float2ll_rz(__fmul_rn(fall, GAIN_SCALE));
+        const float decrease = __fsub_rn(impurity(totals.weight, totals.squares), __uint_as_float(rank >> 32));
+        const i64 gain = __float2ll_rz(__fmul_rn(decrease, GAIN_SCALE));
         // Several copies, or every node on the card would queue for the same few addresses.
         u64* copy = gains + blockIdx.x % n_gain_copies * n_columns;
         if (gain > 0) atomicAdd(&copy[rule >> 8], (u64)gain);

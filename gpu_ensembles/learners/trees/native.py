@@ -1,4 +1,4 @@
-"""Our own tree learner, on either device."""
+"""The native tree learner, on either device."""
 
 from dataclasses import dataclass
 

@@ -38,6 +38,6 @@ extern "C" __global__ void count_rotated_votes(
             place = root + node.link + (value > thresholds[place]);
             node = nodes[place];
         }
-        credit_leaf(vote_counts + row * n_classes, n_classes, node.link, probabilities, probability_offsets + tree);
+        add_leaf_vote(vote_counts + row * n_classes, n_classes, node.link, probabilities, probability_offsets + tree);
     }
 }

@@ -1,26 +1,25 @@
 """Trees that each split on their own linear combinations of a few features."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.kernels import at, inlined, signed, twin
-from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.learners.members import VOTE, Members, check_arrays
 from gpu_ensembles.learners.predictions import bag_arguments
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
+from gpu_ensembles.learners.trees.traversal import WALKERS, add_leaf_vote
 from gpu_ensembles.learners.trees.trees import Trees
-from gpu_ensembles.learners.trees.votes import WALKERS, credit_leaf
 
 # Rows that stay in the cache while each of their components is computed.
 ROW_TILE = 128
 
 
 @dataclass(frozen=True, eq=False)
-class RotatedTrees:
+class RotatedTrees(Members):
     """Column c of tree t is the sum over k of `axes[t, c, k] * features[sources[t, c, k]]`.
 
     A row goes left where that is at most the node's entry in `thresholds`. So predicting computes
@@ -32,29 +31,15 @@ class RotatedTrees:
     sources: Array
     axes: Array
 
-    def __len__(self) -> int:
-        return len(self.trees)
+    STACKED = ON_DEVICE = ("trees", "thresholds", "sources", "axes")
 
     @property
     def n_classes(self) -> int:
         return self.trees.n_classes
 
-    def _arrays(self) -> tuple[Array, Array, Array]:
-        return self.thresholds, self.sources, self.axes
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        xp, arrays = module_of(parts[0].axes), zip(*(p._arrays() for p in parts), strict=True)
-        return cls(Trees.concatenate([part.trees for part in parts]), *map(xp.concatenate, arrays))
-
     def part(self, first: int, end: int) -> Self:
         nodes = self.trees.node_offsets[first : end + 1].tolist()
-        rotations = self.sources[first:end], self.axes[first:end]
-        thresholds = self.thresholds[nodes[0] : nodes[-1]]
-        return type(self)(self.trees.part(first, end), thresholds, *rotations)
-
-    def on(self, device: Device) -> Self:
-        return type(self)(self.trees.on(device), *map(device.put, self._arrays()))
+        return replace(super().part(first, end), thresholds=self.thresholds[nodes[0] : nodes[-1]])
 
     def with_hard_votes(self) -> Self:
         return replace(self, trees=self.trees.with_hard_votes())
@@ -69,7 +54,7 @@ class RotatedTrees:
     ) -> None:
         trees = self.trees
         forest = trees.nodes, trees.node_offsets, trees.probabilities, trees.probability_offsets
-        arrays = map(device.put, (*forest, *self._arrays()))
+        arrays = map(device.put, (*forest, self.thresholds, self.sources, self.axes))
         sizes = *self.axes.shape[1:], self.n_classes
         arguments = features, *arrays, *sizes, *bag_arguments(device, draws, units), vote_counts
         device.run(count_rotated_votes, len(features), len(self), *arguments)
@@ -85,15 +70,14 @@ class RotatedTrees:
     def check(self, n_features: int, n_classes: int) -> None:
         self.trees.check(n_features, n_classes)
         rotations = len(self), n_features, max(1, self.axes.shape[-1])
-        for array, dtype, shape in (
+        check_arrays(
+            "the rotations",
             (self.thresholds, np.float32, (len(self.trees.nodes),)),
             (self.sources, np.int32, rotations),
             (self.axes, np.float32, rotations),
-        ):
-            if array.dtype != dtype or array.shape != shape or not array.flags.c_contiguous:
-                raise ValueError("the rotations have the wrong shape or type")
-            if not np.isfinite(array).all():
-                raise ValueError("a rotation holds a number that is not finite")
+        )
+        if not (self.sources.flags.c_contiguous and self.axes.flags.c_contiguous):
+            raise ValueError("the rotations are not stored row by row")
         if self.sources.min() < 0 or self.sources.max() >= n_features:
             raise ValueError("a rotation points outside the table")
 
@@ -157,7 +141,7 @@ def count_rotated_votes(
                 votes = n_units == 0 or draws[tree, at(units[at(first + row)])] == 0
                 walking[at(n_walking)], reached[row] = row, root if votes else -1
                 n_walking += votes and nodes[root, RULE] != LEAF
-            # As in `votes.py`, the rows step together, and no branch depends on the data.
+            # As in `traversal.py`, the rows step together, and no branch depends on the data.
             while n_walking:
                 n_left = 0
                 for walker in range(n_walking):
@@ -171,12 +155,5 @@ def count_rotated_votes(
                 n_walking = n_left
             for row in range(n_rows):
                 if reached[row] >= 0:
-                    outcome = nodes[at(reached[row]), LINK]
-                    credit_leaf(
-                        vote_counts,
-                        first + row,
-                        outcome,
-                        VOTE,
-                        probabilities,
-                        probability_offsets[tree],
-                    )
+                    link, offset = nodes[at(reached[row]), LINK], probability_offsets[tree]
+                    add_leaf_vote(vote_counts, first + row, link, VOTE, probabilities, offset)

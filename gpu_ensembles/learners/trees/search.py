@@ -27,10 +27,10 @@ WORST_COST = 0x7F800000
 class Scratch(NamedTuple):
     """One thread's working arrays. Those that are counted into are left zeroed after each use."""
 
-    present: np.ndarray  # the node's classes
+    present: np.ndarray  # the node's classes; a class's place here is its slot
     slot_of: np.ndarray  # for each class, its place in `present`
     totals: np.ndarray  # the weight in each slot
-    running: np.ndarray
+    running: np.ndarray  # class weights while they are being summed
     columns: np.ndarray  # the candidates being searched
     histogram: np.ndarray  # [candidate, bin, slot]
     pair_histogram: np.ndarray  # the same memory, read two slots at a time
@@ -43,7 +43,7 @@ class Scratch(NamedTuple):
     cut_cost: np.ndarray
     cut_cost_bits: np.ndarray
     gathered: np.ndarray  # [row, candidate], for random thresholds
-    lanes: np.ndarray
+    lanes: np.ndarray  # see search_random.py
 
 
 def new_scratch(n_classes: int, n_gathered_rows: int) -> Scratch:
@@ -83,7 +83,7 @@ def impurity(weight: int, unlike_pairs: int) -> np.float32:
 
 @inlined
 def fetch_ahead(bins: np.ndarray, rows: np.ndarray, index: int) -> None:
-    """A large node's rows lie too far apart for the processor to foresee, or its cache to hold."""
+    """A large node's rows lie too far apart for the processor to prefetch or to cache by itself."""
     if len(rows) > CACHED_ROWS and bins.shape[1] <= TWO_CACHE_LINES:
         prefetch_row(bins, row_of(rows[at(min(index + ROWS_AHEAD, len(rows) - 1))]))
 
@@ -92,7 +92,7 @@ def fetch_ahead(bins: np.ndarray, rows: np.ndarray, index: int) -> None:
 def list_candidates(
     column_orders: np.ndarray, key: np.uint64, turn: int, n_columns: int, s: Scratch
 ) -> None:
-    """Into `s.columns`: those that the node with this key tries from this turn on."""
+    """Set `s.columns` to the node's candidate columns, starting with number `turn`."""
     n_orders, n_candidates = column_orders.shape
     order, first = at(below(key, n_orders)), below(key << at(32), n_candidates) + turn
     for place in range(first, first + n_columns):
@@ -171,7 +171,7 @@ def _cost_many_classes(n_cuts: int, n_slots: int, total: int, s: Scratch) -> Non
 
 @inlined
 def _forbid_small_leaves(
-    bins: np.ndarray, rows: np.ndarray, candidate: int, least: int, s: Scratch
+    bins: np.ndarray, rows: np.ndarray, candidate: int, min_rows: int, s: Scratch
 ) -> None:
     for index in range(len(rows)):
         s.row_counts[bins[at(row_of(rows[index])), s.columns[candidate]]] += 1
@@ -179,12 +179,12 @@ def _forbid_small_leaves(
     for cut in range(s.first_cut[candidate], s.first_cut[candidate + 1]):
         n_left += s.row_counts[np.uint8(s.cut_bin[cut])]
         s.row_counts[np.uint8(s.cut_bin[cut])] = 0
-        if n_left < least or len(rows) - n_left < least:
+        if n_left < min_rows or len(rows) - n_left < min_rows:
             s.cut_cost_bits[cut] = WORST_COST
 
 
 @inlined
-def _cheapest(n_cuts: int, s: Scratch) -> int:
+def _lowest_cost(n_cuts: int, s: Scratch) -> int:
     """The cost's bits, and below them the cut's number."""
     winner = WORST_COST << 16
     for cut in range(n_cuts):
@@ -193,30 +193,30 @@ def _cheapest(n_cuts: int, s: Scratch) -> int:
 
 
 @inlined
-def _cheapest_with_rows(
+def _lowest_cost_with_min_rows(
     bins: np.ndarray,
     rows: np.ndarray,
     n_cuts: int,
     n_slots: int,
     total: int,
-    least: int,
+    min_rows: int,
     to_beat: int,
     s: Scratch,
 ) -> int:
-    """Counting a column's rows takes a pass over them, so only the leading columns get one."""
+    """Counting a column's rows takes a pass over them, so only the best columns get one."""
     for cut in range(n_cuts):
         left = s.cut_left[cut]
         left = (left & 0xFFFFFFFF) + (left >> 32) if n_slots == 2 else left
         # No side has more rows than weight.
-        is_light = min(left, total - left) < least
+        is_light = min(left, total - left) < min_rows
         s.cut_cost_bits[cut] = WORST_COST if is_light else s.cut_cost_bits[cut]
     counted = 0
     while True:
-        winner = _cheapest(n_cuts, s)
+        winner = _lowest_cost(n_cuts, s)
         candidate = signed(s.cut_bin[winner & 0xFFFF]) >> 8
         if winner >> 16 >= to_beat or counted >> candidate & 1:
             return winner
-        _forbid_small_leaves(bins, rows, candidate, least, s)
+        _forbid_small_leaves(bins, rows, candidate, min_rows, s)
         if s.cut_cost_bits[winner & 0xFFFF] != WORST_COST:
             return winner
         counted |= 1 << candidate
@@ -251,11 +251,11 @@ def best_split(
         else:
             _cost_many_classes(n_cuts, n_slots, total, s)
         if limits.min_samples_leaf > 1:
-            winner = _cheapest_with_rows(
+            winner = _lowest_cost_with_min_rows(
                 bins, rows, n_cuts, n_slots, total, limits.min_samples_leaf, best_bits, s
             )
         else:
-            winner = _cheapest(n_cuts, s)
+            winner = _lowest_cost(n_cuts, s)
         if winner >> 16 < best_bits:
             cut = winner & 0xFFFF
             best_bits, best_cost, best_left = winner >> 16, s.cut_cost[cut], s.cut_left[cut]

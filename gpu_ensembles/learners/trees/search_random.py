@@ -45,7 +45,7 @@ def _draw_thresholds(
 
 @inlined
 def _weigh_left_sides(rows: np.ndarray, n_slots: int, counts_rows: bool, s: Scratch) -> None:
-    """Into `s.histogram[slot, candidate]`. The slot after the classes' counts the rows."""
+    """Sum the left sides into `s.histogram[slot, candidate]`. One more slot counts the rows."""
     for index in range(len(rows)):
         cells = s.gathered, index * LANES, s.lanes, THRESHOLD
         slot = signed(s.slot_of[at(class_of(rows[index]))])
@@ -67,7 +67,7 @@ def best_random_split(
 ) -> tuple[int, np.float32, int]:
     """As `best_split`."""
     n_candidates = column_orders.shape[1]
-    least, rule, best_cost, best_left = limits.min_samples_leaf, NO_SPLIT, np.float32(np.inf), 0
+    min_rows, rule, best_cost, best_left = limits.min_samples_leaf, NO_SPLIT, np.float32(np.inf), 0
     turn = group_end = 0
     while turn < n_candidates and (turn < group_end or rule == NO_SPLIT):
         if turn == group_end:
@@ -75,7 +75,7 @@ def best_random_split(
         n_columns = min(LANES, group_end - turn)
         list_candidates(column_orders, key, turn, n_columns, s)
         _draw_thresholds(bins, rows, n_columns, key, turn, s)
-        _weigh_left_sides(rows, n_slots, least > 1, s)
+        _weigh_left_sides(rows, n_slots, min_rows > 1, s)
         for candidate in range(at(n_columns)):
             left = left_squares = right_squares = 0
             for slot in range(at(n_slots)):
@@ -88,7 +88,7 @@ def best_random_split(
             cost = impurity(left, left * left - left_squares) + impurity(
                 right, right * right - right_squares
             )
-            if cost < best_cost and (least == 1 or least <= min(n_left, len(rows) - n_left)):
+            if cost < best_cost and (min_rows == 1 or min_rows <= min(n_left, len(rows) - n_left)):
                 threshold = signed(s.lanes[at(THRESHOLD) + candidate])
                 rule, best_cost = signed(s.columns[candidate]) << 8 | threshold, cost
                 best_left = signed(s.histogram[at(LANES) + candidate]) << 32

@@ -1,4 +1,4 @@
-"""Fitted trees as flat arrays, the form that every engine's trees take."""
+"""Fitted classification trees as flat arrays, whichever engine grew them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,74 +6,68 @@ from typing import Self
 
 import numpy as np
 
-from gpu_ensembles.data.samples import offsets_of
-from gpu_ensembles.device.arrays import Array, concatenate, module_of, spans_of
+from gpu_ensembles.device.arrays import Array, module_of, spans_of
 from gpu_ensembles.device.choice import Device
-from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.device.kernels import at, compiled
+from gpu_ensembles.learners.members import VOTE, Members, check_arrays
 from gpu_ensembles.learners.predictions import bag_arguments
-from gpu_ensembles.learners.trees.validity import first_broken_tree, probabilities_add_up
-from gpu_ensembles.learners.trees.votes import count_tree_votes, list_predictions
+from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
+from gpu_ensembles.learners.trees.rules import GAIN_SCALE
+from gpu_ensembles.learners.trees.structure import TreeStructure
+from gpu_ensembles.learners.trees.traversal import count_tree_votes, list_predictions
 
 
 @dataclass(frozen=True, eq=False)
-class Trees:
-    """Tree t owns `nodes[node_offsets[t]:node_offsets[t + 1]]`, root first; so for `probabilities`.
+class Trees(TreeStructure, Members):
+    """A tree structure whose leaves hold class probabilities.
 
-    Links count from the tree's own start. `gains` sums, for each byte column, the fall in Gini
-    impurity at its splits. `nodes` and `probabilities` may be on a GPU; the rest is on the host.
+    A pure leaf's link is its class, which takes no room and no second load. A mixed leaf of tree t
+    has `probabilities[probability_offsets[t] + link - n_classes]`, uint16 that add up to VOTE.
+    `gains` is each binned column's decrease in Gini impurity, summed over all the trees.
     """
 
-    nodes: Array
-    node_offsets: np.ndarray
     probabilities: Array
     probability_offsets: np.ndarray
     gains: np.ndarray
 
-    def __len__(self) -> int:
-        return len(self.node_offsets) - 1
+    RAGGED = TreeStructure.RAGGED | {"probabilities": "probability_offsets"}
+    ON_DEVICE = ("nodes", "probabilities")
 
     @property
     def n_classes(self) -> int:
         return self.probabilities.shape[1]
 
     @classmethod
+    def single(cls, nodes: np.ndarray, probabilities: np.ndarray, gains: np.ndarray) -> Self:
+        """One tree."""
+        node_offsets, probability_offsets = np.array([[0, len(nodes)], [0, len(probabilities)]])
+        return cls(nodes, node_offsets, probabilities, probability_offsets, gains)
+
+    @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        return cls(
-            concatenate([part.nodes for part in parts]),
-            offsets_of(np.concatenate([np.diff(part.node_offsets) for part in parts])),
-            concatenate([part.probabilities for part in parts]),
-            offsets_of(np.concatenate([np.diff(part.probability_offsets) for part in parts])),
-            np.sum([part.gains for part in parts], axis=0),
-        )
+        return replace(super().concatenate(parts), gains=np.sum([p.gains for p in parts], axis=0))
 
     def part(self, first: int, end: int) -> Self:
-        """The gains are those of all the trees, since no tree's own are kept."""
-        nodes, probabilities = (
-            self.node_offsets[first : end + 1],
-            self.probability_offsets[first : end + 1],
-        )
-        return replace(
-            self,
-            nodes=self.nodes[int(nodes[0]) : int(nodes[-1])],
-            node_offsets=nodes - nodes[0],
-            probabilities=self.probabilities[int(probabilities[0]) : int(probabilities[-1])],
-            probability_offsets=probabilities - probabilities[0],
-        )
+        """Each tree takes an equal share of the gains, so that parts add up to the whole again.
 
-    def on(self, device: Device) -> Self:
-        return replace(
-            self, nodes=device.put(self.nodes), probabilities=device.put(self.probabilities)
-        )
+        Each tree's own gains would take more room than the trees do on a wide table.
+        """
+        share, rest = np.divmod(self.gains, len(self))
+        end = min(end, len(self))
+        gains = share * (end - first) + rest * (first == 0)
+        return replace(super().part(first, end), gains=gains)
 
     def with_hard_votes(self) -> Self:
-        """The same trees, with each mixed leaf's whole vote on its leading class."""
         if len(self.probabilities) == 0:
             return self
         xp = module_of(self.probabilities)
-        leads = self.probabilities.argmax(axis=1)[:, None] == xp.arange(self.n_classes)
-        return replace(self, probabilities=leads.astype(np.uint16) * np.uint16(VOTE))
+        is_largest = self.probabilities.argmax(axis=1)[:, None] == xp.arange(self.n_classes)
+        return replace(self, probabilities=is_largest.astype(np.uint16) * np.uint16(VOTE))
+
+    def with_importance_weight(self, weight: float) -> Self:
+        """The gains become weight * gains / sum(gains), in fixed point."""
+        scale = weight * 2**32 / max(self.gains.sum(), 1)
+        return replace(self, gains=(self.gains * scale).astype(np.int64))
 
     def add_votes(
         self,
@@ -83,54 +77,31 @@ class Trees:
         draws: Array | None = None,
         units: Array | None = None,
     ) -> None:
-        forest = map(
-            device.put,
-            (self.nodes, self.node_offsets, self.probabilities, self.probability_offsets),
-        )
-        arguments = *forest, self.n_classes, *bag_arguments(device, draws, units), vote_counts
-        device.run(
-            count_tree_votes, len(features), len(self), features, features.shape[1], *arguments
-        )
+        leaves = device.put(self.probabilities), device.put(self.probability_offsets)
+        arguments = *leaves, self.n_classes, *bag_arguments(device, draws, units), vote_counts
+        self._traverse(device, count_tree_votes, features, *arguments)
 
     def predictions(self, device: Device, features: Array) -> Array:
-        leaders = (
-            self.probabilities.argmax(axis=1) if len(self.probabilities) else np.empty(0, np.int64)
-        )
-        forest = map(device.put, (self.nodes, self.node_offsets, leaders, self.probability_offsets))
+        mixed = self.probabilities
+        classes = mixed.argmax(axis=1) if len(mixed) else np.empty(0, np.int64)
+        leaves = device.put(classes), device.put(self.probability_offsets)
         predictions = device.xp.empty((len(self), len(features)), np.int16)
-        arguments = *forest, self.n_classes, predictions
-        device.run(
-            list_predictions, len(features), len(self), features, features.shape[1], *arguments
-        )
+        self._traverse(device, list_predictions, features, *leaves, self.n_classes, predictions)
         return predictions
 
     def check(self, n_features: int, n_classes: int) -> None:
-        """Raise ValueError unless every walk from a root ends at a leaf, within the arrays."""
-        for name, array, dtype, shape in (
-            ("nodes", self.nodes, np.int32, (len(self.nodes), 2)),
-            ("shares", self.probabilities, np.uint16, (len(self.probabilities), n_classes)),
-            ("node_offsets", self.node_offsets, np.int64, (max(len(self), 1) + 1,)),
-            ("probability_offsets", self.probability_offsets, np.int64, (len(self) + 1,)),
-            ("gains", self.gains, np.int64, (n_features,)),
-        ):
-            if array.dtype != dtype or array.shape != shape or not array.flags.c_contiguous:
-                raise ValueError(f"the trees' {name} have the wrong shape or type")
-        for offsets, total, least in (
-            (self.node_offsets, len(self.nodes), 1),
-            (self.probability_offsets, len(self.probabilities), 0),
-        ):
-            spans_all = offsets[0] == offsets.min() == 0 and offsets[-1] == offsets.max() == total
-            if not spans_all or np.diff(offsets).min() < least:
-                raise ValueError("the trees' offsets do not divide their arrays")
-        if not probabilities_add_up(self.probabilities):
-            raise ValueError("a leaf's class shares do not add up to one")
-        forest = self.nodes, self.node_offsets, self.probability_offsets
-        if (tree := first_broken_tree(*forest, n_features, n_classes)) >= 0:
-            raise ValueError(f"a node of tree {tree} points outside the tree")
+        check_arrays(
+            "the trees",
+            (self.probabilities, np.uint16, (len(self.probabilities), n_classes)),
+            (self.gains, np.int64, (n_features,)),
+        )
+        self._check_links(n_features, self.probabilities, self.probability_offsets, n_classes)
+        if not _add_up_to_one(self.probabilities):
+            raise ValueError("a leaf's class probabilities do not add up to one")
 
 
 def probabilities_of(class_weights: Array) -> Array:
-    """Each row of weights as fixed-point shares of one vote."""
+    """Each row of weights divided by its sum, as uint16 that add up to about VOTE."""
     probabilities = module_of(class_weights).empty(class_weights.shape, np.uint16)
     # In pieces, since the int64 temporaries are several times the size of the weights.
     step = 1 + 2**22 // class_weights.shape[1]
@@ -139,3 +110,39 @@ def probabilities_of(class_weights: Array) -> Array:
         totals = weights.sum(axis=1, keepdims=True)
         probabilities[rows] = (weights * VOTE + totals // 2) // totals
     return probabilities
+
+
+def gini_gains(nodes: np.ndarray, weights: np.ndarray, n_columns: int) -> np.ndarray:
+    """One tree's `Trees.gains`, from `weights[node, class]`.
+
+    A split gains I(parent) - I(left) - I(right), where I = sum(w) - sum(w^2) / sum(w).
+    """
+    sizes = weights.sum(axis=1)
+    impurity = sizes - np.square(weights).sum(axis=1) / np.where(sizes > 0, sizes, 1)
+    splits = np.flatnonzero(nodes[:, RULE] != LEAF)
+    gains = impurity[splits] - impurity[nodes[splits, LINK]] - impurity[nodes[splits, LINK] + 1]
+    totals = np.bincount(nodes[splits, RULE] >> 8, gains.clip(0) * GAIN_SCALE, n_columns)
+    return totals.astype(np.int64)
+
+
+@compiled
+def sum_upwards(nodes: np.ndarray, weights: np.ndarray) -> None:
+    """Set each split's row of `weights` to the sum of its children's, from the leaves up."""
+    for node in range(len(nodes) - 1, -1, -1):
+        if nodes[node, RULE] != LEAF:
+            left = nodes[node, LINK]
+            for column in range(weights.shape[1]):
+                weights[node, column] = weights[left, column] + weights[left + 1, column]
+
+
+@compiled
+def _add_up_to_one(probabilities: np.ndarray) -> bool:
+    """Whether every row adds up to VOTE, allowing for rounding."""
+    n_leaves, n_classes = probabilities.shape
+    for leaf in range(at(n_leaves)):
+        total = 0
+        for label in range(at(n_classes)):
+            total += probabilities[leaf, label]
+        if abs(total - VOTE) > n_classes:
+            return False
+    return True
