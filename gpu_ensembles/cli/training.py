@@ -11,7 +11,6 @@ from gpu_ensembles.cli.outcome import show_notes, show_stage
 from gpu_ensembles.data.labelled_rows import describe_unlabelled
 from gpu_ensembles.tables.options import ColumnChoices, ReadOptions
 from gpu_ensembles.tables.parts import Backend, Table
-from gpu_ensembles.tables.table_file import TableFile
 from gpu_ensembles.tables.training import TrainingTable
 
 
@@ -20,8 +19,8 @@ def read_table(
 ) -> tuple[Table, dict[str, Any]]:
     """The table, and the entries about it for the command's summary."""
     show_stage(f"Reading {args.file}")
-    file = TableFile(args.file, options_from(args, ReadOptions), expected=[args.target])
-    table = backend.read(file, options_from(args, ColumnChoices), in_memory)
+    choices, options = options_from(args, ColumnChoices), options_from(args, ReadOptions)
+    table = backend.read(args.file, choices, options, in_memory)
     by_part, unlabelled = zip(*table.gather(table.map(_count_labels, table.parts)), strict=True)
     sample, class_sizes, n_unlabelled = table.sample, sum(by_part, Counter[str]()), sum(unlabelled)
     notes = [*sample.notes, describe_unlabelled(n_unlabelled)] if n_unlabelled else sample.notes

@@ -12,7 +12,7 @@ from gpu_ensembles.tables.options import ReadOptions, TableError
 
 HEAD_ROWS = 200
 TITLE_ROWS = 50
-# A second header is judged on so many columns, against at least so many rows.
+# A second header is judged on at most SAMPLED_COLUMNS, and needs MIN_ROWS_BELOW to compare with.
 SAMPLED_COLUMNS, MIN_ROWS_BELOW = 100, 4
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?")
 
@@ -27,7 +27,7 @@ class Layout:
 def find_layout(
     head: list[list[str]], expected: Collection[str], options: ReadOptions, notes: list[str]
 ) -> Layout:
-    """`expected` are names that the header should hold, which is the surest way to find it."""
+    """Find the header in the file's first rows, preferably by the `expected` column names."""
     rows = {
         number: [cell.strip() for cell in row]
         for number, row in enumerate(head, 1)
@@ -53,8 +53,8 @@ def find_layout(
     if not named:
         return Layout(first - 1, width, [])
     header = head[first - 1]
-    unnamed = [row[len(header) :] for number, row in rows.items() if number > first]
-    if any(header[width:]) or (width > len(header) and any(map(any, unnamed))):
+    surplus = [row[len(header) :] for number, row in rows.items() if number > first]
+    if any(header[width:]) or (width > len(header) and any(map(any, surplus))):
         raise TableError(
             f"Row {first} has {len(header)} names, but the rows below have {width} cells. "
             "Name every column, or check --separator and --header."
@@ -70,6 +70,7 @@ def find_layout(
 
 
 def _row_with(expected: Collection[str], rows: dict[int, list[str]], width: int) -> int | None:
+    """The number of the row with most of the `expected` names, unless they recur as values."""
     names = {folded(name) for name in expected if name and not _NUMBER_OR_DATE.fullmatch(name)}
     counts = {
         number: len(names.intersection(map(folded, row)))
@@ -88,7 +89,7 @@ def _row_with(expected: Collection[str], rows: dict[int, list[str]], width: int)
 
 
 def _first_full_row(rows: dict[int, list[str]], width: int) -> int:
-    """A spreadsheet pads a title to the table's width, so the filled cells are what counts."""
+    """The first row below any title. Spreadsheets pad titles, so only filled cells count."""
     filled = {n: sum(map(bool, row)) for n, row in rows.items() if len(row) >= width - 1}
     usual = sorted(filled.values())[len(filled) // 2]
     return next(

@@ -24,7 +24,7 @@ _PANDAS_INDEX = "__index_level_0__"
 
 @dataclass(frozen=True)
 class ParquetTable:
-    schema: pa.Schema  # fits every file
+    schema: pa.Schema  # types that hold the columns of every file
     keys: dict[str, dict[str, str | None]]  # by file, the cells that folders such as label=a give
     row_groups: list[tuple[str, int, int]]  # the file, the index in it, and the number of rows
 
@@ -32,7 +32,7 @@ class ParquetTable:
         return sum(n_rows for _, _, n_rows in self.row_groups)
 
     def split(self, n_rows: int) -> list[Self]:
-        """The table as runs of whole row groups, each with about this many rows."""
+        """Parts of consecutive whole row groups, each with about `n_rows` rows."""
         runs, length = [list[tuple[str, int, int]]()], 0
         for file, index, size in self.row_groups:
             if length and length + size > n_rows:

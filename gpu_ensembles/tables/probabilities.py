@@ -11,7 +11,7 @@ from gpu_ensembles.data.inference import infer_type
 from gpu_ensembles.data.names import unnamed
 from gpu_ensembles.data.parsing.readings import Reading
 from gpu_ensembles.data.parsing.text import as_text, is_text
-from gpu_ensembles.tables.options import ReadOptions, TableError, counted
+from gpu_ensembles.tables.options import ReadOptions, TableError, counted, explaining_errors
 from gpu_ensembles.tables.table_file import TableFile
 from gpu_ensembles.tables.values import FileValues
 
@@ -24,7 +24,8 @@ def read_probability_file(
     """A frame for each part of the audited table, whose row numbers are `rows_by_part`."""
     rows = np.sort(np.concatenate(rows_by_part))
     if str(path).lower().endswith(".npy"):
-        table = pd.DataFrame(np.load(path, allow_pickle=False))
+        with explaining_errors(path):
+            table = pd.DataFrame(np.load(path, allow_pickle=False))
     else:
         table = _read_table(file := TableFile(path, ReadOptions(header=1)))
         # Names such as 0 and 1 look like data, so only the number of rows shows there is no header.

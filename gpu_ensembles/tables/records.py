@@ -24,7 +24,7 @@ _NEXT_VALUE = re.compile(r"\S")
 def read_records(
     file: TextFile, expected: Collection[str], options: ReadOptions
 ) -> pa.Table | None:
-    """None if the file is in neither format. `expected` are names that its columns should have."""
+    """The table, or None if it is neither JSON nor ARFF. It should have the `expected` columns."""
     try:
         if _ARFF_START.match(file.start):
             return _read_arff(file.read())
@@ -32,7 +32,11 @@ def read_records(
             return _read_json(file.read(), expected, options.decimal or ".")
     except (TableError, UnicodeError):
         raise
-    except (arff.ArffException, ValueError) as error:
+    except arff.ArffException as error:
+        # The library's own formatting fails if the offending cell holds a percent sign.
+        cause = error.message.replace("%d", str(error.line))
+        raise TableError(f"{file.path} cannot be read as a table in ARFF: {cause}") from None
+    except ValueError as error:
         kind = "ARFF" if _ARFF_START.match(file.start) else "JSON"
         raise TableError(f"{file.path} cannot be read as a table in {kind}: {error}") from error
     return None
@@ -60,7 +64,7 @@ def _plain_attribute(line: re.Match[str]) -> str:
 
 def _read_json(text: str, expected: Collection[str], decimal: str) -> pa.Table:
     """A field `b` of a nested record `a` becomes the column `a.b`."""
-    # Numbers stay as typed, but with the mark of those in quotes, since both are then read alike.
+    # Numbers stay text, with the decimal mark of --decimal, so that they read like quoted ones.
     decoder = json.JSONDecoder(parse_int=str, parse_float=lambda n: n.replace(".", decimal))
     values, end = [], 0
     while start := _NEXT_VALUE.search(text, end):
@@ -80,16 +84,20 @@ def _records_in(document: Any, expected: Collection[str]) -> list[Any]:
     if {"columns", "data"} <= document.keys():
         return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
     parts, has_names = document.values(), {*map(folded, document)} & {*map(folded, expected)}
-    tables = [
-        part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)
-    ]
-    if len(tables) == 1 and not has_names:
+    if not has_names and len(tables := _arrays_of_records(parts)) == 1:
         return tables[0]
     if len(parts) < 2 or not all(isinstance(part, list | dict) for part in parts):
         return [document]
     frame = pd.DataFrame(document, dtype=object)
     by_column = has_names or all(str(label).isdecimal() for label in frame.index)
     return (frame if by_column else frame.T.reset_index()).to_dict("records")
+
+
+def _arrays_of_records(nodes: Collection[Any]) -> list[list[Any]]:
+    """The outermost arrays of records in JSON values, as in `{"result": {"records": [...]}}`."""
+    arrays = [each for each in nodes if isinstance(each, list) and each and type(each[0]) is dict]
+    deeper = [child for each in nodes if isinstance(each, dict) for child in each.values()]
+    return _arrays_of_records(deeper) if deeper and not arrays else arrays
 
 
 def _as_text(cell: Any) -> str:

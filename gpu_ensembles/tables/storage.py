@@ -1,4 +1,4 @@
-"""Holding a long table once: its numbers as the estimators' matrix, with the cells viewing it."""
+"""Holding a long table only once: the Arrow columns are views of the estimators' matrix."""
 
 import numpy as np
 import pandas as pd

@@ -33,7 +33,7 @@ from gpu_ensembles.tables.workbook import Sheet
 
 CHUNK_CELLS = 2**21
 PARQUET_PASSES = 8
-# A cell of several lines, such as an address, may hold this many separators and still be no rows.
+# Up to this many separators in a cell of several lines may be chance, as in an address.
 CHANCE_SEPARATORS = 3
 _TOTALS = ("total", "totals", "grand total", "sum")
 

@@ -72,7 +72,8 @@ class TextFile:
                 elif cells:
                     break
         # Digits and repeated cells would drown the few words that tell code pages apart.
-        return b", ".join(dict.fromkeys(cells))
+        # The last cell gets a comma too, or its final byte could pass for UTF-8 that was cut short.
+        return b"".join(cell + b", " for cell in dict.fromkeys(cells))
 
     def read(self) -> str:
         self._scan(streamed=False)

@@ -15,6 +15,8 @@ from gpu_ensembles.tables.table_file import TableFile
 
 
 class FileValues(ValueReader):
+    """Parses text. `at_fit` has each column's decimal mark or date order in the training file."""
+
     def __init__(
         self, file: TableFile, missing: Collection[str], at_fit: Mapping[str, str] | None = None
     ) -> None:
@@ -33,7 +35,7 @@ class FileValues(ValueReader):
         return found
 
     def finish(self, columns: Mapping[str, Any], rows: np.ndarray) -> dict[str, pa.ChunkedArray]:
-        """The columns, each `Reading` among them under one convention."""
+        """The columns as values, once each `Reading`'s decimal mark or date order is decided."""
         readings = {n: column for n, column in columns.items() if isinstance(column, Reading)}
         settled = dict(columns)
         for name, convention in self.settle(readings).items():

@@ -19,15 +19,15 @@ from gpu_ensembles.tables.options import (
     quoted,
 )
 
-# A sheet may span so many cells more than twice its rows and columns in use do.
+# A sheet may span up to 2 * (rows in use) * (columns in use) + MAX_EMPTY_CELLS cells.
 MAX_EMPTY_CELLS = 2**19
 MAX_STRAY_CELLS = 100
-# This follows the address of a row or cell that holds something, and not only a format.
+# In a sheet's XML, this follows the address of a row or cell that has content, not just a format.
 _FILLED = rb'"[^>/]*+>\s*+<[^/]'
 
 
 class Sheet:
-    """By default the first sheet with most of the `expected` names, or else the longest."""
+    """The sheet of --sheet, else the first with most of the `expected` names, else the longest."""
 
     def __init__(
         self, path: Path, options: ReadOptions, expected: Collection[str], notes: list[str]
@@ -41,14 +41,14 @@ class Sheet:
             raise TableError(f"{path} has no sheet {options.sheet!r}, only {listed(shown)}.")
         names = {folded(name) for name in expected if not name.isdecimal()}
 
-        def promise(sheet: CalamineSheet) -> tuple[int, int]:
+        def preference(sheet: CalamineSheet) -> tuple[int, int]:
             top = sheet.to_python(skip_empty_area=False, nrows=TITLE_ROWS) if sheet.height else []
             found = len(names & {folded(str(cell)) for row in top for cell in row})
             return (found, 0) if found and sheet.width > 1 else (0, sheet.height)
 
         candidates = [options.sheet] if options.sheet else shown or book.sheet_names
         sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in candidates)
-        sheet = max(sheets, key=promise)
+        sheet = max(sheets, key=preference)
         if len(candidates) > 1:
             notes.append(
                 f"Read sheet {quoted(sheet.name)} of {listed(shown)}; --sheet picks another."
@@ -73,7 +73,7 @@ class Sheet:
 
 
 def _without_stray_cells(path: Path, content: bytes, notes: list[str]) -> bytes:
-    """Calamine takes memory for every place between A1 and the farthest cell, empty or not."""
+    """The workbook without far-off cells: Calamine allocates all from A1 to the farthest one."""
     archive, cleaned = ZipFile(io.BytesIO(content)), io.BytesIO()
     check_unpacked_size(path, sum(member.file_size for member in archive.infolist()))
     sheets = (name for name in archive.namelist() if "worksheets/" in name)
@@ -95,7 +95,7 @@ def _without_stray_cells(path: Path, content: bytes, notes: list[str]) -> bytes:
 
 
 def _stray_cells(xml: bytes) -> list[str]:
-    """The cells of those last rows and columns that would leave the sheet nearly empty."""
+    """The addresses of the cells that lie so far out that the sheet would be nearly empty."""
     letters = set(re.findall(rb' r="([A-Z]+)\d+' + _FILLED, xml))
     numbers = {name: reduce(lambda n, letter: 26 * n + letter - 64, name, 0) for name in letters}
     rows = sorted({0, *map(int, re.findall(rb'row r="(\d+)' + _FILLED, xml))})

@@ -246,3 +246,21 @@ def test_predict_expects_the_code_page_of_the_fit(run, table, has_code_page):
     for encoding in ("cp1252", "utf-8", "utf-16"):
         table.assign(code="naïve").to_csv("new.csv", index=False, encoding=encoding)
         assert "unseen" not in run("predict model new.csv --out out.csv")
+
+
+@pytest.mark.parametrize("word", ["café", "Perú"])
+def test_a_code_page_that_shows_only_in_the_last_letter_of_a_cell(read, word):
+    content = "x,label\n" + f"1,tea\n2,{word}\n" * 10
+    assert read(content.encode("cp1252")).y[1] == word
+
+
+def test_records_are_found_at_any_depth_of_a_response(read):
+    records = [{"x": i % 3, "label": "ab"[i % 2]} for i in range(10)]
+    table = read(json.dumps({"ok": True, "result": {"total": 10, "records": records}}))
+    assert table.features.to_pydict() == {"x": [i % 3 for i in range(10)]}
+
+
+def test_an_arff_error_names_its_line_whatever_the_cell_holds(read):
+    content = "@relation r\n@attribute x real\n@attribute label {a,b}\n@data\n1,a\n2,5%\n"
+    with pytest.raises(TableError, match=r"ARFF: .*5%.* line 6"):
+        read(content)
