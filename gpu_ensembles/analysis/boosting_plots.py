@@ -1,4 +1,4 @@
-"""Plots of which rows boosting stresses."""
+"""Plots of the weights that boosting gives to the rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,13 +24,13 @@ from gpu_ensembles.training.parameters import check_positive
 
 @dataclass(eq=False)
 class EmphasisDisplay(Display):
-    """Vote-boosting's weight for each split of the votes: the beta density, for some shapes."""
+    """Vote-boosting's weight against the vote fraction: the Beta(a, a) density for each shape a."""
 
     shapes: Sequence[float] = (0.25, 0.75, 1, 2.5, 10)
 
     @classmethod
     def from_estimator(cls, model: Any, *, ax: "Axes | None" = None) -> Self:
-        """At the shape of a fitted `VoteBoostingClassifier`."""
+        """Plot the density for the `shape_` of a fitted `VoteBoostingClassifier`."""
         check_model(model, VoteBoostingClassifier)
         return cls([model.shape_]).plot(ax)
 
@@ -49,7 +49,7 @@ class EmphasisDisplay(Display):
 class WeightRankDisplay(Display):
     """Each training row's rank by final weight, in vote-boosting against AdaBoost.
 
-    Rank 1 is the lightest row. `changed` is a mask of rows to mark as having wrong labels.
+    Rank 1 has the lowest weight. `changed` is a mask of rows to mark as having wrong labels.
     """
 
     vote_boosting_ranks: np.ndarray
@@ -61,7 +61,7 @@ class WeightRankDisplay(Display):
         cls, vote_boosting: Any, adaboost: Any, *, changed: Any = None, ax: "Axes | None" = None
     ) -> Self:
         """The two models must have been fitted on the same rows."""
-        # Swapped models would work, and be drawn under each other's names.
+        # Swapped models would otherwise be drawn under each other's names, with no error.
         check_model(vote_boosting, VoteBoostingClassifier)
         check_model(adaboost, AdaBoostClassifier)
         ours, theirs = (stats.rankdata(model.row_weights_) for model in (vote_boosting, adaboost))
@@ -81,7 +81,5 @@ class WeightRankDisplay(Display):
         else:
             wrong = self.changed[shown]
             ax.scatter(x[~wrong], y[~wrong], 10, BLUE, alpha=0.6, linewidths=0, label="Right label")
-            ax.scatter(
-                x[wrong], y[wrong], 16, ORANGE, marker="x", linewidths=1, label="Wrong label"
-            )
+            ax.scatter(x[wrong], y[wrong], 16, ORANGE, marker="x", lw=1, label="Wrong label")
         ax.set(xlabel="Rank by weight in AdaBoost", ylabel="Rank by weight in vote-boosting")

@@ -1,4 +1,4 @@
-"""Cross-validating classifiers on several tables, with more and more training labels wrong."""
+"""Cross-validates classifiers on several tables, at several rates of label noise."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from gpu_ensembles.analysis.significance import (
     rank_methods,
     wilcoxon_tests,
 )
-from gpu_ensembles.analysis.trials import SEEDS, LabelledTable, at_most
+from gpu_ensembles.analysis.trials import MAX_SEED, LabelledTable, subsample
 from gpu_ensembles.analysis.votes import codes_of
 from gpu_ensembles.data.injection import check_rate
 from gpu_ensembles.data.synthetic import Seed
@@ -34,8 +34,8 @@ class Comparison:
     `results` has a row for each fit: its `table`, `noise`, `fold` and `method`, its `train_rows`,
     `test_rows` and test `error`, and the `seconds` and `cpu_seconds` of fitting.
 
-    The methods take one of the noise rates. By default they average each table's errors over the
-    rates, since its results at several rates are not independent evidence.
+    A `noise` argument selects one of the rates. By default each table's errors are averaged over
+    the rates, because results on the same table are not independent evidence.
     """
 
     results: pd.DataFrame
@@ -54,7 +54,7 @@ class Comparison:
         return self._errors().groupby("noise").mean()
 
     def mean_ranks(self) -> pd.Series:
-        """Over all tables and noise rates, best first."""
+        """Each method's mean rank over all tables and noise rates, best first."""
         return rank_methods(self._errors()).mean().sort_values(kind="stable")
 
     def friedman_test(self, noise: float | None = None, alpha: float = 0.05) -> RankTest:
@@ -62,17 +62,16 @@ class Comparison:
         return friedman_test(self.errors(noise), alpha)
 
     def wilcoxon_tests(self, noise: float | None = None) -> pd.DataFrame:
-        """Wilcoxon's test over the tables, for each two methods."""
+        """Wilcoxon's test over the tables, for each pair of methods."""
         return wilcoxon_tests(self.errors(noise))
 
     def _errors(self) -> pd.DataFrame:
-        """Folds count by their rows, which with groups can be very uneven."""
+        """Errors by table and noise. Folds are weighted by size, as groups make them uneven."""
         results = self.results.assign(wrong=self.results["error"] * self.results["test_rows"])
-        sums = results.groupby(["table", "noise", "method"], sort=False)[
-            ["wrong", "test_rows"]
-        ].sum()
-        errors = (sums["wrong"] / sums["test_rows"]).unstack("method")
-        return errors.reindex(sums.index.droplevel("method").unique())[results["method"].unique()]
+        folds = results.groupby(["table", "noise", "method"], sort=False)
+        errors = folds["wrong"].sum() / folds["test_rows"].sum()
+        cases = errors.index.droplevel("method").unique()
+        return errors.unstack("method").reindex(cases)[results["method"].unique()]
 
     def __repr__(self) -> str:
         ranks = self.mean_ranks()
@@ -101,17 +100,17 @@ def compare(
     Parameters
     ----------
     classifiers : dict
-        Unfitted classifiers by name, with scikit-learn's interface. They are copied, and any seed
+        Unfitted classifiers by name, with scikit-learn's interface. They are cloned, and any seed
         that is None is set.
     tables : dict or tuple
         `(X, y)` or `(X, y, groups)`, by name, or one such tuple. A group's rows share a fold, and
-        a classifier that takes `groups` gets them.
+        a classifier that takes `groups` gets them. Rows without a label are left out.
     noise : float or list of float, default=(0, 0.1, 0.2, 0.3)
-        The chances that a training label is changed.
+        The noise rates: each is the probability that a training label is changed.
     n_folds, n_repeats : int, default=3 and 1
-        The folds, which are stratified unless there are groups, and how often they are drawn.
+        The number of folds, stratified unless there are groups, and of times that they are drawn.
     max_train_rows, max_test_rows : int, optional
-        The most rows that a fold trains and tests on, chosen at random.
+        Limits on the rows that a fold trains and tests on, which are sampled at random.
     record : callable, optional
         Called with each fitted model and its training X and y. It returns columns for `results`.
     random_state : int or RandomState, default=0
@@ -126,11 +125,11 @@ def compare(
         raise ValueError("tables must be (X, y) or (X, y, groups), or a dict of those by name.")
     rates = check_rates(noise)
     n_splits = check_integer("n_folds", n_folds, 2) * check_integer("n_repeats", n_repeats, 1)
-    for name, most in (("max_train_rows", max_train_rows), ("max_test_rows", max_test_rows)):
-        if most is not None:
-            check_integer(name, most, 2)
+    for name, limit in (("max_train_rows", max_train_rows), ("max_test_rows", max_test_rows)):
+        if limit is not None:
+            check_integer(name, limit, 2)
     read = {name: LabelledTable.read(*table) for name, table in tables.items()}
-    first_seed, results = check_random_state(random_state).randint(SEEDS), []
+    first_seed, results = check_random_state(random_state).randint(MAX_SEED), []
 
     with Progress(verbose) as progress:
         progress.begin("Comparing", len(read) * n_splits * len(rates) * len(classifiers), "fits")
@@ -138,11 +137,9 @@ def compare(
             # A table's results do not depend on which others are compared with it.
             random = np.random.RandomState(first_seed)
             for fold, (train, test) in enumerate(_splits(table, n_folds, n_repeats, random)):
-                train, test = (
-                    at_most(train, max_train_rows, random),
-                    at_most(test, max_test_rows, random),
-                )
-                seed = random.randint(SEEDS)
+                train = subsample(train, max_train_rows, random)
+                test = subsample(test, max_test_rows, random)
+                seed = random.randint(MAX_SEED)
                 labels = {rate: table.noisy_labels(rate, seed) for rate in rates}
                 for rate, method in product(rates, classifiers):
                     case = {"table": name, "noise": rate, "fold": fold, "method": method}
@@ -174,7 +171,7 @@ def _splits(
     table: LabelledTable, n_folds: int, n_repeats: int, random: np.random.RandomState
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for _ in range(n_repeats):
-        folds = assign_folds(table.labels, None, table.groups, n_folds, random.randint(SEEDS))
+        folds = assign_folds(table.labels, None, table.groups, n_folds, random.randint(MAX_SEED))
         for fold in np.unique(folds):
             if not np.ptp(table.labels[folds != fold]):
                 raise ValueError(

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from gpu_ensembles.analysis.comparison import NOISE_RATES, check_rates, compare
 from gpu_ensembles.analysis.display import BLUE, GREY, ORANGE, Axes, Display, in_percent
 from gpu_ensembles.analysis.members import error_by_size
-from gpu_ensembles.analysis.trials import SEEDS, LabelledTable
+from gpu_ensembles.analysis.trials import MAX_SEED, LabelledTable
 from gpu_ensembles.audit.labels import audit_labels
 from gpu_ensembles.data.synthetic import Seed
 from gpu_ensembles.estimators.cleansed import CleansedClassifier
@@ -20,7 +20,7 @@ from gpu_ensembles.estimators.cleansed import CleansedClassifier
 
 @dataclass(eq=False)
 class SamplingRateDisplay(Display):
-    """Error against sampling rate. `errors` has a row for each rate and a column for each noise."""
+    """Error against sampling rate. `errors` is indexed by it, with a column per noise rate."""
 
     errors: pd.DataFrame
 
@@ -37,8 +37,8 @@ class SamplingRateDisplay(Display):
         **options: Any,
     ) -> Self:
         """Cross-validate a bagged ensemble. `options`, such as `noise`, are `compare`'s."""
-        copies = {rate: clone(ensemble).set_params(sampling_rate=rate) for rate in sorted(rates)}
-        return cls(compare(copies, (X, y, groups), **options).errors_by_noise().T).plot(ax)
+        clones = {rate: clone(ensemble).set_params(sampling_rate=rate) for rate in sorted(rates)}
+        return cls(compare(clones, (X, y, groups), **options).errors_by_noise().T).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         rates = self.errors.index.tolist()
@@ -73,10 +73,10 @@ class EnsembleSizeDisplay(Display):
 
 @dataclass(eq=False)
 class FlaggedNoiseDisplay(Display):
-    """Flagged against injected noise.
+    """The fraction of rows flagged, against the fraction whose labels were flipped.
 
-    `shares` has a row for each noise rate, with the parts of the table that were `injected`,
-    `flagged`, and both (`found`).
+    `shares` has a row for each noise rate. Its columns are the fractions of the table that were
+    `injected`, `flagged`, and both (`found`).
     """
 
     shares: pd.DataFrame
@@ -93,15 +93,19 @@ class FlaggedNoiseDisplay(Display):
         random_state: Seed = 0,
         ax: "Axes | None" = None,
     ) -> Self:
-        """Flip labels of y, and see which a `CleansedClassifier` touches; if None, an audit."""
+        """Flip labels of y, and flag rows with a `CleansedClassifier`, or if None with an audit."""
         if not isinstance(cleanser, CleansedClassifier | None):
             raise TypeError(f"cleanser must be a CleansedClassifier or None, not {cleanser!r}.")
         table, shares = LabelledTable.read(X, y, groups), {}
-        rows, seed = np.arange(len(table.labels)), check_random_state(random_state).randint(SEEDS)
+        rows, seed = (
+            np.arange(len(table.labels)),
+            check_random_state(random_state).randint(MAX_SEED),
+        )
         for rate in check_rates(noise):
             given = table.noisy_labels(rate, seed)
             if cleanser is None:
-                flagged = audit_labels(X, given, groups, random_state=seed).table["flagged"]
+                audit = audit_labels(table.X, given, table.groups, random_state=seed)
+                flagged = audit.table["flagged"]
             else:
                 flagged = np.isin(rows, table.fit(cleanser, rows, given, seed).touched_rows_)
             changed = given != table.classes[table.labels]

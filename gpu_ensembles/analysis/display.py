@@ -1,4 +1,4 @@
-"""What the plots share."""
+"""The base class, colours and helpers of the plots."""
 
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 Axes: TypeAlias = "matplotlib.axes.Axes"
 
-# Told apart with any kind of colour vision.
+# These colours are distinguishable with any kind of colour vision.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 MAX_POINTS = 5000
 
@@ -26,22 +26,17 @@ class Display:
     def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw on `ax`, or by default in a new figure."""
         if ax is None:
-            ax = _pyplot().subplots(layout="constrained")[1]
+            try:
+                from matplotlib import pyplot
+            except ImportError as error:
+                advice = "pip install matplotlib, or install this package's plot extra"
+                raise ImportError(f"Plots need matplotlib: {advice}.") from error
+            ax = pyplot.subplots(layout="constrained")[1]
         self.ax_, self.figure_ = ax, ax.figure
         self._draw(ax)
         if ax.get_legend_handles_labels()[0]:
             ax.legend(fontsize="small")
         return self
-
-
-def _pyplot() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError(
-            "Plots need matplotlib: pip install matplotlib, or install this package's plot extra."
-        ) from error
-    return pyplot
 
 
 def check_model(model: Any, kind: type) -> None:
@@ -52,9 +47,9 @@ def check_model(model: Any, kind: type) -> None:
 
 def in_percent(*axes: Any) -> None:
     for axis in axes:
-        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6) + 0.0:g}%")
+        axis.set_major_formatter(lambda value, _: f"{round(100 * value, 6) + 0.0:g}%")
 
 
 def thinned(n_rows: int) -> slice:
-    """As many rows as a scatter plot can show."""
+    """An evenly spaced selection of at most MAX_POINTS rows, for a scatter plot."""
     return slice(None, None, -(-n_rows // MAX_POINTS))

@@ -1,4 +1,4 @@
-"""Looking inside a fitted ensemble: its first members alone, and how its members differ."""
+"""Inspects a fitted ensemble: its error by number of members, and the diversity of its members."""
 
 import copy
 from dataclasses import replace
@@ -19,24 +19,22 @@ from gpu_ensembles.models.pool import Pool
 from gpu_ensembles.training.parameters import check_integer
 
 N_SIZES = 30
-# Pairs grow with the square of the members.
+# The limit on members in `pairwise_diversity`, whose result grows with their square.
 MAX_PAIRED = 2000
 
 
 def error_by_size(model: Any, X: Any, y: Any, sizes: Any = None) -> pd.Series:
-    """The error of the first members of one of this library's ensembles, by their number.
+    """The error of the first k members of one of this library's ensembles, for each k in `sizes`.
 
-    By default there are up to 30 sizes, evenly spread on a log scale, and the last is the whole
-    model. A pool's parts shrink in proportion.
+    By default there are up to 30 sizes, evenly spaced on a log scale, and the last is the whole
+    model. The sub-ensembles of a mixture shrink in proportion.
     """
     model = _voting(model)
     n_members = len(model.model_)
     if sizes is None:
-        # Two classes can tie in an even vote, which makes a curve zigzag.
-        sizes = np.unique(
-            np.minimum(np.geomspace(1, n_members, N_SIZES).astype(int) | 1, n_members)
-        )
-        sizes = np.union1d(sizes, [n_members])
+        # Odd sizes avoid ties between two classes, which would make the curve zigzag.
+        odd = np.geomspace(1, n_members, N_SIZES).astype(int) | 1
+        sizes = np.union1d(odd[odd < n_members], [n_members])
     sizes = [check_integer("A size", size, 1, n_members) for size in np.ravel(sizes).tolist()]
     if X is None:
         raise ValueError("X must hold rows: out-of-bag votes are kept only for the whole model.")
@@ -46,7 +44,7 @@ def error_by_size(model: Any, X: Any, y: Any, sizes: Any = None) -> pd.Series:
 
 
 def member_predictions(model: Any, X: Any, max_members: int = 100) -> np.ndarray:
-    """[member, row]: the labels that single members predict, for an even selection of them."""
+    """The labels that evenly spaced single members predict, of shape (n_members, n_rows)."""
     model = _voting(model)
     if isinstance(model, OutputCodeClassifier):
         raise TypeError("A member of an output code predicts a group of classes, not a label.")
@@ -57,11 +55,12 @@ def member_predictions(model: Any, X: Any, max_members: int = 100) -> np.ndarray
 
 
 def pairwise_diversity(predictions: Any, y: Any) -> pd.DataFrame:
-    """How each two members differ, from their `predictions` as [member, row].
+    """Diversity measures of each pair of members, from `predictions` of shape (n_members, n_rows).
 
-    The columns are their mean `error`; the parts of the rows on which they differ (`disagreement`)
-    and on which both are wrong (`double_fault`); Cohen's `kappa` of their labels; and Yule's `q` of
-    their hits and misses. The last two are 1 for identical members, and NaN where undefined.
+    The columns are the pair's mean `error`; the fractions of rows on which they differ
+    (`disagreement`) and are both wrong (`double_fault`); Cohen's `kappa` of their labels; and
+    Yule's `q` = (a d - b c) / (a d + b c), where a rows have both right, d both wrong, and b and c
+    only one right. The last two are 1 for identical members, and NaN where undefined.
     """
     predictions = np.asarray(predictions)
     if predictions.ndim != 2 or not 2 <= len(predictions) <= MAX_PAIRED:
@@ -74,7 +73,7 @@ def pairwise_diversity(predictions: Any, y: Any) -> pd.DataFrame:
     first, second = np.triu_indices(len(codes), 1)
 
     def overlap(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """In how many rows it holds for the first of a pair, for the second, and for both."""
+        """For each pair, the rows that `mask` marks for the first, the second, and both."""
         ones = mask.astype(np.float64)
         counts = ones.sum(axis=1)
         return counts[first], counts[second], (ones @ ones.T)[first, second]

@@ -10,7 +10,7 @@ from gpu_ensembles.analysis.significance import RankTest, friedman_test
 
 # Heights are in lines of text, downward from the scale.
 BAR_STEP = 0.4
-# For the names on either side, as a part of the scale's length.
+# The width left for the names on either side, as a fraction of the scale's length.
 NAME_ROOM = 0.5
 
 

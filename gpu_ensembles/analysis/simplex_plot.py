@@ -1,4 +1,4 @@
-"""A pool's out-of-bag error over all the mixtures of its parts."""
+"""A plot of a heterogeneous ensemble's out-of-bag error over the mixtures of its sub-ensembles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +10,17 @@ from gpu_ensembles.analysis.display import BLUE, ORANGE, Axes, Display, check_mo
 from gpu_ensembles.estimators.heterogeneous import HeterogeneousEnsembleClassifier
 
 CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
-# Where each corner's name goes, in points.
+# The offset of each corner's name, in points.
 NAME_OFFSETS = ((0, -14), (0, -14), (0, 10))
 ERROR = "Out-of-bag error"
 
 
 @dataclass(eq=False)
 class SimplexDisplay(Display):
-    """A triangle for three parts, whose corners are the pure ensembles; a curve for two.
+    """Out-of-bag error by mixture: a triangle for three sub-ensembles, or a curve for two.
 
-    `shares` is [mixture, part], and `chosen` is the mixture that the pool kept.
+    `shares`, of shape (n_mixtures, n_parts), holds the fraction of the members that each
+    sub-ensemble supplies. `chosen` is the index of the mixture that the model kept.
     """
 
     shares: np.ndarray
@@ -31,9 +32,9 @@ class SimplexDisplay(Display):
     def from_estimator(
         cls, pool: Any, *, parts: Sequence[str] | None = None, ax: "Axes | None" = None
     ) -> Self:
-        """From a fitted `HeterogeneousEnsembleClassifier`.
+        """Plot the mixtures that a fitted `HeterogeneousEnsembleClassifier` tried.
 
-        `parts` names two or three of its parts, to show the mixtures of those alone.
+        `parts` names two or three of its sub-ensembles, to show only the mixtures of those.
         """
         check_model(pool, HeterogeneousEnsembleClassifier)
         names = list(pool.composition_)

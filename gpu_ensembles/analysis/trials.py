@@ -1,4 +1,4 @@
-"""Fitting copies of any classifier on some rows of any table, with labels made wrong."""
+"""Fits clones of any classifier on subsets of any table, with noise added to the labels."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,63 +6,75 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from gpu_ensembles.data.alignment import align, index_of
+from gpu_ensembles.data.columns import as_array, as_frame
 from gpu_ensembles.data.injection import flip_labels
-from gpu_ensembles.data.labelled_rows import labels_checked
+from gpu_ensembles.data.labelled_rows import (
+    describe_unlabelled,
+    labelled_inputs,
+    labels_checked,
+    take_rows,
+)
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.weights import encode_groups
+from gpu_ensembles.device.notices import warn
 from gpu_ensembles.estimators.cleansing.pipeline import fit_keyword
-from gpu_ensembles.learners.estimator_inputs import AsGiven, GivenRows
 
-SEEDS = 2**31 - 1
+MAX_SEED = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class LabelledTable:
-    """`labels` are places in `classes`."""
+    """The rows of a table that have a label. `labels` are indices in `classes`."""
 
-    given: GivenRows
+    X: Any
     classes: np.ndarray
     labels: np.ndarray
     groups: np.ndarray | None
 
     @classmethod
     def read(cls, X: Any, y: Any, groups: Any = None) -> Self:
-        given, index = AsGiven(0, None).read(X), index_of(X, y)
-        y, groups = align(y, index, "y"), align(groups, index, "groups")
-        classes, labels = encode_labels(y, len(given), "a comparison")
-        return cls(given, classes, labels, encode_groups(groups, len(given)))
+        rows, X, _, groups = labelled_inputs("a comparison", _as_table(X), y, None, groups)
+        if rows.n_unlabelled:
+            warn(describe_unlabelled(rows.n_unlabelled))
+        classes, labels = encode_labels(rows.y, len(X), "a comparison")
+        return cls(X, classes, labels, encode_groups(groups, len(X)))
 
     def features(self, rows: np.ndarray) -> Any:
-        """In the container that the user gave."""
-        return self.given[rows].native(None)
+        """These rows of X, in the user's type of container."""
+        return take_rows(self.X, rows, "X")
 
     def noisy_labels(self, rate: float, seed: int) -> np.ndarray:
-        """For all rows, so that a flip can go to a class that some training rows lack."""
+        """Noisy labels for all rows, so that a flip can go to a class that a subset lacks."""
         return self.classes[flip_labels(self.labels, rate, random_state=seed)[0]]
 
     def fit(self, classifier: Any, rows: np.ndarray, y: np.ndarray, seed: int) -> Any:
-        """A copy, fitted on these rows of the table and of y. It keeps any seed that it has."""
+        """A clone of `classifier`, fitted on these rows of X and y. Only unset seeds are set."""
         model = clone(classifier)
         parameters = model.get_params().items()
         unseeded = [k for k, value in parameters if k.endswith("random_state") and value is None]
         # With the noise's own seed, a classifier might draw the very rows that were flipped.
         model.set_params(**dict.fromkeys(unseeded, seed + 1))
         options = {}
-        if self.groups is not None and (keyword := fit_keyword(model, "groups")):
-            # One group alone could not be split, which a classifier may refuse.
-            options = {keyword: self.groups[rows]} if np.ptp(self.groups[rows]) else {}
+        # A single group cannot be split, so a classifier might refuse it.
+        if self.groups is not None and np.ptp(self.groups[rows]):
+            keyword = fit_keyword(model, "groups")
+            options = {keyword: self.groups[rows]} if keyword else {}
         with labels_checked():
             model.fit(self.features(rows), y[rows], **options)
         return model
 
 
+def _as_table(X: Any) -> Any:
+    return as_array(X, "X") if as_frame(X, "X") is None else X
+
+
 def count_rows(X: Any) -> int:
-    """Unlike `len`, this says what is wrong with an X that is no table."""
-    return len(AsGiven(0, None).read(X))
+    """Like `len`, but with a clear error if X is sparse or lazy."""
+    return len(_as_table(X))
 
 
-def at_most(rows: np.ndarray, most: int | None, random: np.random.RandomState) -> np.ndarray:
-    if most is None or len(rows) <= most:
+def subsample(rows: np.ndarray, size: int | None, random: np.random.RandomState) -> np.ndarray:
+    """At most `size` of the rows, in ascending order."""
+    if size is None or len(rows) <= size:
         return rows
-    return np.sort(random.choice(rows, most, replace=False))
+    return np.sort(random.choice(rows, size, replace=False))

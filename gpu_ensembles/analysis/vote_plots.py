@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from gpu_ensembles.analysis.display import BLUE, GREY, ORANGE, Axes, Display, in_percent, thinned
-from gpu_ensembles.analysis.votes import codes_of, margins, probabilities_of, true_codes
+from gpu_ensembles.analysis.votes import codes_of, margins, true_codes, vote_fractions_of
+from gpu_ensembles.data.alignment import align, index_of
 from gpu_ensembles.device.arrays import to_host
 
 N_BINS = 20
@@ -28,8 +29,8 @@ class MarginDisplay(Display):
 
     def _draw(self, ax: Axes) -> None:
         values, counts = np.unique(self.margins[~np.isnan(self.margins)], return_counts=True)
-        probabilities = np.r_[0, counts.cumsum() / counts.sum(), 1]
-        ax.step(np.r_[-1, values, 1], probabilities, where="post", label=self.name)
+        cumulative = np.r_[0, counts.cumsum() / counts.sum(), 1]
+        ax.step(np.r_[-1, values, 1], cumulative, where="post", label=self.name)
         ax.axvline(0, color=GREY, linewidth=0.5)
         ax.set(xlabel="Margin", ylabel="Rows with at most this margin")
         in_percent(ax.yaxis)
@@ -37,7 +38,7 @@ class MarginDisplay(Display):
 
 @dataclass(eq=False)
 class VoteHistogramDisplay(Display):
-    """Histograms of the predicted class's share of the votes, in right and wrong predictions."""
+    """Histograms of the predicted class's vote fraction, in right and in wrong predictions."""
 
     fractions: np.ndarray
     is_right: np.ndarray
@@ -45,35 +46,29 @@ class VoteHistogramDisplay(Display):
     @classmethod
     def from_estimator(cls, model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> Self:
         """The arguments are those of `margins`."""
-        probabilities = probabilities_of(model, X)
+        votes = vote_fractions_of(model, X)
         if X is None:
-            predicted = probabilities.argmax(axis=1)
+            predicted = votes.argmax(axis=1)
         else:
             # A model that averages probabilities can predict a class that lacks the most votes.
-            predicted = codes_of(model.classes_, model.predict(X), len(probabilities))
-        is_right = predicted == true_codes(model.classes_, y, len(probabilities), X)
-        fractions, voted = (
-            probabilities[np.arange(len(probabilities)), predicted],
-            ~np.isnan(probabilities[:, 0]),
-        )
-        return cls(fractions[voted], is_right[voted]).plot(ax)
+            predicted = codes_of(model.classes_, model.predict(X), len(votes))
+        is_right = predicted == true_codes(model.classes_, y, len(votes), X)
+        voted = ~np.isnan(votes[:, 0])
+        return cls(votes[voted, predicted[voted]], is_right[voted]).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         edges = np.linspace(min(np.floor(10 * self.fractions.min()) / 10, 0.5), 1, N_BINS + 1)
-        for name, rows, colour in (
-            ("Right", self.is_right, BLUE),
-            ("Wrong", ~self.is_right, ORANGE),
-        ):
-            probabilities = np.histogram(self.fractions[rows].clip(max=1), edges)[0] / len(rows)
+        for name, rows, colour in ("Right", self.is_right, BLUE), ("Wrong", ~self.is_right, ORANGE):
+            heights = np.histogram(self.fractions[rows].clip(max=1), edges)[0] / len(rows)
             label = f"{name} ({rows.mean():.1%})"
-            ax.stairs(probabilities, edges, fill=True, alpha=0.6, color=colour, label=label)
+            ax.stairs(heights, edges, fill=True, alpha=0.6, color=colour, label=label)
         ax.set(xlabel="Votes for the predicted class", ylabel="Rows")
         in_percent(ax.xaxis, ax.yaxis)
 
 
 @dataclass(eq=False)
 class PosteriorDisplay(Display):
-    """One class's true probability against its share of the votes, row by row and on average."""
+    """One class's true probability against its fraction of the votes, row by row and on average."""
 
     fractions: np.ndarray
     posterior: np.ndarray
@@ -83,23 +78,15 @@ class PosteriorDisplay(Display):
     def from_estimator(
         cls, model: Any, X: Any, posterior: Any, *, label: Any = None, ax: "Axes | None" = None
     ) -> Self:
-        """`posterior` has a column for each of `classes_`; `label` is by default the last."""
-        probabilities, posterior, classes = (
-            probabilities_of(model, X),
-            to_host(posterior),
-            list(model.classes_),
-        )
-        if posterior.shape != probabilities.shape:
-            raise ValueError(
-                f"posterior has shape {posterior.shape}; the votes, {probabilities.shape}."
-            )
+        """`posterior` has a column for each of `classes_`. `label` is by default the last class."""
+        votes, classes = vote_fractions_of(model, X), list(model.classes_)
+        posterior = to_host(align(posterior, index_of(X), "posterior"))
+        if posterior.shape != votes.shape:
+            raise ValueError(f"posterior must have shape {votes.shape}, not {posterior.shape}.")
         if label is not None and label not in classes:
             raise ValueError(f"label must be one of {model.classes_}, not {label!r}.")
-        column, voted = (
-            -1 if label is None else classes.index(label),
-            ~np.isnan(probabilities[:, 0]),
-        )
-        return cls(probabilities[voted, column], posterior[voted, column], classes[column]).plot(ax)
+        column, voted = -1 if label is None else classes.index(label), ~np.isnan(votes[:, 0])
+        return cls(votes[voted, column], posterior[voted, column], classes[column]).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         shown = thinned(len(self.fractions))

@@ -1,4 +1,4 @@
-"""Agreeing on the columns, classes and weights of a table that nobody sees whole."""
+"""Infers a partitioned table's columns, classes and weights from summaries of its partitions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from gpu_ensembles.data.encoding import (
     observe_columns,
 )
 from gpu_ensembles.data.labelled_rows import LabelledRows
-from gpu_ensembles.data.labels import encode_labels, factorize
+from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_CLASSES
 from gpu_ensembles.data.value_counts import ValueCounts
 from gpu_ensembles.data.weights import read_weights, row_weights
@@ -32,52 +32,51 @@ def as_series(column: Any) -> pd.Series:
 
 @dataclass(frozen=True)
 class ObservedColumns:
-    """What some partitions show of each column. Text is decided on only once all are merged."""
+    """The columns of some partitions. Text is inferred only once all partitions are merged.
+
+    For each name, `observed` has the merged value counts if any, then the distinct encodings.
+    """
 
     labels: list[Any] | None
-    counted: dict[str, ValueCounts | None]
-    encoded: dict[str, list[Column]]
+    observed: dict[str, list[Observed]]
 
     @classmethod
     def of(cls, X: Any, name: str) -> Self:
         table = read_table(X)
-        observed = observe_columns(table, name)[0].items()
-        counted = {key: each if isinstance(each, ValueCounts) else None for key, each in observed}
-        encoded = {key: [each] if isinstance(each, Column) else [] for key, each in observed}
-        return cls(table.labels, counted, encoded)
+        observed, _ = observe_columns(table, name)
+        return cls(table.labels, {key: [each] for key, each in observed.items()})
 
     @classmethod
     def merge(cls, parts: Sequence[Self | None]) -> Self | None:
         if not (found := [part for part in parts if part is not None]):
             return None
-        if len({tuple(part.counted) for part in found}) > 1:
+        if len({tuple(part.observed) for part in found}) > 1:
             raise ValueError("The partitions of X have different columns.")
-        counted, encoded = {}, {}
-        for key in found[0].counted:
-            counts = [each for part in found if (each := part.counted[key]) is not None]
-            # Past the limit a column cannot be categories, and a sample shows what else it is.
-            counted[key] = ValueCounts.merge(counts, 2 * MAX_CATEGORIES) if counts else None
-            encoded[key] = list(dict.fromkeys(each for part in found for each in part.encoded[key]))
-        return cls(found[0].labels, counted, encoded)
+        merged: dict[str, list[Observed]] = {}
+        for key in found[0].observed:
+            seen = [each for part in found for each in part.observed[key]]
+            merged[key] = list(dict.fromkeys(each for each in seen if isinstance(each, Column)))
+            if counts := [each for each in seen if isinstance(each, ValueCounts)]:
+                # Past the limit a column is not categorical, and a sample shows what else it is.
+                merged[key].insert(0, ValueCounts.merge(counts, 2 * MAX_CATEGORIES))
+        return cls(found[0].labels, merged)
 
     def encoder(self, name: str) -> TableEncoder:
-        observed: dict[str, Observed] = {
-            key: counts or self.encoded[key][0] for key, counts in self.counted.items()
-        }
-        columns = decide_columns(observed, name)
-        agreed = (_agree_on_column([each, *self.encoded[each.name]]) for each in columns)
+        columns = decide_columns({key: seen[0] for key, seen in self.observed.items()}, name)
+        agreed = (_reconcile([each, *self.observed[each.name]]) for each in columns)
         return TableEncoder.of(tuple(agreed), self.labels)
 
 
 @dataclass(frozen=True)
 class PartitionLabels:
-    """One partition's labels, once each, and for each its rows and their weights.
+    """One partition's distinct `labels`, with the row `counts` and weights of each.
 
-    `present` counts the rows whose weight is above zero, and `peaks` is the largest weight.
+    `present` counts the rows with a positive weight, `totals` sums the weights, and `peaks` is the
+    largest weight.
     """
 
     n_rows: int  # those without a label included
-    are_classes: bool  # by their dtype
+    are_classes: bool  # declared by a categorical dtype
     labels: pd.Series
     counts: np.ndarray
     present: np.ndarray
@@ -88,7 +87,7 @@ class PartitionLabels:
 def describe_partition(
     number: int, name: str, *columns: Any
 ) -> tuple[ObservedColumns | None, PartitionLabels | None]:
-    """`columns` are those of `fit`. Messages count rows from the start of the partition."""
+    """Summarise one partition of the arguments of `fit`. Errors count rows from its start."""
     try:
         return _describe(name, *columns)
     except ValueError as error:
@@ -108,12 +107,12 @@ def _describe(
         return None, None
     rows = LabelledRows.read(y, len(X))
     y, sample_weight = rows.take(y, "y"), rows.take(sample_weight, "sample_weight")
-    codes = rows.y.spread(factorize(rows.y.values)[0], -1)
+    codes = pd.factorize(rows.y.factorize()[0])[0]
     firsts = np.unique(codes, return_index=True)[1]
     if len(firsts) > MAX_CLASSES:
-        # For its message, which tells a continuous target from too many classes.
+        # This raises, with a message that tells a continuous target from too many classes.
         encode_labels(y, len(y), name)
-    weights = np.ones(len(y)) if sample_weight is None else read_weights(sample_weight, len(y))
+    weights = read_weights(sample_weight, len(y))
     peaks = np.zeros(len(firsts))
     np.maximum.at(peaks, codes, weights)
     sums = np.bincount(codes), np.bincount(codes, weights > 0), np.bincount(codes, weights), peaks
@@ -123,9 +122,11 @@ def _describe(
 
 @dataclass(frozen=True)
 class Schema:
-    """`examples` holds each label once. A row weighs its sample weight times its class's factor.
+    """What all partitions share: the encoder, the classes and the class weights.
 
-    The factors make the largest weight 1. They are None if no weights were given.
+    `examples` holds one label of each class. A row's weight is its sample weight times its class's
+    entry in `factors`, which make the largest weight 1 and are None if no weights were given.
+    `n_present` counts the rows with a positive weight, and `mean_weight` is their mean.
     """
 
     encoder: TableEncoder
@@ -159,7 +160,7 @@ class Schema:
         sizes, totals = np.bincount(codes, counts), np.bincount(codes, totals)
         factors, n_present, mean = None, sizes.sum(), 1.0
         if weighted or class_weight is not None:
-            # A class stands as one row with its total weight.
+            # Each class is treated as one row that has the class's total weight.
             weights = row_weights(totals, class_weight, classes, np.arange(len(classes)))
             assert weights is not None
             factors = np.divide(weights, np.where(totals > 0, totals, 1))
@@ -172,6 +173,7 @@ class Schema:
         )
 
     def codes_of(self, y: Any, name: str) -> np.ndarray:
+        """The class codes of one partition's labels, which need not include every class."""
         labels = pd.concat([self.examples, as_series(y)])
         classes, codes = encode_labels(labels, len(labels), name)
         if len(classes) != len(self.classes):
@@ -179,17 +181,19 @@ class Schema:
         return codes[len(classes) :]
 
 
-def _agree_on_column(views: list[Column]) -> Column:
-    # A partition in which the column is empty says nothing of it.
-    seen = [view for view in views if view.kind != "category" or view.categories] or views
+def _reconcile(observed: list[Observed]) -> Column:
+    """One encoding of a column from those of its partitions, ignoring where it is all missing."""
+    columns = [each for each in observed if isinstance(each, Column)]
+    seen = [column for column in columns if column.kind != "category" or column.categories]
+    seen = seen or columns
     first = seen[0]
-    if len(kinds := sorted({view.kind for view in seen})) > 1:
+    if len(kinds := sorted({column.kind for column in seen})) > 1:
         raise ValueError(
             f"Column {first.name!r} is of the kind {kinds[0]!r} in one partition and {kinds[1]!r} "
             "in another. Give it one type, as with astype."
         )
-    if first.kind == "ordered" and len({view.categories for view in seen}) > 1:
+    if first.kind == "ordered" and len({column.categories for column in seen}) > 1:
         raise ValueError(
             f"The ordered column {first.name!r} has different categories in different partitions."
         )
-    return next((view for view in seen if view.from_text or view.offset), first)
+    return next((column for column in seen if column.from_text or column.offset), first)

@@ -1,4 +1,4 @@
-"""Matching the rows of a user's inputs by their pandas indexes."""
+"""Aligns the rows of a user's inputs by their pandas indexes."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.notices import warn
 
 
 def index_of(*inputs: Any) -> pd.Index | None:
@@ -23,17 +24,28 @@ def align(data: Any, index: pd.Index | None, what: str, other: str = "X") -> Any
     and `other` the owner of `index`.
     """
     own = index_of(data)
-    if index is None or own is None or not _is_reordered(own, index):
+    if index is None or own is None or not _may_be_reordered(own, index):
         return data
     by_position = f"{what}.to_numpy() to match them by position"
+    has_default = any(each.equals(pd.RangeIndex(len(index))) for each in (own, index))
+    ours, theirs = own[own.isin(index)], index[index.isin(own)]
+    if min(len(ours), len(theirs)) < len(index):
+        # Shifted series, as in forecasting, keep the order of the labels that they share.
+        if not has_default and len(ours) > len(index) / 2 and not ours.equals(theirs):
+            warn(
+                f"The indexes of {what} and {other} share most labels but in another order, and "
+                f"the rows are matched by position. Pass {what}.reindex({other}.index) to match "
+                f"them by label, or {by_position} without this warning."
+            )
+        return data
     if not index.is_unique:
         raise ValueError(
             f"{what} is in another order than {other}, and their indexes repeat labels. "
             f"Put the rows in one order, or pass {by_position}."
         )
-    # An object that was rebuilt from an array counts from 0, and so does one that was not sorted
-    # along with the rest. The first is in the right order and the second is not.
-    if any(each.equals(pd.RangeIndex(len(index))) for each in (own, index)):
+    # An index of 0, 1, 2... is ambiguous. A Series rebuilt from an array has one and is in the
+    # right order. One that was not sorted along with X has one too, and is in the wrong order.
+    if has_default:
         raise ValueError(
             f"{what} is in another order than {other}, by their indexes, but one of those only "
             f"counts from 0. Pass {what}.loc[{other}.index] to match the rows by label, or "
@@ -42,16 +54,14 @@ def align(data: Any, index: pd.Index | None, what: str, other: str = "X") -> Any
     return data.iloc[own.get_indexer(index)]
 
 
-def _is_reordered(one: pd.Index, other: pd.Index) -> bool:
-    if len(one) != len(other) or one.nlevels != other.nlevels or one.equals(other):
-        return False
-    return bool(one.isin(other).all() and other.isin(one).all())
+def _may_be_reordered(one: pd.Index, other: pd.Index) -> bool:
+    return len(one) == len(other) and one.nlevels == other.nlevels and not one.equals(other)
 
 
 def select_rows(chosen: Any, index: pd.Index | None, n_rows: int, what: str) -> np.ndarray:
-    """A mask from booleans, from row positions, or from row labels.
+    """A row mask from booleans, row positions or row labels.
 
-    Whole numbers are positions unless they come as a pandas Index.
+    Integers are positions unless they come as a pandas Index.
     """
     if isinstance(chosen, set | frozenset):
         chosen = list(chosen)

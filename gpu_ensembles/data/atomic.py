@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the earlier one whole."""
+"""Writes files atomically, so that a failure leaves an existing file intact."""
 
 import os
 import secrets
@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file to write to, which takes the place of `path` only if the block ends well."""
+    """A temporary file that replaces `path` only if the block raises no exception."""
     if Path(path).exists() and not Path(path).is_file():
         # A device or a pipe must not be replaced, and a folder gives its own error.
         with open(path, "wb") as file:

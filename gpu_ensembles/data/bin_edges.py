@@ -1,7 +1,7 @@
-"""Deciding how one column's values map to bytes.
+"""Chooses how one column's values map to bins, which are bytes.
 
-A column may get several byte columns, called its variants. That gives trees missing values and
-categories with nothing but `byte <= threshold` splits.
+A column may be binned in several ways, called its variants. With them, trees handle missing values
+and categories by nothing but `bin <= threshold` splits.
 """
 
 from dataclasses import dataclass
@@ -19,9 +19,10 @@ MAX_CATEGORY_ORDERS = 4
 
 @dataclass(frozen=True)
 class Variant:
-    """A value's byte is `first_bin` plus the number of entries of `table` below it.
+    """One way to bin a column.
 
-    For a category, it is the entry of `table` at the category's code.
+    For numbers `table` holds the edges, and a value's bin is `first_bin` plus the number of edges
+    below it. For categories (`is_lookup`) the bin is `table[code]`.
     """
 
     table: np.ndarray
@@ -31,7 +32,10 @@ class Variant:
 
 
 def number_variants(column: np.ndarray) -> list[Variant]:
-    """Variants of a numeric column: none if it is constant, two if values are missing."""
+    """The variants of a numeric column: none if it is constant, and usually one.
+
+    With missing values there are two, which put them in the highest bin and in the lowest.
+    """
     values = np.sort(column)
     n_known = int(np.searchsorted(values, values.dtype.type(np.nan)))
     if n_known == 0:
@@ -46,23 +50,23 @@ def number_variants(column: np.ndarray) -> list[Variant]:
     edges = np.where(middle < high, middle, low)
     if n_known < len(column):
         return [Variant(edges, len(edges) + 1), Variant(edges, 0, first_bin=1)]
-    # Nothing was learnt about missing values, so one met later counts as the median.
+    # No value was missing at fit, so one that is missing at predict counts as the median.
     median_bin = int(np.searchsorted(edges, float(values[n_known // 2])))
     return [Variant(edges, median_bin)] if len(edges) else []
 
 
 def _thin_steps(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Keep at most MAX_EDGES of the positions after which the sorted values step up.
+    """Keep at most MAX_EDGES of `steps`, the positions after which the sorted values increase.
 
     Quantiles alone would hide a small class in a tail. So more edges go at ranks that grow
-    geometrically from both ends, and at equal widths, which puts one in every wide gap.
+    geometrically from both ends, and at equal widths, which separates distant clusters.
     """
     lowest, highest = float(values[0]), float(values[-1])
-    probabilities = np.linspace(0, 1, N_EQUAL_WIDTH_EDGES + 2)[1:-1]
-    marks = (lowest * (1 - probabilities) + highest * probabilities).astype(values.dtype)
+    fractions = np.linspace(0, 1, N_EQUAL_WIDTH_EDGES + 2)[1:-1]
+    marks = (lowest * (1 - fractions) + highest * fractions).astype(values.dtype)
     by_width = np.searchsorted(values, marks, side="right") - 1
-    by_share = np.arange(1, N_QUANTILE_EDGES + 1) * len(values) // (N_QUANTILE_EDGES + 1)
-    by_row = np.searchsorted(steps, np.concatenate([by_width, by_share]))
+    by_quantile = np.arange(1, N_QUANTILE_EDGES + 1) * len(values) // (N_QUANTILE_EDGES + 1)
+    by_row = np.searchsorted(steps, np.concatenate([by_width, by_quantile]))
     from_end = (len(steps) / 2) ** np.linspace(0, 1, N_TAIL_EDGES // 2, endpoint=False)
     ranks = from_end.astype(np.int64)
     chosen = np.concatenate([by_row, ranks - 1, len(steps) - ranks])
@@ -70,10 +74,10 @@ def _thin_steps(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 
 def category_variants(codes: np.ndarray, n_categories: int) -> list[Variant]:
-    """Variants of an unordered column: its categories in several orders.
+    """The variants of a categorical column, each with the categories in another order.
 
-    A threshold can only part neighbours, so any one order would favour some groupings. No order
-    uses the labels, which would leak them into out-of-bag votes.
+    A threshold separates only neighbours, so a single order would favour some groupings. No order
+    depends on the labels, which would leak them into the out-of-bag votes.
     """
     with_missing = np.where(np.isnan(codes), n_categories, codes).astype(np.int32)
     counts = np.bincount(with_missing, minlength=n_categories + 1)
@@ -88,7 +92,7 @@ def category_variants(codes: np.ndarray, n_categories: int) -> list[Variant]:
     for order in _category_orders(by_count, n_orders):
         table = np.zeros(n_categories + 1)
         table[order] = _bins_in_order(counts[order])
-        # As with numbers, a gap where there were none counts as the most usual value.
+        # If no value was missing at fit, a missing one counts as the most frequent category.
         table[counts == 0] = table[by_count[0]]
         variants.append(Variant(table[:-1], int(table[-1]), is_lookup=True))
     return variants
@@ -105,7 +109,7 @@ def _category_orders(by_count: np.ndarray, n_orders: int) -> list[np.ndarray]:
 
 
 def _bins_in_order(counts: np.ndarray) -> np.ndarray:
-    """A bin each while they last; past that, rare categories share bins with their neighbours."""
+    """A bin for each category. With more than N_BINS, rare ones share with their neighbours."""
     if len(counts) <= N_BINS:
         return np.arange(len(counts))
     widths = counts / counts.sum() + 1 / len(counts)

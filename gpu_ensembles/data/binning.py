@@ -1,4 +1,4 @@
-"""Turning an encoded table into one byte per cell, which is all that trees ever see."""
+"""Bins an encoded table into one byte per cell, which is all that trees see."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,26 +14,30 @@ from gpu_ensembles.device.kernels import at, signed, twin
 
 # The fields of a row of `Binner.recipes`; `Recipe` in binning.cu has the same.
 SOURCE, TABLE_START, TABLE_LENGTH, MISSING_BIN, FIRST_BIN, IS_LOOKUP = range(6)
-# Rows that stay in the cache while each of their columns is binned.
+# This many rows stay in the cache while each of their columns is binned.
 ROW_TILE = 128
 COLUMN_TILE = 16
 
 
 def column_tiles(cpu: Cpu, values: np.ndarray) -> list[slice]:
-    """Columns that share a cache line are best taken out together, if that leaves work for all."""
+    """Slices of adjacent columns, which share cache lines; narrow enough to busy every thread."""
     return spans_of(values.shape[1], min(COLUMN_TILE, -(-values.shape[1] // cpu.n_threads)))
 
 
 @dataclass(frozen=True, eq=False)
 class Binner:
-    """A recipe for each byte column, in the order of their source columns, and their tables."""
+    """Maps floats to bins. An input column may give several binned columns, one for each `Variant`.
+
+    `recipes` has a row for each binned column, with the fields above. Its edges or lookup table are
+    a slice of `tables`.
+    """
 
     recipes: np.ndarray
     tables: np.ndarray
 
     @classmethod
     def fit(cls, cpu: Cpu, values: np.ndarray, n_categories: Sequence[int]) -> Self:
-        """`n_categories` is 0 for a column whose values are ordered."""
+        """Find the bins of `values`. `n_categories` is 0 for a column whose values are ordered."""
 
         def variants_of(sources: slice) -> list[list[Variant]]:
             columns = np.ascontiguousarray(values[:, sources].T)
@@ -42,7 +46,7 @@ class Binner:
                 for column, count in zip(columns, n_categories[sources], strict=True)
             ]
 
-        # Threads only queue for the GIL while the columns are short.
+        # On short columns, threads would only wait for the GIL.
         seconds = values.size * 1e-8 if len(values) > 20_000 else 0
         tiles = cpu.map(variants_of, column_tiles(cpu, values), seconds)
         per_source = [variants for tile in tiles for variants in tile]
@@ -61,7 +65,7 @@ class Binner:
 
     @classmethod
     def of_edges(cls, edges: Array) -> Self:
-        """A byte column for each row of ascending edges, for a table without missing values."""
+        """A binner with one row of ascending `edges` for each column. No value may be missing."""
         n_columns, n_edges = edges.shape
         recipes = np.zeros((n_columns, IS_LOOKUP + 1), np.int64)
         recipes[:, SOURCE], recipes[:, TABLE_LENGTH] = np.arange(n_columns), n_edges
@@ -74,11 +78,11 @@ class Binner:
 
     @property
     def sources(self) -> np.ndarray:
-        """For each byte column, the table's column that it was made from."""
+        """The input column of each binned column."""
         return self.recipes[:, SOURCE]
 
     def transform(self, device: Device, values: Array) -> Array:
-        """Row-major bytes, so that all the candidates of a tree node cost one memory access."""
+        """The bins in row-major order, so that one cache line serves many of a node's features."""
         bins = device.xp.empty((len(values), self.n_outputs), np.uint8)
         recipes = device.put(self.recipes), device.put(self.tables)
         for rows, piece in device.pieces(values):
@@ -87,7 +91,7 @@ class Binner:
         return bins
 
     def check(self, n_sources: int) -> None:
-        """Raise ValueError unless the kernel can follow every recipe within its arrays."""
+        """Raise ValueError if a loaded recipe would make the kernel read outside its arrays."""
         recipes, tables = self.recipes, self.tables
         if recipes.dtype != np.int64 or recipes.shape[1:] != (6,) or len(recipes) == 0:
             raise ValueError("the binning recipes have the wrong shape or type")

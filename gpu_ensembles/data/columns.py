@@ -1,4 +1,4 @@
-"""Takes arrays and frames apart, so that no other module depends on who held the data."""
+"""Reads the arrays and frames of any library into NumPy, so that no other module knows of them."""
 
 import sys
 from collections import defaultdict
@@ -8,27 +8,29 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from gpu_ensembles.data.converted import as_floats
 from gpu_ensembles.data.limits import MAX_COLUMNS, MAX_ROWS
+from gpu_ensembles.data.parsing.text import is_text
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 
-# Up to these sizes, every integer is exact.
+# Each float type holds every integer up to this magnitude exactly.
 FLOAT32_EXACT = 2**24
 FLOAT64_EXACT = 2**53
-# scikit-learn's checks look for the last clause.
+# scikit-learn's estimator checks match the last clause of this message.
 NESTED = "{} holds nested values, but each cell of the argument must be a string, date or number."
 
 
 @dataclass(frozen=True)
 class Cells:
-    """One column on the host. Work is done on `values`, which for text are few."""
+    """One column on the host. Text is dictionary-encoded, so each string is handled only once."""
 
-    values: np.ndarray  # none of them missing; they may repeat
-    rows: np.ndarray | None = None  # each row's index in `values`, or -1; None if one to one
-    declared: Literal["category", "ordered"] | None = None
-    time_zone: Any = None  # where there is one, `values` are in UTC
+    values: np.ndarray  # none is missing; objects are distinct, and other dtypes may repeat
+    rows: np.ndarray | None = None  # each row's index in `values`, or -1; None if row k has value k
+    declared: Literal["category", "ordered"] | None = None  # by a categorical dtype
+    time_zone: Any = None  # if there is one, `values` are in UTC
 
     @property
     def n_rows(self) -> int:
@@ -40,8 +42,15 @@ class Cells:
             return per_value
         return np.append(per_value, per_value.dtype.type(missing)).take(self.rows)
 
+    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's index among the distinct values, or -1 if it is missing, and those values."""
+        if self.values.dtype == object and self.rows is not None:
+            return self.rows, self.values
+        indices, distinct = pd.factorize(self.values)
+        return self.spread(indices, -1), distinct.astype(self.values.dtype, copy=False)
+
     def keep(self, wanted: np.ndarray) -> "Cells":
-        """Drop the other values; their rows become missing."""
+        """Keep the values that the mask marks. The rows of the others become missing."""
         if wanted.all():
             return self
         rows = self.spread(np.where(wanted, np.cumsum(wanted) - 1, -1), -1)
@@ -58,12 +67,12 @@ class Cells:
 
 @dataclass
 class Table:
-    """Plain numbers stay together in float blocks, so that wide tables need no loop."""
+    """A table's columns. Numeric ones stay in float blocks, so that a wide table needs no loop."""
 
     shape: tuple[int, int]
     xp: Any = np
     labels: list[Any] | None = None  # a frame's column labels, of any type
-    blocks: list[tuple[np.ndarray, Array]] = field(default_factory=list)  # with their positions
+    blocks: list[tuple[np.ndarray, Array]] = field(default_factory=list)  # (positions, matrix)
     others: dict[int, Any] = field(default_factory=dict)  # by position, for `read_column`
 
     def move_columns(self, targets: np.ndarray) -> None:
@@ -97,36 +106,32 @@ def as_array(data: Any, what: str) -> Array:
 
 def read_column(column: Any, what: str) -> Cells:
     """Read a 1-D array or any library's series. `what` names it in errors."""
-    if nw.dependencies.is_cudf_series(column):
-        column = column.to_arrow()
-    elif isinstance(getattr(column, "dtype", None), pd.ArrowDtype):
-        column = column.array.__arrow_array__()
-
     if isinstance(column, pd.Series):
         return _read_pandas(column, what)
     if isinstance(column, np.ma.MaskedArray):
         masked = np.ma.getmaskarray(column)
-        return _with_gaps(_read_array(column.data[~masked], what), masked)
+        return _with_missing(_read_array(column.data[~masked], what), masked)
     if isinstance(column, np.ndarray) or is_on_gpu(column):
         return _read_array(to_host(column), what)
-    if is_arrow(column, "Array", "ChunkedArray"):
+    if isinstance(column, pa.Array | pa.ChunkedArray):
         return _read_arrow(column, what)
-    return _read_series(nw.from_native(column, series_only=True), what)
+    if nw.dependencies.is_cudf_series(column):
+        return _read_arrow(column.to_arrow(), what)
+    series = nw.from_native(column, series_only=True)
+    if series.dtype in (nw.Object, nw.Int128, nw.UInt128):  # Arrow has no such types
+        return _read_array(np.fromiter(series.to_list(), dtype=object), what)
+    cells = _read_arrow(series.to_arrow(), what)
+    return replace(cells, declared="ordered") if series.dtype == nw.Enum else cells
 
 
-def is_arrow(data: Any, *class_names: str) -> bool:
-    arrow = sys.modules.get("pyarrow")
-    return arrow is not None and isinstance(data, tuple(getattr(arrow, n) for n in class_names))
-
-
-def _with_gaps(present: Cells, missing: np.ndarray) -> Cells:
+def _with_missing(present: Cells, missing: np.ndarray) -> Cells:
     if not missing.any():
         return present
-    return _looked_up(present, np.where(missing, -1, np.cumsum(~missing) - 1))
+    return _take(present, np.where(missing, -1, np.cumsum(~missing) - 1))
 
 
-def _looked_up(cells: Cells, indices: np.ndarray) -> Cells:
-    """The column whose rows are these rows of `cells`; -1 stands for a missing one."""
+def _take(cells: Cells, indices: np.ndarray) -> Cells:
+    """The column made of these rows of `cells`. An index of -1 gives a missing value."""
     return replace(
         cells, rows=indices if cells.rows is None else np.append(cells.rows, -1)[indices]
     )
@@ -149,56 +154,41 @@ def _read_array(array: np.ndarray, what: str) -> Cells:
 
 def _read_pandas(series: pd.Series, what: str) -> Cells:
     dtype = series.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        return _read_arrow(pa.array(series.array), what)
     if isinstance(dtype, pd.CategoricalDtype):
-        cells = _looked_up(read_column(pd.Series(dtype.categories), what), series.array.codes)
+        cells = _take(read_column(pd.Series(dtype.categories), what), series.array.codes)
         return replace(cells, declared="ordered" if dtype.ordered else "category")
     if isinstance(dtype, pd.DatetimeTZDtype):
         return replace(_read_array(series.to_numpy(dtype.base), what), time_zone=dtype.tz)
     if isinstance(dtype, np.dtype):
         return _read_array(series.to_numpy(), what)
     rows, values = series.array.factorize()
-    return _looked_up(_read_array(values.to_numpy(), what), rows)
+    return _take(_read_array(values.to_numpy(), what), rows)
 
 
-def _read_arrow(column: Any, what: str) -> Cells:
-    arrow = sys.modules["pyarrow"]
-    column = column if isinstance(column, arrow.ChunkedArray) else arrow.chunked_array([column])
-    if isinstance(column.type, arrow.BaseExtensionType):
+def _read_arrow(column: pa.Array | pa.ChunkedArray, what: str) -> Cells:
+    column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
+    dtype = column.type
+    if isinstance(dtype, pa.BaseExtensionType):
         return read_column(column.to_pandas(), what)
-    if str(column.type) in ("string", "large_string", "string_view"):
-        encoded = column.cast(arrow.large_string()).dictionary_encode().combine_chunks()
-        cells = Cells(encoded.dictionary.to_numpy(zero_copy_only=False))
-    elif arrow.types.is_dictionary(column.type):
-        encoded = column.combine_chunks()
-        cells = read_column(encoded.dictionary, what)
-        cells = replace(cells, declared="ordered" if column.type.ordered else "category")
-    else:
-        return _read_series(nw.from_native(column, series_only=True), what)
-    return _looked_up(cells, encoded.indices.cast(arrow.int64()).fill_null(-1).to_numpy())
-
-
-def _read_series(series: nw.Series, what: str) -> Cells:
-    dtype = series.dtype
-    if dtype.is_nested():
+    if pa.types.is_nested(dtype):
         raise TypeError(NESTED.format(what))
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        text = series.cast(nw.String)
-        declared = list(getattr(dtype, "categories", ()))
-        values = declared or text.unique().drop_nulls().to_list()
-        if not values:
-            return Cells(np.empty(0, dtype=object), np.full(len(series), -1))
-        codes = text.replace_strict(values, range(len(values)), return_dtype=nw.Int64)
-        rows = codes.fill_null(-1).to_numpy()
-        cells = Cells(np.array(values, dtype=object), rows)
-        if dtype == nw.String:
-            return cells
-        return replace(cells, declared="ordered" if declared else "category")
-    if not (_is_plain_number(dtype) or dtype in (nw.Date, nw.Datetime, nw.Duration)):
-        return _read_array(np.fromiter(series.to_list(), dtype=object), what)
-    # Without its nulls an integer column does not pass through floats.
-    cells = _read_array(series.drop_nulls().to_numpy(), what)
-    cells = replace(cells, time_zone=getattr(dtype, "time_zone", None))
-    return _with_gaps(cells, series.is_null().to_numpy())
+    if is_text(column):
+        encoded = column.cast(pa.large_string()).dictionary_encode().combine_chunks()
+        cells = Cells(encoded.dictionary.to_numpy(zero_copy_only=False))
+    elif pa.types.is_dictionary(dtype):
+        encoded = column.combine_chunks()
+        cells = _read_arrow(encoded.dictionary, what)
+        cells = replace(cells, declared="ordered" if dtype.ordered else "category")
+    elif pa.types.is_primitive(dtype) and not pa.types.is_time(dtype):
+        # With nulls in it, an integer column would be rounded to floats.
+        cells = _read_array(column.drop_null().to_numpy(), what)
+        cells = replace(cells, time_zone=getattr(dtype, "tz", None))
+        return _with_missing(cells, column.is_null().to_numpy())
+    else:
+        return _read_array(np.fromiter(column.to_pylist(), dtype=object), what)
+    return _take(cells, encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy())
 
 
 def _is_plain_number(dtype: Any) -> bool:
@@ -208,8 +198,9 @@ def _is_plain_number(dtype: Any) -> bool:
 
 
 def as_frame(data: Any, what: str) -> nw.DataFrame | None:
-    if is_arrow(data, "RecordBatch"):
-        data = sys.modules["pyarrow"].table(data)
+    """Any library's data frame as a Narwhals frame, or None if `data` is no frame."""
+    if isinstance(data, pa.RecordBatch):
+        data = pa.table(data)
     try:
         frame = nw.from_native(data, pass_through=True)
     except nw.exceptions.DuplicateError as error:
@@ -235,7 +226,7 @@ def read_table(X: Any) -> Table:
     numeric = array.dtype.kind in "biuf" and not isinstance(array, np.ma.MaskedArray)
     positions = np.arange(array.shape[1])
     if numeric:
-        positions = _add_block(table, positions, array, whole=array.dtype.kind in "iu")
+        positions = _add_block(table, positions, array, is_integer=array.dtype.kind in "iu")
     table.others = {j: array[:, j] for j in positions.tolist()}
     return table
 
@@ -255,9 +246,9 @@ def _read_frame(frame: nw.DataFrame) -> Table:
         plain = getattr(dtype, "kind", "O") in "biuf" if pandas_like else _is_plain_number(dtype)
         (groups[dtype] if plain else others).append(j)
     for dtype, positions in groups.items():
-        whole = dtype.kind != "f" if pandas_like else not dtype.is_float()
-        part = frame if len(positions) == len(names) else frame[:, positions]
-        others += _add_block(table, np.array(positions), _to_block(part, dtype), whole).tolist()
+        is_integer = dtype.kind != "f" if pandas_like else not dtype.is_float()
+        block = _to_block(frame if len(positions) == len(names) else frame[:, positions], dtype)
+        others += _add_block(table, np.array(positions), block, is_integer).tolist()
     for j in others:
         table.others[j] = native.iloc[:, j] if pandas_like else native[names[j]]
     return table
@@ -278,13 +269,13 @@ def _to_block(frame: nw.DataFrame, dtype: Any) -> Array:
     return native.to_numpy(dtype=floats, na_value=np.nan)
 
 
-def _add_block(table: Table, positions: np.ndarray, block: Array, whole: bool) -> np.ndarray:
+def _add_block(table: Table, positions: np.ndarray, block: Array, is_integer: bool) -> np.ndarray:
     """Add the columns that floats hold exactly, and return the positions of the rest."""
     rest = positions[:0]
     narrow = block.dtype.itemsize <= (4 if block.dtype.kind == "f" else 2)
-    if whole and not narrow:
-        narrow = _peak(block) <= FLOAT32_EXACT
-        if not narrow and (large := _peak(block, axis=0) >= FLOAT64_EXACT).any():
+    if is_integer and not narrow:
+        narrow = _max_magnitude(block) <= FLOAT32_EXACT
+        if not narrow and (large := _max_magnitude(block, axis=0) >= FLOAT64_EXACT).any():
             rest, positions = positions[large], positions[~large]
             block = block[:, table.xp.asarray(~large)]
     block = as_floats(block, np.float32 if narrow else np.float64)
@@ -293,7 +284,7 @@ def _add_block(table: Table, positions: np.ndarray, block: Array, whole: bool) -
     return rest
 
 
-def _peak(block: Array, axis: int | None = None) -> np.ndarray:
+def _max_magnitude(block: Array, axis: int | None = None) -> np.ndarray:
     """The largest magnitude, ignoring NaN."""
     xp = module_of(block)
     # NumPy's nanmin and nanmax warn of a column that is all NaN.

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-# Below this a copy is cheaper than converting again at each pass.
+# For fewer cells, one converted copy is cheaper than converting at each pass.
 LARGE_CELLS = 2**24
 
 
 @dataclass(frozen=True, eq=False)
 class Converted:
-    """Stands in for the matrix of floats: whatever is taken from it is converted then."""
+    """Acts as a float matrix, by converting only the cells that are indexed."""
 
     array: np.ndarray
     dtype: np.dtype

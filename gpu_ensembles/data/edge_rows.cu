@@ -1,7 +1,7 @@
-// The twin of edge_rows.py. Only the CPU learns the slots.
+// The twin of edge_rows.py. Only the CPU fills the slots, so `learns` is unused.
 
-constexpr int STRETCHES = 256;
-constexpr int OUTSIDE = STRETCHES, MISSING = STRETCHES + 1, N_SLOTS = STRETCHES + 2;
+constexpr int N_INTERVALS = 256;
+constexpr int OUTSIDE = N_INTERVALS, MISSING = N_INTERVALS + 1, N_SLOTS = N_INTERVALS + 2;
 
 extern "C" __global__ void mark_unseen(
     i64 n_rows, i64 n_columns, const real* __restrict__ values, i64 row_step, i64 column_step,
@@ -13,7 +13,7 @@ extern "C" __global__ void mark_unseen(
         const double value = widened(values[row * row_step + column * column_step]);
         const double low = ranges[2 * column], high = ranges[2 * column + 1];
         const double width = high / 2 - low / 2;
-        const double scale = (STRETCHES - 1) / (width > 1e-300 ? width : 1e-300);
+        const double scale = (N_INTERVALS - 1) / (width > 1e-300 ? width : 1e-300);
         int slot = value == value ? OUTSIDE : MISSING;
         if (low <= value && value <= high) {
             const i64 start = starts[column], n_few = starts[column + 1] - start;

@@ -1,7 +1,7 @@
-"""The rows of a long table from which its bin edges are found.
+"""Selects the rows of a long table from which its bin edges are computed.
 
-A sample would do for the quantiles, but not for a rare class that lies in a tail or a gap. So one
-pass over the table adds every row that holds a value unlike those of the sample.
+A sample is enough for the quantiles, but may miss a rare class in a tail or between clusters. So
+one pass over the table adds every row that holds a value unlike those in the sample.
 """
 
 from dataclasses import dataclass
@@ -20,22 +20,22 @@ from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.kernels import at, inlined, signed, twin
 
 SAMPLED_ROWS = 2**16
-# With hundreds of columns, a large part of all rows is unusual in one of them.
+# With hundreds of columns, most rows have an unseen value somewhere. This bounds the cells kept.
 MAX_UNSEEN_CELLS = 2**26
-# A column's range is cut into equal stretches. The two slots after them are for values outside the
-# range, and for missing ones. As in edge_rows.cu.
-STRETCHES = 256
-OUTSIDE, MISSING, N_SLOTS = STRETCHES, STRETCHES + 1, STRETCHES + 2
+# A column has a slot for each of N_INTERVALS equal intervals of its range, one for values outside
+# the range, and one for missing values. edge_rows.cu has the same constants.
+N_INTERVALS = 256
+OUTSIDE, MISSING, N_SLOTS = N_INTERVALS, N_INTERVALS + 1, N_INTERVALS + 2
 ROW_TILE = 128
-# These first rows show most columns to have many values, which spares sorting them.
-GLANCED_ROWS = 1024
+# In most columns the first rows already have more values than bins, which spares a full sort.
+HEAD_ROWS = 1024
 
 
 @dataclass(frozen=True)
 class SeenValues:
-    """For each column, its lowest and highest value in a sample, and the slots that it filled.
+    """A summary of a sample: each column's minimum and maximum, and which slots are occupied.
 
-    A column that had few enough values for a bin each lists them in `few`, from its `starts`.
+    If column j has at most N_BINS distinct values, they are `few[starts[j]:starts[j + 1]]`.
     """
 
     ranges: np.ndarray
@@ -57,7 +57,7 @@ class SeenValues:
         return seen_values
 
     def unseen_rows(self, device: Device, values: Array) -> np.ndarray:
-        """The rows that have a value in any other slot, or not among the few."""
+        """The rows that have a value in an empty slot, or one that is not among a column's few."""
         return to_host(device.xp.flatnonzero(self._scan(device, values, learns=0)))
 
     def _scan(self, device: Device, values: Array, learns: int) -> Array:
@@ -69,7 +69,7 @@ class SeenValues:
 
 
 def _describe(column: np.ndarray) -> tuple[float, float, np.ndarray]:
-    distinct = np.unique(column[:GLANCED_ROWS])
+    distinct = np.unique(column[:HEAD_ROWS])
     if len(distinct) <= N_BINS:
         distinct = np.unique(column)
     few = distinct[~np.isnan(distinct)] if len(distinct) <= N_BINS else distinct[:0]
@@ -77,6 +77,7 @@ def _describe(column: np.ndarray) -> tuple[float, float, np.ndarray]:
 
 
 def chance_for_unseen(n_cells: int) -> float:
+    """The probability of keeping an unseen row, if all such rows together have `n_cells`."""
     return MAX_UNSEEN_CELLS / max(n_cells, 1)
 
 
@@ -84,19 +85,20 @@ def are_kept(unseen_rows: np.ndarray, chance: float) -> np.ndarray:
     return random_keys(0, "strange", unseen_rows) / 2.0**64 <= chance
 
 
+def stratified_rows(n_rows: int, size: int, purpose: str) -> np.ndarray:
+    """One row from each of `size` equal runs, chosen at random in case the table is periodic."""
+    starts = np.arange(size + 1) * n_rows // size
+    return starts[:-1] + random_keys(0, purpose, range(size)).view(np.int64) % np.diff(starts)
+
+
 def edge_rows(cpu: Cpu, nearest: Device, values: Array) -> np.ndarray:
-    """On the host. `nearest` is the device that holds the table."""
+    """The rows to fit a `Binner` on, as a host array. `nearest` is the device that holds them."""
     if len(values) <= 2 * SAMPLED_ROWS:
         return to_host(values[:])
-    # One row from each run of rows, at random so that no period of the table matters.
-    starts = np.arange(SAMPLED_ROWS + 1) * len(values) // SAMPLED_ROWS
-    randoms = random_keys(0, "edges", range(SAMPLED_ROWS)).view(np.int64)
-    sample = _take(values, starts[:-1] + randoms % np.diff(starts))
-    unseen_rows = SeenValues.of(cpu, sample).unseen_rows(nearest, values)
-    unseen_rows = unseen_rows[
-        are_kept(unseen_rows, chance_for_unseen(len(unseen_rows) * values.shape[1]))
-    ]
-    return np.concatenate([sample, _take(values, unseen_rows)])
+    sample = _take(values, stratified_rows(len(values), SAMPLED_ROWS, "edges"))
+    unseen = SeenValues.of(cpu, sample).unseen_rows(nearest, values)
+    kept = unseen[are_kept(unseen, chance_for_unseen(len(unseen) * values.shape[1]))]
+    return np.concatenate([sample, _take(values, kept)])
 
 
 def _take(values: Array, rows: np.ndarray) -> np.ndarray:
@@ -133,8 +135,8 @@ def mark_unseen(
         for column in range(n_columns):
             low, high, known = ranges[column, 0], ranges[column, 1], slots[column]
             start, n_few = starts[column], starts[column + 1] - starts[column]
-            # Halves cannot overflow.
-            scale = (STRETCHES - 1) / max(high / 2 - low / 2, 1e-300)
+            # Halving before the subtraction prevents overflow.
+            scale = (N_INTERVALS - 1) / max(high / 2 - low / 2, 1e-300)
             for row in range(tile, min(tile + ROW_TILE, end_row)):
                 value = np.float64(values[at(row * row_step + column * column_step)])
                 slot = MISSING if np.isnan(value) else OUTSIDE

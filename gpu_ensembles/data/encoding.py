@@ -29,7 +29,6 @@ from gpu_ensembles.data.values import (
     category_name,
     category_rank,
     choose_offset,
-    distinct_values,
     kind_of,
     shift,
     types_in,
@@ -42,12 +41,12 @@ _CODED = ("category", "ordered")
 
 @dataclass(frozen=True)
 class Column:
-    """How one column becomes floats.
+    """How one column is encoded as floats.
 
-    A number has `offset` subtracted, a datetime or a duration becomes seconds past `offset`,
-    and a category becomes its index in `categories`. An identifier counts as missing throughout.
-    Numbers or dates that were text at fit have `from_text`, with its decimal mark or date order
-    in `convention`, and any `unit`.
+    A number has `offset` subtracted, a datetime or duration becomes seconds past `offset`, and a
+    category becomes its index in `categories`. An identifier is encoded as all missing. `from_text`
+    marks numbers or dates that were text at fit. `convention` is then their decimal mark or date
+    order, and `unit` their unit, such as "kg".
     """
 
     name: str
@@ -78,7 +77,7 @@ class Column:
 
     @cached_property
     def _parsed_codes(self) -> dict[str, int]:
-        """Finds "007" from 7: a CSV reader parses a file in which the column has no letters."""
+        """Codes by parsed value too, since a CSV reader may turn the category "007" into 7."""
         codes = {}
         for text, code in self._codes.items():
             with suppress(ValueError):
@@ -91,17 +90,17 @@ class Column:
         if self.kind == "identifier":
             return np.full(cells.n_rows, np.nan, np.float32)
         if self.kind in _CODED:
-            indices, values = distinct_values(cells.values)
+            rows, values = cells.factorize()
             codes = [
                 self._codes.get(v)
                 if isinstance(v, str)
                 else self._parsed_codes.get(category_name(v))
                 for v in values
             ]
-            return cells.spread(np.array(codes, dtype=np.float32)[indices], np.nan)
+            return np.array([*codes, np.nan], dtype=np.float32).take(rows)
         cells = cells.in_use()
         if (self.kind == "number" or self.kind == "datetime") and has_text(cells.values):
-            # A word where there was text is like an unseen category. Elsewhere it is an error.
+            # An unreadable word is missing if the column was text at fit, and otherwise an error.
             form = TextFormat(self.kind, self.convention, self.unit)
             cells = parse_text(cells, self.name, form, keep_unreadable=not self.from_text)
         if not len(cells.values):
@@ -114,10 +113,11 @@ class Column:
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """The columns seen at fit. With `has_names`, frames are matched to them by name.
+    """Encodes tables that have the columns seen at fit.
 
-    `has_other_names` says that the names were not all strings. If columns were left out,
-    `input_names` lists all that the table had, and a table may come with them or without.
+    With `has_names`, a frame's columns are matched by name. `has_other_names` means that some names
+    were not strings. If columns were left out at fit, `input_names` lists all the original ones,
+    and a later table may have them or not.
     """
 
     columns: tuple[Column, ...]
@@ -134,7 +134,7 @@ class TableEncoder:
 
     @classmethod
     def of(cls, columns: tuple[Column, ...], labels: list[Any] | None) -> "TableEncoder":
-        """`labels` are those of a frame's columns."""
+        """The encoder of a frame with these column `labels`, or of an array if they are None."""
         return cls(columns, labels is not None, not all(isinstance(x, str) for x in labels or ()))
 
     @property
@@ -144,7 +144,7 @@ class TableEncoder:
 
     @property
     def n_categories(self) -> tuple[int, ...]:
-        """0 for each column whose values are ordered."""
+        """Each column's number of categories, or 0 if its values are ordered."""
         return tuple(len(c.categories) if c.kind == "category" else 0 for c in self.columns)
 
     @cached_property
@@ -157,17 +157,17 @@ class TableEncoder:
 
     @cached_property
     def _recoded(self) -> np.ndarray | None:
-        """Marks the columns in which a number does not stand for itself, if there are any."""
+        """A mask of the columns whose numbers cannot be copied as they are; None if empty."""
         marks = np.array([c.kind != "number" or c.offset != 0 for c in self.columns])
         return marks if marks.any() else None
 
     def only(self, positions: Sequence[int]) -> "TableEncoder":
-        """It ignores the other columns."""
+        """An encoder that uses the columns at `positions` and ignores the others."""
         columns = tuple(self.columns[j] for j in positions)
         return replace(self, columns=columns, input_names=self.input_names or self.names)
 
     def transform(self, X: Any, estimator_name: str, n_threads: int = 1) -> Array:
-        """A float32 or float64 matrix, NaN where missing. It may be X itself, or `Converted`."""
+        """X as float32 or float64, with NaN where missing. It may be X itself, or `Converted`."""
         table = read_table(X)
         names = self._match(table, estimator_name)
         if reordered := names != self.names:
@@ -231,12 +231,12 @@ def _are_numbered(names: tuple[str, ...]) -> bool:
     return all(name == str(j) for j, name in enumerate(names))
 
 
-# What some rows show of a column: its encoding, or its values if all rows must decide on that.
+# A column's encoding if its dtype decides that, or else its values, from which to infer it.
 Observed: TypeAlias = Column | ValueCounts
 
 
 def fit_encoder(X: Any, estimator_name: str, n_threads: int = 1) -> tuple[TableEncoder, Array]:
-    """Learn how to encode X, and return what `transform` would make of it."""
+    """An encoder fitted on X, and X encoded by it."""
     table = read_table(X)
     observed, cells = observe_columns(table, estimator_name)
     encoder = TableEncoder.of(decide_columns(observed, estimator_name), table.labels)
@@ -246,12 +246,12 @@ def fit_encoder(X: Any, estimator_name: str, n_threads: int = 1) -> tuple[TableE
 def observe_columns(
     table: Table, estimator_name: str
 ) -> tuple[dict[str, Observed], dict[int, Cells]]:
-    """By name, what the table shows of each column; and by position, the cells that were read."""
+    """Each column's `Observed` by name, and by position the cells that had to be read."""
     numbered = [f"x{j}" for j in range(table.shape[1])]
     names = numbered if table.labels is None else column_names(table.labels)
     cells = {j: _read(other, names[j]) for j, other in table.others.items()}
     if table.labels is not None:
-        # A frame's empty column has a float dtype by default only, and may hold text later.
+        # An all-missing column has a float dtype only by default, and may hold text at predict.
         for positions, block in table.blocks:
             for i in np.flatnonzero(np.isnan(to_host(block[0]))).tolist():
                 if table.xp.isnan(block[:, i]).all():
@@ -264,19 +264,21 @@ def observe_columns(
 
 
 def decide_columns(observed: dict[str, Observed], estimator_name: str) -> tuple[Column, ...]:
+    """Each column's encoding. Text columns are inferred together, as they share conventions."""
     counted = {name: each for name, each in observed.items() if isinstance(each, ValueCounts)}
     formats = infer_formats(counted)
 
-    def decide(name: str, seen: Observed) -> Column:
-        if isinstance(seen, Column):
-            return seen
-        if name not in formats:
-            return _unordered_column(name, seen, estimator_name)
-        form, values = formats[name]
-        column = _measured_column(name, form.kind, values)
-        return replace(column, from_text=True, convention=form.convention, unit=form.unit)
+    def decide(name: str, seen: ValueCounts) -> Column:
+        if name in formats:
+            form, values = formats[name]
+            column = _numeric_column(name, form.kind, values)
+            return replace(column, from_text=True, convention=form.convention, unit=form.unit)
+        if seen.n_distinct > MAX_CATEGORIES and is_too_varied(name, seen.n_distinct, seen.n_filled):
+            return Column(name, "identifier")
+        _check_category_count(name, seen.n_distinct, estimator_name)
+        return _coded_column(name, "category", sorted(seen.values, key=category_rank))
 
-    return tuple(decide(name, seen) for name, seen in observed.items())
+    return tuple(c if isinstance(c, Column) else decide(name, c) for name, c in observed.items())
 
 
 def _read(column: Any, name: str) -> Cells:
@@ -296,21 +298,14 @@ def _observe(name: str, cells: Cells, estimator_name: str) -> Observed:
     kinds = set(map(kind_of, types_in(cells.values)))
     if cells.declared or len(kinds) != 1 or not len(cells.values) or "category" in kinds:
         return ValueCounts.of(cells)
-    return _measured_column(name, kinds.pop(), cells.values)
+    return _numeric_column(name, kinds.pop(), cells.values)
 
 
-def _measured_column(name: str, kind: Kind, values: np.ndarray) -> Column:
+def _numeric_column(name: str, kind: Kind, values: np.ndarray) -> Column:
     if kind == "number":
         return Column(name, kind, choose_offset(as_numbers(values, name)))
-    # From the median, floats resolve the bulk of the column finely despite far sentinels.
+    # With the median as offset, floats resolve most times finely even if a few are far away.
     return Column(name, kind, int(np.median(as_seconds(values, kind, name)[0])))
-
-
-def _unordered_column(name: str, seen: ValueCounts, estimator_name: str) -> Column:
-    if seen.n_distinct > MAX_CATEGORIES and is_too_varied(name, seen.n_distinct, seen.n_filled):
-        return Column(name, "identifier")
-    _check_category_count(name, seen.n_distinct, estimator_name)
-    return _coded_column(name, "category", sorted(seen.values, key=category_rank))
 
 
 def _coded_column(name: str, kind: Kind, values: Collection[Any]) -> Column:
@@ -326,26 +321,24 @@ def _check_category_count(name: str, count: float, estimator_name: str) -> None:
 
 
 def _find_infinity(matrix: Array, n_threads: int) -> tuple[int, int] | None:
-    """The row and column of an infinity, sought in pieces so that no large mask is made."""
+    """The row and column of an infinity, if any. Searching in chunks avoids a large mask."""
     if isinstance(matrix, Converted) and (matrix := matrix.array).dtype.kind != "f":
         return None
-    # Over short pieces, threads would spend their time queueing for the GIL.
+    # Threads need long chunks, or they spend their time waiting for the GIL.
     is_shared = not is_on_gpu(matrix) and matrix.size >= 2**22
     xp, step = module_of(matrix), 2**24 if is_on_gpu(matrix) else 2**21 if is_shared else 2**17
     lines = matrix.T if matrix.strides[0] < matrix.strides[1] else matrix
 
-    def search(span: tuple[int, int]) -> tuple[int, int] | None:
-        for part in spans_of(span[1] - span[0], 1 + step // lines.shape[1]):
-            infinite = xp.isinf(lines[span[0] : span[1]][part])
-            if xp.count_nonzero(infinite):
-                major, minor = divmod(int(infinite.argmax()), lines.shape[1])
-                major += span[0] + part.start
-                return (major, minor) if lines is matrix else (minor, major)
-        return None
+    def search(span: slice) -> tuple[int, int] | None:
+        if not xp.count_nonzero(infinite := xp.isinf(lines[span])):
+            return None
+        line, place = divmod(int(infinite.argmax()), lines.shape[1])
+        return (span.start + line, place) if lines is matrix else (place, span.start + line)
 
-    seconds = matrix.size * 3e-10 if is_shared else 0
+    spans = spans_of(len(lines), 1 + step // lines.shape[1])
     with Cpu(n_threads) as cpu:
-        return next(filter(None, cpu.map(search, cpu.split(len(lines), seconds), seconds)), None)
+        found = cpu.map(search, spans, matrix.size * 3e-10 if is_shared else 0)
+    return next(filter(None, found), None)
 
 
 def _listed(title: str, names: Sequence[str]) -> str:

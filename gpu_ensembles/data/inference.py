@@ -9,12 +9,12 @@ from gpu_ensembles.data.parsing.readings import NOUNS, Kind, Misfit, Reading, Va
 from gpu_ensembles.data.parsing.text import flags
 from gpu_ensembles.data.roles import ID_DISTINCT
 
-# A long column is first tried on so many runs of so many rows, at random places.
+# A long column is first tested on a sample: this many random runs, each of this many rows.
 N_RUNS, RUN_ROWS = 200, 10
-# Up to so many distinct values lose little by being categories.
+# A column with at most this many distinct values loses little if it is read as categories.
 MAX_LEVELS = 30
-# Every number and date matches this: a digit before any word, a month's name, or a truth value.
-# It avoids Unicode's classes, which take longer to compile than most columns take to search.
+# A quick filter that every number and date passes: a digit before any word, a month's name, or a
+# boolean. It avoids Unicode classes, which take longer to compile than most columns to search.
 _MAY_BE_VALUE = (
     r"^[^A-Za-z]*([A-Z]{1,2}[^\w ][^A-Za-z]*)?[\d\x{FF10}-\x{FF19}]"
     r"|^\s*\S+ \d\d?,? \d{4}|^\s*(?i:true|false)\s*$"
@@ -24,22 +24,22 @@ _MAY_BE_VALUE = (
 def infer_type(
     reader: ValueReader, name: str, text: pa.ChunkedArray, counts: np.ndarray | None = None
 ) -> Reading | Misfit | None:
-    """The column as numbers or dates; None for categories; a Misfit if it mixes the two.
+    """The column parsed as numbers or dates; None for categories; a Misfit if it mixes the two.
 
-    `counts` says for how many rows each cell stands, by default one.
+    `counts` is the number of rows that each cell stands for, by default one.
     """
     parts = (text[:100], text)
     if not any(pc.any(pc.match_substring_regex(part, _MAY_BE_VALUE)).as_py() for part in parts):
         return None
     misfits = list[Misfit]()
     for kind in ("number", "datetime"):
-        if _is_plainly_not(kind, reader, name, text, counts):
+        if _sample_rules_out(kind, reader, name, text, counts):
             continue
         found = reader.read(name, text, kind, counts=counts)
         if kind == "number" and _are_codes(name, text, counts, found):
             return None
         if isinstance(found, Reading):
-            # Nothing but words such as "None" and "NA" makes categories.
+            # A column of nothing but words such as "None" and "NA" is categorical.
             return found if found.any_values.null_count < len(text) else None
         misfits.append(found)
     best = max(misfits, key=lambda misfit: misfit.fraction, default=None)
@@ -47,12 +47,12 @@ def infer_type(
 
 
 def are_levels(n_values: int, n_rows: int) -> bool:
-    """Whether the values are few and recur, so that they serve as well as categories."""
+    """Whether the values are few and recur, like the levels of a categorical column."""
     return n_values <= min(MAX_LEVELS, n_rows / 10)
 
 
 def is_stray(misfit: Misfit) -> bool:
-    """Whether the odd cells are slips among measurements, and not levels as in 1, 2, 3+."""
+    """Whether the unreadable cells are typos among measurements, not levels as in 1, 2, 3+."""
     n_values = misfit.n_fitting
     if n_values <= 10 or are_levels(n_values, misfit.n_fitting_rows):
         return misfit.fraction >= 0.95 and n_values > 2
@@ -64,10 +64,10 @@ def describe_mixture(name: str, misfit: Misfit, example: str) -> str:
     return f"{name!r} mixes {noun} with other text, such as {example}, and is not read as {noun}."
 
 
-def _is_plainly_not(
+def _sample_rules_out(
     kind: Kind, reader: ValueReader, name: str, text: pa.ChunkedArray, counts: np.ndarray | None
 ) -> bool:
-    """Whether a sample of a long column is so far from `kind` that the rest cannot matter."""
+    """Whether so little of a long column's sample parses as `kind` that the rest cannot matter."""
     if len(text) < 10 * N_RUNS * RUN_ROWS:
         return False
     chances = None if counts is None else counts / counts.sum()
@@ -85,7 +85,7 @@ def _is_plainly_not(
 def _are_codes(
     name: str, text: pa.ChunkedArray, counts: np.ndarray | None, found: Reading | Misfit
 ) -> bool:
-    """Whether digits name things, as postcodes do, and so have no order or size."""
+    """Whether the digits are codes, such as postcodes, whose order and size mean nothing."""
     if is_named_as_measurement(name):
         return False
     if isinstance(found, Misfit):
@@ -93,21 +93,21 @@ def _are_codes(
         is_named = is_named_as_code(name) or is_named_as_id(name)
         return found.n_fitting > 0 and (is_named or _are_padded(text, counts))
     if not pa.types.is_integer((numbers := found.any_values).type):
-        # Whole numbers that come as floats are too long for any integer type.
+        # Plain digits parse as floats only if they are too long for int64, as no measurement is.
         parts = (text[:100], text)
         return all(pc.all(pc.match_substring_regex(part, r"^\d*$")).as_py() for part in parts)
     if is_named_as_code(name) or _are_padded(text, counts):
         return True
     if not is_named_as_id(name):
         return False
-    # An ID that repeats names a shop or a customer. One that counts rows keeps its order.
+    # An ID that repeats is a category, such as a shop. One that numbers the rows stays a number.
     n_filled = len(numbers) - numbers.null_count
     n_filled = n_filled if counts is None else counts[flags(numbers.is_valid())].sum()
     return bool(pc.count_distinct(numbers).as_py() < ID_DISTINCT * n_filled)
 
 
 def _are_padded(text: pa.ChunkedArray, counts: np.ndarray | None) -> bool:
-    """Whether leading zeros are common or give the digits one width, unlike a lone slip."""
+    """Whether leading zeros are padding: they are common, or bring the digits to one width."""
     has_zero = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
     if not pc.any(has_zero).as_py():
         return False

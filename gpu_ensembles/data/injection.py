@@ -1,4 +1,4 @@
-"""Making labels wrong on purpose, to see what a method makes of them."""
+"""Injects label noise, to test how a method copes with it."""
 
 from numbers import Real
 from typing import Any, TypeAlias
@@ -17,11 +17,12 @@ Flipped: TypeAlias = tuple[Any, np.ndarray]
 
 
 def flip_labels(y: Any, rate: float, *, random_state: Seed = None) -> Flipped:
-    """Each label becomes one of the other classes, chosen evenly, with chance `rate`.
+    """Change each label with probability `rate` to one of the other classes, chosen uniformly.
 
-    Like the other kinds of noise, it takes labels of any type, leaves `y` as it is, and returns the
-    new labels and a boolean mask of the rows that changed. A pandas Series gives a Series with the
-    same index; anything else gives a NumPy array. With one seed, a higher rate only adds flips.
+    Like the other `flip_labels` functions, it takes labels of any type, leaves `y` unchanged, and
+    returns the new labels and a boolean mask of the rows that changed. A pandas Series gives a
+    Series with the same index; anything else gives a NumPy array. With one seed, a higher rate only
+    adds flips.
     """
     classes, codes = _read(y)
     shifts = _draw_shifts(len(codes), check_rate(rate), len(classes), random_state)
@@ -29,7 +30,7 @@ def flip_labels(y: Any, rate: float, *, random_state: Seed = None) -> Flipped:
 
 
 def flip_labels_by_class(y: Any, matrix: Any, *, random_state: Seed = None) -> Flipped:
-    """A row of true class i gets label j with chance `matrix[i, j]`.
+    """Give a row of true class i the label j with probability `matrix[i, j]`.
 
     Classes are in sorted order, unless `matrix` is a DataFrame that names them, as an audit's
     `noise_matrix` does.
@@ -46,10 +47,10 @@ def flip_labels_by_class(y: Any, matrix: Any, *, random_state: Seed = None) -> F
 def flip_labels_by_feature(
     y: Any, feature: Any, rate: float, *, random_state: Seed = None
 ) -> Flipped:
-    """As `flip_labels`, but a row's chance rises evenly with its rank by `feature`.
+    """Like `flip_labels`, but a row's probability rises linearly with its rank by `feature`.
 
-    The mean chance is `rate`: up to a rate of 0.5, the chances run from zero to twice that.
-    `feature` is one number for each row, such as a column, or `-posterior.max(axis=1)` for noise
+    At quantile q of `feature` it is rate + min(rate, 1 - rate) * (2 q - 1), whose mean is `rate`.
+    `feature` has one number for each row, such as a column, or `-posterior.max(axis=1)` for noise
     near the class boundary.
     """
     (classes, codes), rate = _read(y), check_rate(rate)
@@ -58,13 +59,13 @@ def flip_labels_by_feature(
         raise ValueError("feature must hold numbers or dates. For categories, flip by group.")
     values = cells.values if cells.rows is None else cells.values[cells.rows]
     quantiles = (pd.Series(values).rank().to_numpy() - 0.5) / len(codes)
-    chances = rate + min(rate, 1 - rate) * (2 * quantiles - 1)
-    shifts = _draw_shifts(len(codes), chances, len(classes), random_state)
+    probabilities = rate + min(rate, 1 - rate) * (2 * quantiles - 1)
+    shifts = _draw_shifts(len(codes), probabilities, len(classes), random_state)
     return _relabelled(y, classes, codes, codes + shifts)
 
 
 def flip_labels_by_group(y: Any, groups: Any, rate: float, *, random_state: Seed = None) -> Flipped:
-    """With chance `rate` all of a group's labels go wrong, and those that agreed still agree."""
+    """Change all of a group's labels with probability `rate`. Labels that agreed still agree."""
     classes, codes = _read(y)
     groups = align(groups, index_of(y), "groups", "y")
     if (numbers := encode_groups(groups, len(codes))) is None:
@@ -83,10 +84,10 @@ def _read(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return encode_labels(y, 0 if y is None else len(y), "label noise")
 
 
-def _draw_shifts(n: int, chance: float | np.ndarray, n_classes: int, seed: Seed) -> np.ndarray:
-    """How many classes to move on by: zero, or with this chance any other number."""
+def _draw_shifts(n: int, probability: float | np.ndarray, n_classes: int, seed: Seed) -> np.ndarray:
+    """Offsets to add to the class codes: nonzero with this probability, and otherwise zero."""
     random = check_random_state(seed)
-    return (random.rand(n) < chance) * random.randint(1, n_classes, n)
+    return (random.rand(n) < probability) * random.randint(1, n_classes, n)
 
 
 def _read_matrix(matrix: Any, classes: np.ndarray) -> np.ndarray:
@@ -94,12 +95,12 @@ def _read_matrix(matrix: Any, classes: np.ndarray) -> np.ndarray:
         if not set(matrix.index) == set(matrix.columns) == set(pd.Index(classes)):
             raise ValueError(f"The matrix's index and columns must be the classes, {classes}.")
         matrix = matrix.reindex(index=classes, columns=classes)
-    chances = np.asarray(matrix, np.float64)
-    if chances.shape != (len(classes),) * 2:
-        raise ValueError(f"matrix has shape {chances.shape}, but y has {len(classes)} classes.")
-    if not (chances.min() >= 0 and np.allclose(chances.sum(axis=1), 1, atol=1e-3)):
-        raise ValueError("Each row of the matrix must hold chances that add up to 1.")
-    return chances
+    matrix = np.asarray(matrix, np.float64)
+    if matrix.shape != (len(classes),) * 2:
+        raise ValueError(f"matrix has shape {matrix.shape}, but y has {len(classes)} classes.")
+    if not (matrix.min() >= 0 and np.allclose(matrix.sum(axis=1), 1, atol=1e-3)):
+        raise ValueError("Each row of the matrix must hold probabilities that add up to 1.")
+    return matrix
 
 
 def _relabelled(y: Any, classes: np.ndarray, codes: np.ndarray, new: np.ndarray) -> Flipped:

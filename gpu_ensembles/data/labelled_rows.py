@@ -1,4 +1,4 @@
-"""Leaving out the rows that have no label, and putting results back in the table's order."""
+"""Leaves out the rows that have no label, and maps results back to all the rows."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -23,9 +23,10 @@ _are_checked = ContextVar("are_checked", default=False)
 
 @contextmanager
 def labels_checked() -> Iterator[None]:
-    """Fits in this block take every label for a class, because the caller has decided that.
+    """Within this block, `fit` accepts every label as a class, because the caller has checked y.
 
-    A fold of a table must not be judged again: it has lost the dtype, and has fewer rows a class.
+    A fold must not be checked again: it has lost y's categorical dtype and has fewer rows in each
+    class, so its labels could be mistaken for a measurement.
     """
     token = _are_checked.set(True)
     try:
@@ -40,9 +41,10 @@ def describe_unlabelled(n_rows: int) -> str:
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """`y` has the labels of the rows at `positions`, which is None if every row has one.
+    """The rows that have a label: their `positions` (None if all do) and their labels `y`.
 
-    `are_classes` says that the user has declared every label to be a class.
+    `n_rows` counts all rows, and `name` is y's name. `are_classes` means that the labels are
+    declared to be classes, as by a categorical dtype.
     """
 
     y: Cells
@@ -53,15 +55,14 @@ class LabelledRows:
 
     @classmethod
     def read(cls, y: Any, n_rows: int | None, classes: Collection[Any] = ()) -> Self:
-        """As in a file, a blank or `?` is no label, unless it is a category or among `classes`."""
+        """Read y. As in a file, a blank or `?` is missing, unless it is a category or a class."""
         cells = read_vector(y, n_rows, "y", allow_missing=True)
         are_classes = cells.declared is not None or _are_checked.get()
         if not are_classes and has_text(cells.values):
             marks = set(MISSING_TEXT).difference(classes)
-            is_bare = cells.rows is None
-            indices, values = pd.factorize(cells.values) if is_bare else (slice(None), cells.values)
+            codes, values = cells.factorize()
             is_label = [not (isinstance(v, str) and v.strip() in marks) for v in values]
-            cells = cells.keep(np.array(is_label, bool)[indices])
+            cells = Cells(values, codes).keep(np.array(is_label, bool))
         name = getattr(y, "name", "")
         about = cells.n_rows, name if isinstance(name, str) else "", are_classes
         if cells.rows is None or cells.rows.min(initial=0) >= 0:
@@ -83,7 +84,7 @@ class LabelledRows:
         return take_rows(data, self.positions, what, self.n_rows)
 
     def restore(self, results: np.ndarray, fill: Any) -> np.ndarray:
-        """A result for every row, from one for each labelled row."""
+        """Expand the labelled rows' results to all rows, with `fill` for the others."""
         if self.positions is None:
             return results
         whole = np.full((self.n_rows, *results.shape[1:]), fill, results.dtype)
@@ -92,7 +93,7 @@ class LabelledRows:
 
 
 def take_rows(data: Any, positions: np.ndarray, what: str, n_rows: int | None = None) -> Any:
-    """Some rows of a table or a vector, in its own container. `n_rows` is the length of y."""
+    """Rows of a table or vector, in the same type of container. `n_rows` is the expected length."""
     rows: Any = as_frame(data, what)
     if rows is None:
         is_series = nw.dependencies.is_into_series(data)

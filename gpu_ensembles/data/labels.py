@@ -1,16 +1,16 @@
-"""Turns labels of any type into class codes."""
+"""Encodes labels of any type as class codes."""
 
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.exceptions import DataConversionWarning
 
-from gpu_ensembles.data.columns import Cells, as_array, as_frame, is_arrow, read_column
+from gpu_ensembles.data.columns import Cells, as_array, as_frame, read_column
 from gpu_ensembles.data.limits import MAX_CLASSES
+from gpu_ensembles.data.values import is_number
 from gpu_ensembles.device.notices import warn
 
 
@@ -18,10 +18,15 @@ def encode_labels(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray,
     """The sorted classes, in the labels' own type, and each row's int32 index in them."""
     require_labels(y, estimator_name)
     cells = read_vector(y, n_rows, "y")
-    indices, classes = factorize(cells.values)
+    codes, classes = cells.factorize()
     classes = _typed(classes)
-    if classes.dtype.kind == "f":
-        _refuse_continuous(classes, estimator_name)
+    if classes.dtype.kind == "f" and np.isinf(classes).any():
+        raise ValueError("y holds infinity, which is not a class.")
+    if classes.dtype.kind == "f" and len(fractional := classes[classes != np.rint(classes)]):
+        raise ValueError(
+            f"Unknown label type: continuous. y holds values such as {fractional[0]}, but "
+            f"{estimator_name} predicts classes. If these are classes, convert them to str."
+        )
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
@@ -43,7 +48,7 @@ def encode_labels(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray,
     classes = classes[order]
     if cells.time_zone is not None:
         classes = pd.DatetimeIndex(classes, tz="UTC").tz_convert(cells.time_zone).to_numpy(object)
-    return classes, cells.spread(np.argsort(order).astype(np.int32).take(indices), -1)
+    return classes, np.argsort(order).astype(np.int32).take(codes)
 
 
 def require_labels(y: Any, estimator_name: str) -> None:
@@ -73,7 +78,7 @@ def _read_any_vector(data: Any, what: str) -> Cells:
         data = pd.Series(data)
     if frame is not None:
         shape: tuple[int, ...] = frame.shape
-    elif nw.dependencies.is_into_series(data) or is_arrow(data, "Array"):
+    elif nw.dependencies.is_into_series(data) or isinstance(data, pa.Array):
         shape = (len(data),)
     else:
         array = as_array(data, what)
@@ -95,31 +100,15 @@ def _read_any_vector(data: Any, what: str) -> Cells:
     return read_column(data, what).in_use()
 
 
-def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's index among the distinct values, and those in order of appearance."""
-    indices, distinct = pd.factorize(values)
-    return indices, distinct.astype(values.dtype, copy=False)
-
-
 def _typed(classes: np.ndarray) -> np.ndarray:
     """Give numbers held as objects a numeric dtype, which scikit-learn's metrics need."""
     if classes.dtype != object:
         return classes
     if any(isinstance(label, complex | np.complexfloating) for label in classes):
         raise ValueError("Complex data not supported: y holds complex numbers.")
-    if not all(isinstance(label, Real | Decimal | np.bool_) for label in classes):
+    if not all(map(is_number, classes)):
         return classes
     typed = pd.Series(classes).infer_objects().to_numpy()
     if typed.dtype == object and ((floats := classes.astype(np.float64)) != np.rint(floats)).any():
         return floats
     return typed
-
-
-def _refuse_continuous(classes: np.ndarray, estimator_name: str) -> None:
-    if np.isinf(classes).any():
-        raise ValueError("y holds infinity, which is not a class.")
-    if len(fractional := classes[classes != np.rint(classes)]):
-        raise ValueError(
-            f"Unknown label type: continuous. y holds values such as {fractional[0]}, but "
-            f"{estimator_name} predicts classes. If these are classes, convert them to str."
-        )

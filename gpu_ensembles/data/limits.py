@@ -8,11 +8,11 @@ from pathlib import Path
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 1_000_000
 MAX_CLASSES = 4096
-# Per column. Codes are exact in float32 up to 2**24.
+# Categories in one column. Their codes must be exact in float32, which holds up to 2**24.
 MAX_CATEGORIES = 1_000_000
 MAX_MEMBERS = 100_000
 MAX_MODEL_BYTES = 10**12
-# A model file's `model.json`, which holds names and labels. Parsed, it takes many times as much.
+# The size of a model file's `model.json`, which takes many times as much memory once parsed.
 MAX_DESCRIPTION_BYTES = 10**9
 # A container's memory limit is in one of these files, by the version of Linux's control groups.
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -20,7 +20,7 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 @cache
 def max_unpacked_bytes() -> int:
-    """A quarter of the memory, because a table that is read takes several times its file's size."""
+    """The limit on an unpacked file: a quarter of the memory, as reading takes several copies."""
     import psutil  # imported late to keep --help fast
 
     sizes = [psutil.virtual_memory().total]

@@ -1,4 +1,4 @@
-"""Column names as text, and what a name says about its column."""
+"""Converts column labels to names, and guesses from a name what its column holds."""
 
 import re
 from collections.abc import Sequence
@@ -6,15 +6,18 @@ from typing import Any
 
 from gpu_ensembles.data.values import category_name
 
-# These patterns match a whole name, as `_words` spells it.
+# The patterns below are applied to a name as `_words` spells it.
 _NUMBERED = (
     "row|record|serial|case|account|acct|customer|client|member|patient|order|invoice|ticket"
-    "|policy|card|phone|ref|reference|code|sr|sl"
+    "|policy|card|phone|ref|reference|code|sr|sl|transaction|txn|loan|claim"
 )
+# Only known nouns can have "id" joined on in one case, as "paid" and "valid" are no IDs.
+_JOINED = "user|cust|emp|employee|student|person|passenger|subject|session|sample|product|item"
 _ID = re.compile(
     rf"(.* )?(id|uid|uuid|guid)|id .*|(.* )?({_NUMBERED}) ?(id|number|num|no|nr)"
+    rf"|(.* )?({_JOINED})id"
     r"|index|idx|row|rownames?|key|pk|no|nr|ref|serial|record|account|invoice|ticket"
-    r"|unnamed 0|index level \d+"
+    r"|unnamed 0( \d+)?|index level \d+|s no"
 )
 _CODE = re.compile(r"(.* )?(zip|(zip|post|pin)?code|postal|plz|cep|fips|sku|phone|isbn)( ?\d)?")
 _MEASUREMENT = re.compile(
@@ -38,7 +41,7 @@ def _name(label: Any) -> str:
 
 
 def unnamed(number: int) -> str:
-    """What a file's column is called if it has no name. Columns are numbered from 1."""
+    """The name of a file's column that has no header. Columns are numbered from 1."""
     return f"column {number}"
 
 

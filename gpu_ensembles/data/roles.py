@@ -1,4 +1,4 @@
-"""Recognising columns that name a row or talk about it, from which nothing can be learnt."""
+"""Detects ID and free-text columns, which describe single rows and so do not generalise."""
 
 from collections.abc import Callable
 from typing import Literal, TypeAlias
@@ -11,14 +11,14 @@ from gpu_ensembles.data.names import is_named_as_id, is_named_as_measurement, un
 from gpu_ensembles.data.parsing.text import is_text
 
 Role: TypeAlias = Literal["ID", "free text"]
-# A column's name gives its numbers of distinct values and of filled cells in the whole table.
+# Gives a named column's numbers of distinct values and of non-missing cells in the whole table.
 CountValues: TypeAlias = Callable[[str], tuple[float, int]]
 
 # With fewer rows, any column's cells may all differ by chance.
 MIN_ROWS = 20
-# The fraction of the filled cells that differ: in an ID, in a row counter and in free text.
+# The minimum fraction of distinct values in an ID, in a row counter and in free text.
 ID_DISTINCT, COUNTER_DISTINCT, TEXT_DISTINCT = 0.9, 0.97, 0.5
-# Independent measurements would often coincide if they filled this fraction of their range.
+# A row counter fills at least this fraction of its range. Measurements so dense would often repeat.
 COUNTER_DENSITY = 0.5
 MIN_LONG_NUMBER = 10_000
 N_LABEL_BINS = 10
@@ -30,10 +30,10 @@ def find_role(
     labels: np.ndarray,
     count_values: CountValues | None = None,
 ) -> Role | None:
-    """Why the column is no feature, or None if it is one. The order of the rows plays no part.
+    """Whether the column is an ID or free text; None if it is a feature. Row order plays no part.
 
-    `column` has its final type, with text as a dictionary and missing cells null. `labels` are
-    class codes, -1 where there is none. If they are a random sample, `count_values` is required.
+    `column` is already parsed, with text dictionary-encoded and missing cells null. `labels` are
+    class codes, or -1 if missing. If the rows are a random sample, `count_values` is required.
     """
     n_filled = len(column) - column.null_count
     if n_filled < (3 if is_named_as_id(name) else MIN_ROWS):
@@ -103,7 +103,7 @@ def _numbers_are_ids(
     labels: np.ndarray,
     count_values: CountValues | None,
 ) -> bool:
-    """For whole numbers whose name says nothing."""
+    """Whether integers whose name gives no hint are a row counter, or the key of a file."""
     low, high = pc.min_max(numbers).as_py().values()
     n_filled, span = len(numbers) - numbers.null_count, high - low + 1
     # Files without a header usually begin with their key.
@@ -122,10 +122,11 @@ def _numbers_are_ids(
 
 
 def _acts_as_measurement(numbers: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether the classes shift along the numbers, yet stay mixed.
+    """Whether the class frequencies change along the numbers, while the classes stay mixed.
 
-    Along an ID they do not shift at all, or come in runs because the table was sorted by label.
-    The Gini impurity, 1 - sum(p^2), is how often two rows at random differ in label.
+    Along an ID they do not change, or the labels come in runs because the table was sorted by them.
+    Both tests use the Gini impurity, n / (n - 1) * (1 - sum(p^2)): the probability that two random
+    rows have different labels.
     """
     known = (labels >= 0) & ~np.isnan(numbers)
     labels = labels[known][np.lexsort((labels[known], numbers[known]))]
@@ -136,7 +137,7 @@ def _acts_as_measurement(numbers: np.ndarray, labels: np.ndarray) -> bool:
         return (1 - np.square(np.bincount(part) / len(part)).sum()) * len(part) / (len(part) - 1)
 
     in_bins = [impurity(part) for part in np.array_split(labels, N_LABEL_BINS)]
-    # The bins must be clearly purer than the whole, and more so if they are short.
+    # The bins must be clearly purer than the whole column, and more so if they have few rows.
     shifts = np.mean(in_bins) < impurity(labels) * (0.85 - 10 / len(labels))
     has_runs = (labels[1:] != labels[:-1]).mean() < np.mean(in_bins) / 2
     return bool(shifts and not has_runs and np.count_nonzero(in_bins) > N_LABEL_BINS / 3)

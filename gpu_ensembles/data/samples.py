@@ -12,16 +12,17 @@ from gpu_ensembles.device.kernels import inlined, signed
 # a row through a tree is one load and one store. `prelude.cuh` has the same layout.
 CLASS_BITS = 12
 MAX_WEIGHT = 2 ** (32 - CLASS_BITS) - 1
-# Histograms are int32.
+# The limit on a sample's total weight, because histograms are int32.
 MAX_SAMPLE_WEIGHT = 2**31 - 1
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Member k trains on `entries[offsets[k]:offsets[k + 1]]`: distinct rows, in order.
+    """The samples of several members. Member k trains on `entries[offsets[k]:offsets[k + 1]]`.
 
-    A row that was drawn twice weighs twice as much. `offsets` is on the host.
+    A member's rows are distinct and ascending: one that was drawn twice has twice the weight.
+    `offsets` is on the host.
     """
 
     entries: Array
@@ -31,13 +32,13 @@ class Samples:
         return len(self.offsets) - 1
 
     def renumbered(self, rows: Array) -> "Samples":
-        """The same samples, with row k called `rows[k]`, a uint64."""
+        """The same samples, with row k renumbered as the uint64 `rows[k]`."""
         half = np.uint64(32)
         numbers = rows[(self.entries >> half).astype(np.int64)]
         return Samples(numbers << half | self.entries & np.uint64(2**32 - 1), self.offsets)
 
     def spans(self) -> list[slice]:
-        """Each member's part of `entries`."""
+        """Each member's slice of `entries`."""
         return [slice(*pair) for pair in pairwise(self.offsets.tolist())]
 
     def rows(self) -> Array:
@@ -50,13 +51,13 @@ class Samples:
         return xp.searchsorted(xp.asarray(self.offsets), xp.arange(len(self.entries)), "right") - 1
 
     def randoms(self, keys: np.ndarray) -> Array:
-        """A uint64 for each entry, from its row and its member's key. The high bits are random."""
+        """A uint64 hash of each entry's row and its member's key. Use only the high bits."""
         own_keys = module_of(self.entries).asarray(keys)[self.owners()]
         randoms = ((self.entries >> np.uint64(32)) + own_keys) * MIXER
         return (randoms ^ randoms >> np.uint64(32)) * MIXER
 
     def sums_before(self, values: Array) -> np.ndarray:
-        """At each of `offsets`, the sum of the earlier entries' whole `values`."""
+        """For each of `offsets`, the sum of the integer `values` of the entries before it."""
         xp = module_of(values)
         sums = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(values)])
         return to_host(sums[xp.asarray(self.offsets)])
@@ -65,14 +66,14 @@ class Samples:
         return Samples(self.entries[is_kept], self.sums_before(is_kept))
 
     def stacked(self) -> "Samples":
-        """The same samples in a table that has a row for each entry."""
+        """The same samples with entry k as row k, for a table gathered by `rows()`."""
         words = self.entries.view(np.int64)
         numbers = module_of(words).arange(len(words), dtype=np.int64)
         return Samples((numbers << 32 | words & 0xFFFFFFFF).view(np.uint64), self.offsets)
 
 
 def offsets_of(sizes: np.ndarray) -> np.ndarray:
-    """Where each of several runs starts when they lie end to end, and where the last ends."""
+    """The start of each of several consecutive runs of these `sizes`, and the end of the last."""
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 

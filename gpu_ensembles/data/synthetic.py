@@ -17,7 +17,7 @@ WAVEFORM_PEAKS = ((7, 15), (7, 11), (15, 11))
 def _check_sizes(**sizes: object) -> None:
     for name, size in sizes.items():
         if not isinstance(size, Integral) or isinstance(size, bool) or int(size) < 1:
-            raise ValueError(f"{name} must be a whole number from 1 up, not {size!r}.")
+            raise ValueError(f"{name} must be a whole number of at least 1, not {size!r}.")
 
 
 def _problem(
@@ -101,7 +101,8 @@ def _log_segment(X: np.ndarray, end: np.ndarray, start: np.ndarray) -> np.ndarra
     """The log density of a unit normal whose mean is uniform on a segment."""
     length = np.linalg.norm(end - start)
     along = (X - start) @ (end - start) / length
-    # By symmetry, measure from the nearer end, where the normal's tail does not round away.
+    # The density along the segment is (Phi(t) - Phi(t - length)) / length. By symmetry t is
+    # measured from the nearer end, where the difference does not round to zero.
     near = np.minimum(along, length - along)
     inside = log_ndtr(near) + np.log1p(-np.exp(log_ndtr(near - length) - log_ndtr(near)))
     return _log_normal(X, start) + along**2 / 2 + inside - np.log(length)

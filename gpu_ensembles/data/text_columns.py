@@ -1,4 +1,4 @@
-"""Text in an array or a frame, read by the rules that serve a file."""
+"""Parses the text columns of an array or frame, by the same rules as those of a file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -36,10 +36,10 @@ class TextFormat:
 def infer_formats(
     columns: Mapping[str, ValueCounts],
 ) -> dict[str, tuple[TextFormat, np.ndarray]]:
-    """For the columns that hold numbers or dates, the format and the distinct values."""
+    """The format and the parsed distinct values of each text column of numbers or dates."""
     reader, readings, formats = ValueReader(), {}, {}
     for name, column in columns.items():
-        if column.is_categorical or not has_text(column.values) or _are_chosen_codes(name, column):
+        if column.is_categorical or not has_text(column.values) or _are_codes_as_text(name, column):
             continue
         found = infer_type(reader, name, as_arrow_text(column.values), column.counts)
         if isinstance(found, Reading):
@@ -52,17 +52,17 @@ def infer_formats(
     for name, convention in reader.settle(readings).items():
         reading = readings[name]
         if convention is None:
-            _refuse_unless_few(columns[name], _two_readings(name, reading), reading.kind)
+            _refuse_unless_few(columns[name], _describe_ambiguity(name, reading), reading.kind)
         else:
             values = flags(reading.values[convention].drop_null())
             formats[name] = TextFormat(reading.kind, convention, reading.unit), values
     return formats
 
 
-def _are_chosen_codes(name: str, column: ValueCounts) -> bool:
-    """A reader leaves a few plain whole numbers as text only if told to, as with `astype(str)`.
+def _are_codes_as_text(name: str, column: ValueCounts) -> bool:
+    """Whether the column is a few recurring integers that the user made text, as by `astype(str)`.
 
-    A file has no dtype to say so. Such codes would lose much by being put in order.
+    pandas would have read them as numbers, so the text dtype is deliberate and means categories.
     """
     return (
         are_levels(len(column.values), column.n_filled)
@@ -75,7 +75,7 @@ def has_text(values: np.ndarray) -> bool:
     return any(issubclass(type_, str | bytes) for type_ in types_in(values))
 
 
-def _two_readings(name: str, reading: Reading) -> str:
+def _describe_ambiguity(name: str, reading: Reading) -> str:
     return f"Column {name!r} holds {NOUNS[reading.kind]}, but {reading.cell!r} has two readings."
 
 
@@ -83,11 +83,11 @@ def _refuse_unless_few(column: ValueCounts, problem: str, kind: Kind) -> None:
     advice = f"Convert it with {_CONVERTERS[kind]}, or give it a categorical dtype."
     if len(column.values) > MAX_LEVELS:
         raise ValueError(f"{problem} {advice}")
-    warn(f"{problem} It has few values, and is read as categories. {advice}")
+    warn(f"{problem} It has few values, so it is read as categories. {advice}")
 
 
 def parse_text(cells: Cells, name: str, form: TextFormat, keep_unreadable: bool) -> Cells:
-    """The column with values in place of its text. Unreadable text stays, or counts as missing."""
+    """The column with its text parsed. Other text becomes missing, unless `keep_unreadable`."""
     values = cells.values.astype(object)
     is_text = np.array([isinstance(value, str | bytes) for value in values])
     text = as_arrow_text(values[is_text])
@@ -105,7 +105,7 @@ def parse_text(cells: Cells, name: str, form: TextFormat, keep_unreadable: bool)
         found = reader.read(name, readable, form.kind, form.unit)
     assert isinstance(found, Reading)
     if (convention := reader.settle({name: found})[name]) is None:
-        raise ValueError(f"{_two_readings(name, found)} Use {_CONVERTERS[form.kind]}.")
+        raise ValueError(f"{_describe_ambiguity(name, found)} Use {_CONVERTERS[form.kind]}.")
 
     parsed = found.values[convention]
     is_read, known = flags(parsed.is_valid()), flags(parsed.drop_null())

@@ -1,4 +1,4 @@
-"""A column's distinct values, in a form that the parts of a large table can add up."""
+"""A column's distinct values and their counts, in a form that can be merged across partitions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.data.columns import Cells
-from gpu_ensembles.data.values import distinct_values
 
 # A sample of this size estimates the number of distinct values to within 1%.
 COUNTED_VALUES = 2**15
@@ -16,23 +15,22 @@ COUNTED_VALUES = 2**15
 
 @dataclass(frozen=True)
 class ValueCounts:
-    """`values` is the `fraction` of the distinct values whose hashes are lowest.
+    """The distinct values of a column, or the `fraction` of them with the lowest hashes.
 
-    Sampling by value takes all rows of a value or none, however the rows are ordered or split.
+    Sampling by hash takes all the rows of a value or none, however the rows are ordered or split.
+    So len(values) / fraction estimates the number of distinct values.
     """
 
     values: np.ndarray
     counts: np.ndarray
-    n_filled: int
+    n_filled: int  # rows of the whole column that are not missing
     is_categorical: bool = False  # by its dtype
     fraction: float = 1.0
 
     @classmethod
     def of(cls, cells: Cells) -> Self:
-        cells = cells.in_use()
-        indices, values = distinct_values(cells.values)
-        rows = cells.spread(np.arange(len(values))[indices], -1)
-        counts = np.bincount(rows + 1, minlength=len(values) + 1)[1:]
+        codes, values = cells.in_use().factorize()
+        counts = np.bincount(codes.astype(np.intp) + 1, minlength=len(values) + 1)[1:]
         return cls(values, counts, int(counts.sum()), cells.declared is not None)
 
     @property

@@ -32,9 +32,8 @@ def kind_of(type_: type) -> Kind:
     return next((kind for kind, types in _TYPES.items() if issubclass(type_, types)), "category")
 
 
-def distinct_values(values: np.ndarray) -> tuple[Any, np.ndarray]:
-    # Objects were made distinct when they were read.
-    return (slice(None), values) if values.dtype == object else pd.factorize(values)
+def is_number(value: object) -> bool:
+    return kind_of(type(value)) == "number"
 
 
 def category_name(value: Any) -> str:
@@ -51,7 +50,7 @@ def category_name(value: Any) -> str:
 
 
 def as_arrow_text(values: Any) -> pa.ChunkedArray:
-    """Each value's category name."""
+    """The values' category names, as Arrow text."""
     with suppress(pa.ArrowException, UnicodeError):
         return pa.chunked_array([pa.array(np.asarray(values, object), pa.large_string())])
     names = [category_name(value).encode(errors="backslashreplace") for value in values]
@@ -59,6 +58,7 @@ def as_arrow_text(values: Any) -> pa.ChunkedArray:
 
 
 def category_rank(value: Any) -> tuple[int, Any]:
+    """A sort key for categories of mixed types: numbers, durations, intervals, then text."""
     if isinstance(value, str):
         return 3, value
     if isinstance(value, pd.Interval):
@@ -77,7 +77,7 @@ def _refuse_other_kinds(values: np.ndarray, kind: Kind, name: str, *allowed: typ
 
 
 def as_numbers(values: np.ndarray, name: str) -> np.ndarray:
-    """A numeric array, or Python integers where float64 would round them."""
+    """The values as a numeric array, or as Python integers if float64 would round them."""
     _refuse_other_kinds(values, "number", name)
     if values.dtype != object:
         return values
@@ -93,7 +93,7 @@ def as_numbers(values: np.ndarray, name: str) -> np.ndarray:
 
 
 def choose_offset(numbers: np.ndarray) -> int:
-    """Zero, unless an offset keeps more integers apart in float64."""
+    """An integer to subtract so that fewer values collide in float64, or 0 if none helps."""
     if numbers.dtype.kind not in "iuO":
         return 0
     distinct = np.sort(pd.unique(numbers))
@@ -121,8 +121,8 @@ def shift(numbers: np.ndarray, offset: int) -> np.ndarray:
         shifted = high * 2.0**32 + ((numbers & 0xFFFFFFFF) - float(offset & 0xFFFFFFFF))
     else:
         shifted = floats - base - (offset - int(base))
-    # Sentinels such as 0 and -1 now lie far from zero, where floats are coarse. Stretching the
-    # range of small integers keeps them apart and in order, and leaves the large ones as they are.
+    # Sentinels such as 0 and -1 now lie far from zero, where floats are coarse. Scaling up the
+    # distances between small integers keeps them distinct and in order. Large ones are unchanged.
     stretch = np.clip(floats, -(2.0**32), 2.0**32) - np.copysign(2.0**32, base)
     return shifted + stretch * 4 * np.spacing(abs(base))
 
@@ -137,7 +137,7 @@ def _instant(value: Any) -> Any:
 
 
 def as_seconds(values: np.ndarray, kind: Kind, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Whole seconds and their fractions: no single NumPy unit has the range and the precision."""
+    """Whole seconds and their fractions, because no NumPy unit has both range and precision."""
     _refuse_other_kinds(values, kind, name, str)
     if values.dtype.kind not in "mM":
         try:

@@ -1,34 +1,27 @@
-"""Checks the weights and the groups of the rows."""
+"""Validates and combines sample weights and class weights, and encodes groups."""
 
 import datetime as dt
 from collections.abc import Mapping
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpu_ensembles.data.labels import factorize, read_vector
+from gpu_ensembles.data.labels import read_vector
+from gpu_ensembles.data.values import is_number
 
 
 def row_weights(
     sample_weight: Any, class_weight: Any, classes: np.ndarray, codes: np.ndarray
 ) -> np.ndarray | None:
-    """The product of both weights, scaled so that the largest is 1. None if neither is given."""
+    """Each row's sample weight times its class weight, scaled to a maximum of 1, or None."""
     if sample_weight is None and class_weight is None:
         return None
-    weights = np.ones(len(codes))
-    if sample_weight is not None:
-        weights = read_weights(sample_weight, len(codes))
-    factors = np.ones(len(classes))
-    positive = weights > 0
-    if isinstance(class_weight, Mapping):
-        factors = _class_factors(class_weight, classes)
-        positive &= factors[codes] > 0
-    elif class_weight is not None:
-        _check_balanced(class_weight)
-        weights = _shares_of_class(weights, codes, len(classes))
+    weights = read_weights(sample_weight, len(codes))
+    factors = _class_factors(class_weight, classes)
+    positive = (weights > 0) & (factors[codes] > 0)
+    if class_weight == "balanced":
+        weights = _balance(weights, codes, len(classes))
 
     weighted = classes[np.bincount(codes[positive], minlength=len(classes)) > 0]
     if len(weighted) == 0:
@@ -37,33 +30,26 @@ def row_weights(
         raise ValueError(
             f"Only one class ({weighted[0]}) has a weight above zero, but two classes are needed."
         )
-    # With the exponents kept apart, the product can neither overflow nor vanish.
+    # Multiplying mantissas and adding exponents separately avoids overflow and underflow.
     (mantissas, exponents), (scales, shifts) = np.frexp(weights), np.frexp(factors)
     exponents += shifts[codes]
     with np.errstate(under="ignore"):
         weights = np.ldexp(mantissas * scales[codes], exponents - exponents[positive].max())
         weights /= weights.max()
-    # Zero means that a row is left out, so no weight is rounded to it.
+    # A weight of zero leaves a row out, so no positive weight may round to zero.
     return np.maximum(weights, np.finfo(np.float64).tiny, out=weights, where=positive)
 
 
 def class_weights(class_weight: Any, classes: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
-    """A weight for each class, the largest being 1. `sizes` are what "balanced" evens out."""
+    """Each class's weight, scaled to a maximum of 1. "balanced" gives 1 / `sizes`."""
     if class_weight is None:
         return None
-    if isinstance(class_weight, Mapping):
-        factors = _class_factors(class_weight, classes)
-    else:
-        _check_balanced(class_weight)
+    factors = _class_factors(class_weight, classes)
+    if class_weight == "balanced":
         factors = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
     if np.count_nonzero(factors) < 2:
         raise ValueError("class_weight must leave two classes with a weight above zero.")
     return factors / factors.max()
-
-
-def _check_balanced(class_weight: Any) -> None:
-    if not (isinstance(class_weight, str) and class_weight == "balanced"):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
 
 
 def weights_or_ones(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
@@ -71,21 +57,22 @@ def weights_or_ones(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
 
 
 def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
-    """Int32 codes in order of first appearance, which needs no order among the groups."""
+    """Int32 group codes in order of first appearance, so the groups need not be sortable."""
     if groups is None:
         return None
-    cells = read_vector(groups, n_rows, "groups")
-    codes, distinct = pd.factorize(cells.spread(factorize(cells.values)[0], -1))
+    codes, distinct = pd.factorize(read_vector(groups, n_rows, "groups").factorize()[0])
     if len(distinct) < 2:
         raise ValueError("groups holds a single group, so no row could be left out of a sample.")
     return codes.astype(np.int32)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
     cells = read_vector(sample_weight, n_rows, "sample_weight")
     if cells.values.dtype.kind not in "biuf":
         for value in cells.values:
-            if not _is_number(value):
+            if not is_number(value):
                 raise ValueError(f"sample_weight must hold numbers, but holds {value!r}.")
     weights = cells.spread(cells.values.astype(np.float64), np.nan)
     for problem, bad in (("infinite", np.isinf(weights)), ("negative", weights < 0)):
@@ -97,18 +84,19 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
-
-
-def _class_factors(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
-    codes = {_comparable(label): code for code, label in enumerate(classes)}
+def _class_factors(class_weight: Any, classes: np.ndarray) -> np.ndarray:
+    """The weight that a dict gives each class; ones for None and "balanced"."""
     factors = np.ones(len(classes))
+    if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
+        return factors
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
+    codes = {_comparable(label): code for code, label in enumerate(classes)}
     for label, factor in class_weight.items():
         if _comparable(label) not in codes:
             known = np.array2string(classes, separator=", ", threshold=20)
             raise ValueError(f"class_weight has the key {label!r}, but the classes are {known}.")
-        if not (_is_number(factor) and 0 <= float(factor) < np.inf):
+        if not (is_number(factor) and 0 <= float(factor) < np.inf):
             raise ValueError(
                 f"class_weight[{label!r}] must be a finite, non-negative number, not {factor!r}."
             )
@@ -117,13 +105,14 @@ def _class_factors(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.n
 
 
 def _comparable(label: Any) -> Any:
-    """Equal dates of different types have different hashes."""
+    """The label as a dict key. Equal dates of different types would have different hashes."""
     if isinstance(label, dt.date | np.datetime64):
         return pd.Timestamp(label)
     return pd.Timedelta(label) if isinstance(label, np.timedelta64) else label
 
 
-def _shares_of_class(weights: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+def _balance(weights: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each weight divided by its class's total."""
     # Dividing by the class's largest weight first keeps its total finite.
     peaks = np.zeros(n_classes)
     np.maximum.at(peaks, codes, weights)

@@ -38,8 +38,8 @@ def test_friedman_and_nemenyi_agree_with_scipy():
     test = friedman_test(errors)
     assert test.chi_square == pytest.approx(stats.friedmanchisquare(*errors.T).statistic)
     at_its_level = friedman_test(errors, alpha=test.nemenyi().loc[0, 4])
-    gap = abs(test.mean_ranks[0] - test.mean_ranks[4])
-    assert at_its_level.critical_difference == pytest.approx(gap)
+    difference = abs(test.mean_ranks[0] - test.mean_ranks[4])
+    assert at_its_level.critical_difference == pytest.approx(difference)
 
 
 def test_unanimous_and_tied_tables():
@@ -50,8 +50,8 @@ def test_unanimous_and_tied_tables():
 
 
 def test_wilcoxon_is_exact_and_holm_steps_down():
-    gaps = np.arange(1, 9) / 100
-    tests = wilcoxon_tests({"a": 0 * gaps, "b": gaps, "c": gaps * [-1, *[3] * 7]})
+    steps = np.arange(1, 9) / 100
+    tests = wilcoxon_tests({"a": 0 * steps, "b": steps, "c": steps * [-1, *[3] * 7]})
     assert tests.loc[("a", "b")].tolist()[:4] == pytest.approx([-0.045, 8, 0, 0])
     # Of the 256 ways to sign eight ranks, 1 has a sum of zero and 2 a sum of one or less.
     assert tests["p_value"].tolist() == pytest.approx([2 / 256, 4 / 256, 4 / 256])

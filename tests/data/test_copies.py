@@ -1,4 +1,4 @@
-"""Rows that were entered more than once do not vouch for each other."""
+"""Rows that were entered more than once are found, and do not leak into each other's scores."""
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,17 @@ CHANGES = {
         at=rng.rand(len(table)), export=rng.choice(["jan", "feb"], len(table))
     ),
 }
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_export_is_found_though_three_columns_changed(seed):
+    rng = np.random.RandomState(seed)
+    table = pd.concat([customers(600, rng)] * 2, ignore_index=True).assign(
+        created=rng.rand(1200), updated=rng.rand(1200), export=np.repeat(["jan", "feb"], 600)
+    )
+    leaders = copies_of(table).leaders()
+    assert (leaders[600:] == leaders[:600]).mean() > 0.95
+    assert len(set(leaders[:600])) > 590
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -147,8 +158,8 @@ def test_distances_equal_those_of_plain_numpy():
     X = np.vstack([X, X + rng.normal(size=X.shape) * rng.rand(300, 1)])
     profile, pairs = ColumnProfile.of(X, (0,) * 7), np.arange(600).reshape(2, -1).T
     assert 1 / profile.inverse_scales == pytest.approx(X.std(axis=0), rel=0.06)
-    gaps = abs(X[:300] - X[300:]) * profile.inverse_scales
-    expected = np.where((gaps > APART).sum(axis=1) > 3, np.inf, gaps.clip(0, 1).mean(axis=1))
+    terms = abs(X[:300] - X[300:]) * profile.inverse_scales
+    expected = np.where((terms > APART).sum(axis=1) > 3, np.inf, terms.clip(0, 1).mean(axis=1))
     assert profile.distances(Cpu(), X, pairs, 0) == pytest.approx(expected, rel=1e-5)
 
 

@@ -60,7 +60,7 @@ def test_too_many_members(kind):
         small(kind, n_estimators=limits.MAX_MEMBERS + 1).fit(X, Y)
 
 
-def test_the_most_members_do_not_overflow_a_tally():
+def test_the_most_members_do_not_overflow_the_vote_counts():
     forest = small(SubsampledForestClassifier, n_estimators=limits.MAX_MEMBERS)
     forest.set_params(sampling_rate=1.0, replace=False).fit([[0], [1]], [0, 1])
     assert forest.predict_proba([[0], [1]]).tolist() == [[1, 0], [0, 1]]

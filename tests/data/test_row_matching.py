@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from sklearn.naive_bayes import GaussianNB
 
 from gpu_ensembles import CleansedClassifier, SubsampledForestClassifier, audit_labels
-from gpu_ensembles.analysis import margins
+from gpu_ensembles.analysis import bias_variance, compare, margins
 from gpu_ensembles.data.alignment import align, select_rows
 from gpu_ensembles.datasets import flip_labels, make_twonorm
 from tests.small_models import KINDS, small
@@ -74,6 +75,27 @@ def test_fit_and_score_align_their_inputs(kind):
     assert_array_equal(margins(model, X, shuffled(Y)), margins(model, X, Y))
 
 
+@pytest.mark.filterwarnings("error")
+def test_indexes_that_mostly_overlap_in_another_order_get_a_warning():
+    with pytest.warns(UserWarning, match=r"matched by position.*y\.reindex\(X\.index\)"):
+        align(shuffled(Y[1:]), X.index[:-1], "y")
+    assert align(Y[1:], X.index[:-1], "y").equals(Y[1:])
+
+
+def test_bias_variance_aligns_the_test_labels():
+    one, other = (bias_variance(GaussianNB(), X, Y, X, y, n_runs=2) for y in (Y, shuffled(Y)))
+    assert one == other
+
+
+@pytest.mark.parametrize("mark", [None, "?"])
+def test_a_comparison_leaves_out_rows_without_a_label(mark):
+    y, methods = Y.map({0: "no", 1: "yes"}), {"bayes": GaussianNB()}
+    expected = compare(methods, (X[~BLANK], y[~BLANK], GROUPS[~BLANK])).errors_by_noise()
+    with pytest.warns(UserWarning, match="25 rows without a label"):
+        found = compare(methods, (X, y.mask(BLANK, mark), GROUPS)).errors_by_noise()
+    pd.testing.assert_frame_equal(found, expected)
+
+
 def test_the_audit_and_its_page_align_their_inputs(tmp_path):
     expected = audit_labels(X, Y, GROUPS, confirmed=BLANK)
     confirmed = shuffled(pd.Series(BLANK, X.index), 2)
@@ -109,7 +131,7 @@ def test_labels_that_name_no_row_or_several_are_refused():
 
 
 def blanked(classes, blank):
-    return [blank if gap else classes[k] for k, gap in zip(Y, BLANK, strict=True)]
+    return [blank if is_blank else classes[k] for k, is_blank in zip(Y, BLANK, strict=True)]
 
 
 LABELS = {

@@ -1,1 +1,1 @@
-"""Finding rows that were entered more than once, so that no row is judged by its own copy."""
+"""Finds duplicate and near-duplicate rows, whose labels must not leak into each other's scores."""

@@ -1,33 +1,34 @@
-"""How close two rows are, and how unlikely it is that chance made them so."""
+"""Measures how close two rows are, and how unlikely that is by chance."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from gpu_ensembles.data.edge_rows import stratified_rows
 from gpu_ensembles.device.arrays import Array, flat_layout, is_readable_in_place, spans_of, to_host
 from gpu_ensembles.device.choice import Device
-from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.kernels import Twin, at, inlined, twin
 
 MIN_SAMPLED_ROWS, MAX_SAMPLED_ROWS, SAMPLED_CELLS = 64, 1024, 2**20
-# Cells are apart beyond this many standard deviations, or if their categories differ. A column that
-# is excused, as a timestamp must be, counts for the second number. Both are also in closeness.cu.
-APART, EXCUSED_WEIGHT = 0.6, 0.002
-# What a column that is apart takes from the evidence. One with many categories names a product or
-# a person rather than an export, and so suggests another case.
-APART_BITS, NAMED_APART_BITS, MANY_CATEGORIES = 8, 64, 32
-# A column in which this fraction of the known copies are apart is a timestamp or the like.
-STAMP_FRACTION = 0.25
+# Two cells are "apart" if they differ by over APART standard deviations, or in category. An ignored
+# column, such as a timestamp, has IGNORED_WEIGHT in the distance. closeness.cu has both too.
+APART, IGNORED_WEIGHT = 0.6, 0.002
+# The bits of evidence lost for each column that is apart. One with many categories names an entity,
+# such as a product, so a difference there suggests another case and costs more.
+APART_BITS, ENTITY_APART_BITS, MANY_CATEGORIES = 8, 64, 32
+# A column is volatile, like a timestamp, if it is apart in over this fraction of the known copies.
+VOLATILE_FRACTION = 0.25
 GATHERED_CELLS = 2**22
 
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """For each column: a sorted `sample` with missing values as infinity, and figures from it.
+    """Statistics of each column, from a sorted `sample` in which missing values are infinity.
 
-    `inverse_scales` turn a difference into standard deviations, and are infinite for a category.
-    `resolutions` are the smallest steps between values, in standard deviations up to 1.
+    `inverse_scales` convert a difference to standard deviations, and are infinite for categories.
+    `resolutions` are the smallest steps between values, in standard deviations and at most 1. A
+    column counts in the distance by its `weights`, and costs `penalties` bits when apart.
     """
 
     sample: np.ndarray
@@ -40,9 +41,7 @@ class ColumnProfile:
     def of(cls, values: Array, n_categories: tuple[int, ...]) -> Self:
         size = np.clip(SAMPLED_CELLS // values.shape[1], MIN_SAMPLED_ROWS, MAX_SAMPLED_ROWS)
         size, counts = min(size, len(values)), np.array(n_categories)
-        # One row from each run of rows, at random so that no period of the table matters.
-        starts = np.arange(size + 1) * len(values) // size
-        rows = starts[:-1] + random_keys(0, "profile", range(size)).view(np.int64) % np.diff(starts)
+        rows = stratified_rows(len(values), size, "profile")
         sample = np.sort(to_host(values[rows]).T.astype(np.float64, order="C"))
         scales, is_missing = _standard_deviations(sample), np.isnan(sample)
         sample[is_missing] = np.inf
@@ -52,39 +51,40 @@ class ColumnProfile:
         with np.errstate(invalid="ignore", over="ignore"):
             steps = np.diff(sample) * inverse_scales[:, None]
         resolutions = steps.min(axis=1, where=steps > 0, initial=1).clip(1 / size**2)
-        penalties = np.where(counts > MANY_CATEGORIES, NAMED_APART_BITS, APART_BITS).astype(float)
+        penalties = np.where(counts > MANY_CATEGORIES, ENTITY_APART_BITS, APART_BITS).astype(float)
         return cls(sample, inverse_scales, resolutions, penalties, np.ones(len(sample)))
 
     @property
-    def max_excused(self) -> int:
+    def max_ignored(self) -> int:
         return (len(self.sample) >= 3) + (len(self.sample) >= 5)
 
     @property
     def max_apart(self) -> int:
-        return self.max_excused + len(self.sample) // 6
+        return self.max_ignored + len(self.sample) // 6
 
-    def with_stamps(self, first: np.ndarray, second: np.ndarray) -> Self:
-        """Excuses the columns in which these pairs of copies are often apart."""
+    def ignoring_volatile(self, first: np.ndarray, second: np.ndarray) -> Self:
+        """A profile that ignores the columns in which these pairs of copies are often apart."""
         with np.errstate(invalid="ignore", over="ignore"):
             is_apart = abs(first.astype(np.float64) - second) * self.inverse_scales > APART
-        is_stamp = is_apart.mean(axis=0) > STAMP_FRACTION
-        penalties = self.penalties - APART_BITS * is_stamp
-        return replace(self, penalties=penalties, weights=np.where(is_stamp, EXCUSED_WEIGHT, 1))
+        is_volatile = is_apart.mean(axis=0) > VOLATILE_FRACTION
+        penalties = self.penalties - APART_BITS * is_volatile
+        return replace(self, penalties=penalties, weights=np.where(is_volatile, IGNORED_WEIGHT, 1))
 
     def distances(
-        self, device: Device, values: Array, pairs: np.ndarray, n_excused: int
+        self, device: Device, values: Array, pairs: np.ndarray, n_ignored: int
     ) -> np.ndarray:
-        """The mean difference of each pair of rows in standard deviations; infinite if far.
+        """Each pair's mean of min(|a - b| / sd, 1) over the columns; infinite if many are apart.
 
-        A column counts for 1 at most, and the `n_excused` largest (up to two) for next to nothing.
+        The `n_ignored` largest terms, at most two, count only with IGNORED_WEIGHT.
         """
-        constants = *map(device.put, (self.inverse_scales, self.weights)), self.max_apart, n_excused
+        constants = *map(device.put, (self.inverse_scales, self.weights)), self.max_apart, n_ignored
         return _over_pairs(device, measure_distances, values, pairs, constants)
 
     def evidence(self, device: Device, values: Array, pairs: np.ndarray) -> np.ndarray:
-        """-log2 of the chance that a random row is as close, were the columns independent.
+        """Each pair's evidence in bits: the sum of -log2 P(a random cell is as close) over columns.
 
-        This is the match weight of record linkage (Fellegi and Sunter, 1969).
+        A column that is apart subtracts its penalty instead. This is the match weight of record
+        linkage (Fellegi and Sunter, 1969), which assumes independent columns.
         """
         arrays = self.inverse_scales, self.resolutions, self.penalties, self.sample
         constants = *map(device.put, arrays), self.sample.shape[1], self.max_apart
@@ -92,7 +92,7 @@ class ColumnProfile:
 
 
 def _standard_deviations(ordered: np.ndarray) -> np.ndarray:
-    """Of sorted rows that end with any NaN. The extremes are drawn in, so that none dominates."""
+    """The standard deviation of each sorted row, winsorised at 1% and ignoring NaN."""
     n_known = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
     ends = np.hstack([n_known // 100, n_known - 1 - n_known // 100])
     low, high = np.take_along_axis(ordered, ends, axis=1).T[:, :, None]
@@ -105,7 +105,7 @@ def _standard_deviations(ordered: np.ndarray) -> np.ndarray:
 def _over_pairs(
     device: Device, kernel: Twin, values: Array, pairs: np.ndarray, constants: tuple[Array, ...]
 ) -> np.ndarray:
-    """`pairs` has two row numbers in each row."""
+    """Run a kernel on `pairs`, row numbers of shape (n_pairs, 2), for one float32 each."""
     results, n_columns = device.xp.empty(len(pairs), np.float32), values.shape[1]
     in_place = is_readable_in_place(values)
     for span in spans_of(len(pairs), 1 + (len(pairs) if in_place else GATHERED_CELLS // n_columns)):
@@ -124,7 +124,8 @@ def _cell(values: np.ndarray, position: int) -> float:
 
 
 @inlined
-def _gap(first: float, second: float, inverse_scale: float) -> float:
+def _term_of(first: float, second: float, inverse_scale: float) -> float:
+    """One column's term of the distance: the difference in standard deviations."""
     return 0.0 if first == second else abs(first - second) * inverse_scale
 
 
@@ -151,7 +152,7 @@ def measure_distances(
     inverse_scales: np.ndarray,
     weights: np.ndarray,
     max_apart: int,
-    n_excused: int,
+    n_ignored: int,
     distances: np.ndarray,
 ) -> None:
     for pair in range(first_pair, end_pair):
@@ -159,16 +160,17 @@ def measure_distances(
         total, largest, second, n_apart = 0.0, 0.0, 0.0, 0
         for column in range(n_columns):
             offset = column * column_step
-            gap = _gap(
+            term = _term_of(
                 _cell(values, one + offset), _cell(values, other + offset), inverse_scales[column]
             )
-            n_apart += gap > APART
+            n_apart += term > APART
             if n_apart > max_apart:
                 break
-            gap = min(gap, 1.0) * weights[column]
-            total, largest, second = total + gap, max(largest, gap), max(second, min(largest, gap))
-        excused = (n_excused > 0) * largest + (n_excused > 1) * second
-        distance = (total - excused) / (n_columns - n_excused) + EXCUSED_WEIGHT * excused
+            term = min(term, 1.0) * weights[column]
+            total += term
+            largest, second = max(largest, term), max(second, min(largest, term))
+        ignored = (n_ignored > 0) * largest + (n_ignored > 1) * second
+        distance = (total - ignored) / (n_columns - n_ignored) + IGNORED_WEIGHT * ignored
         distances[pair] = distance if n_apart <= max_apart else np.inf
 
 
@@ -194,17 +196,17 @@ def weigh_evidence(
         for column in range(n_columns):
             one = _cell(values, rows[2 * pair] * row_step + column * column_step)
             other = _cell(values, rows[2 * pair + 1] * row_step + column * column_step)
-            gap = _gap(one, other, inverse_scales[column])
-            if gap > APART:
+            term = _term_of(one, other, inverse_scales[column])
+            if term > APART:
                 bits, n_apart = bits - penalties[column], n_apart + 1
                 continue
-            # A near value could lie on either side, and any smaller gap would have done too.
-            reach = 1.5 * abs(one - other) if gap else 0.0
+            # Count the sampled cells that are about as close, on either side.
+            reach = 1.5 * abs(one - other) if term else 0.0
             count = _count_below(sample[column], max(one, other) + reach, True)
             count -= _count_below(sample[column], min(one, other) - reach, False)
             chance = max(count, 1) / n_sampled
-            # So few sampled rows may be these rows' own copies, and the gap is the better guide.
+            # So few cells may be these rows' own copies. The difference then estimates the chance.
             if count <= 2 + n_sampled // 100:
-                chance = min(chance, max(2 * gap, resolutions[column]))
+                chance = min(chance, max(2 * term, resolutions[column]))
             bits -= np.log2(chance)
         evidence[pair] = bits if n_apart <= max_apart else -np.inf

@@ -1,4 +1,4 @@
-"""Finding rows whose features are identical."""
+"""Hashes rows, to find those whose features are identical."""
 
 import numpy as np
 
@@ -30,7 +30,8 @@ def hash_rows(
         total = np.uint64(0)
         for column in range(n_columns):
             value = np.float64(values[at(row * row_step + column * column_step)])
-            # There is more than one NaN, and adding zero turns -0.0 into 0.0.
+            # NaN has many bit patterns, so it is hashed as infinity. Adding zero turns -0.0 into
+            # 0.0.
             cell = np.float64(np.inf if np.isnan(value) else value + 0.0)
             total += random_bits(cell.view(np.uint64), column)
         hashes[row] = total

@@ -1,9 +1,9 @@
-"""Pairs of rows that may be near each other, in the time of a few sorts.
+"""Finds candidate pairs of close rows by locality-sensitive hashing, in the time of a few sorts.
 
 Each pass lays a randomly shifted grid over some of the columns, and sorts the rows by a key whose
-digits are their cells, coarse ones first. Rows that are much nearer to each other than to the rest
-then lie side by side in most passes. Every column is left out of some passes, so that a timestamp
-cannot keep two copies apart.
+digits hash their grid cells, coarse ones first. Rows that are much nearer to each other than to the
+rest are then adjacent in most passes. Every column is left out of some passes, so that a timestamp
+cannot separate two copies.
 """
 
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_bits
 from gpu_ensembles.device.kernels import at, signed, twin
 
-# The passes over a table that has too few columns to leave one out.
+# The number of passes over a table that has too few columns to leave one out.
 MIN_PASSES = 3
-# The first grid's cells in standard deviations, and how much finer each later grid is.
+# The first grid's cell width in standard deviations, and how much finer each later grid is.
 CELL_WIDTH, REFINEMENT = 1.0, 4
-# Columns share a digit until it holds this much information. `neighbours.cu` has the width too.
+# Columns share a digit until it holds this many bits of information. neighbours.cu has DIGIT_BITS.
 DIGIT_BITS, DIGIT_INFORMATION = 3, 1.6
-# About log2(n) / 2 digits tell most of n rows apart, and the spare ones part the dense regions.
+# About log2(n) / 2 digits tell most of n rows apart, and the spare ones divide dense regions.
 SPARE_DIGITS, MAX_TERMS, MAX_FINER_GRIDS = 6, 256, 10
-# In so many columns, jitter may carry a copy across the edge of a cell.
+# Jitter may move a copy into another grid cell in up to this many columns.
 MAX_CROSSED_CELLS = 4
 ROW_TILE, SECONDS_PER_ROW = 256, 6e-7
 
@@ -49,18 +49,19 @@ class _Key:
 
 
 class _Grids:
-    """Draws keys over the `columns` that tell any rows apart."""
+    """Draws random sort keys over `columns`: those that are neither constant nor ignored."""
 
     def __init__(self, profile: ColumnProfile) -> None:
         self._is_number = np.isfinite(profile.inverse_scales)
         self._factors = np.where(self._is_number, profile.inverse_scales / CELL_WIDTH, 1)
-        self._information = _information(profile.sample, self._factors)
+        self._information = _information(profile.sample, self._factors) * (profile.weights == 1)
         self.columns, self._rng = np.flatnonzero(self._information > 0), np.random.RandomState(0)
 
-    def folds(self) -> list[np.ndarray]:
-        """Sets of columns without a third of them. Any two columns are missing from one set.
+    def subsets(self) -> list[np.ndarray]:
+        """Subsets that each omit a third of the columns. Some subset omits any given two.
 
-        The columns are dealt onto a 3 x 3 grid, and the thirds are its twelve lines modulo 3.
+        The columns are dealt onto a 3 x 3 grid. The thirds are its twelve lines modulo 3, and any
+        two points lie on a line.
         """
         x, y = np.divmod(self._rng.permutation(len(self.columns)) % 9, 3)
         lines = (
@@ -70,7 +71,7 @@ class _Grids:
         return [self.columns[~line] for line in distinct.values()]
 
     def key(self, columns: np.ndarray, n_digits: int, n_finer: int) -> _Key:
-        """Where the columns run out, the numbers among them come again on finer grids."""
+        """A random key. If the columns do not fill it, numeric ones recur on finer grids."""
         # Weighted sampling without replacement, so that nearly constant columns come last.
         turns = self._rng.exponential(size=len(columns)) / self._information[columns].clip(0, 1)
         columns = columns[np.argsort(turns)[:MAX_TERMS]]
@@ -92,13 +93,13 @@ class _Grids:
 def neighbouring_pairs(
     device: Device, values: Array, profile: ColumnProfile, rows: np.ndarray | None
 ) -> np.ndarray:
-    """Distinct pairs among these rows (by default all), with two row numbers in each row."""
+    """Distinct candidate pairs among `rows` (None for all), of shape (n_pairs, 2)."""
     xp, n_rows, grids = device.xp, len(values), _Grids(profile)
     row_bits = n_rows.bit_length()
     n_digits = min((64 - row_bits) // DIGIT_BITS, row_bits // 2 + SPARE_DIGITS)
-    subsets = grids.folds() if len(grids.columns) > 2 else [grids.columns] * MIN_PASSES
+    subsets = grids.subsets() if len(grids.columns) > 2 else [grids.columns] * MIN_PASSES
     sort_keys = [grids.key(columns, n_digits, MAX_FINER_GRIDS) for columns in subsets]
-    # Comparing these first spares most pairs a visit to the table, which would miss the cache.
+    # Comparing these signatures rejects most pairs without a cache miss in the table.
     signatures = grids.key(grids.columns, 64 // DIGIT_BITS, 0).of_rows(device, values)
     numbers, wanted = (
         xp.arange(n_rows, dtype=np.uint64),
@@ -112,7 +113,7 @@ def neighbouring_pairs(
         keys.sort()
         order = keys.view(np.int64) & (2**row_bits - 1)
         n_different = _count_digits(signatures[order[1:]] ^ signatures[order[:-1]])
-        close = xp.flatnonzero(n_different <= profile.max_excused + MAX_CROSSED_CELLS)
+        close = xp.flatnonzero(n_different <= profile.max_ignored + MAX_CROSSED_CELLS)
         one, other = order[close], order[close + 1]
         return xp.minimum(one, other) << 32 | xp.maximum(one, other)
 

@@ -1,4 +1,4 @@
-"""Sets of rows, such as those that are identical, listed only for the rows that are in one."""
+"""Disjoint sets of rows, such as copies. Rows that are in no set take no memory."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,13 +8,13 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-# Users' groups are joined through their copies, unless one would then pass this fraction of rows.
+# Groups that share a copy are merged, unless one would then exceed this fraction of the rows.
 MAX_JOINED_FRACTION = 0.1
 
 
 @dataclass(frozen=True)
 class RowSets:
-    """Ascending `rows`, and for each the number of its set, in order of first appearance."""
+    """The ascending `rows` that are in a set, and their `sets`, numbered by first appearance."""
 
     n_rows: int
     rows: np.ndarray
@@ -37,7 +37,7 @@ class RowSets:
 
     @property
     def redundancy(self) -> float:
-        """The table's rows, over those that would remain if each set were one row."""
+        """The number of rows, divided by the number left if each set counted as one row."""
         return self.n_rows / (self.n_rows - len(self.rows) + len(self.firsts))
 
     def leaders(self) -> np.ndarray:
@@ -47,7 +47,7 @@ class RowSets:
         return leaders
 
     def keep(self, is_kept: np.ndarray) -> "RowSets":
-        """Only the sets that are marked."""
+        """Only the sets that the mask marks."""
         kept, numbers = is_kept[self.sets], np.cumsum(is_kept, dtype=np.int32) - 1
         return RowSets(self.n_rows, self.rows[kept], numbers[self.sets[kept]])
 
@@ -57,7 +57,7 @@ class RowSets:
         return self.keep(np.bincount(self.sets, differs) > 0)
 
     def without_whole_classes(self, labels: np.ndarray) -> "RowSets":
-        """Less the sets that mostly make up one class, which could not be learnt without them."""
+        """Drop each set that is most of one class: held out together, it could not be learnt."""
         class_sizes = np.bincount(labels)
         cells = np.ones(len(self.rows)), (self.sets, labels[self.rows])
         shape = len(self.firsts), len(class_sizes)
@@ -74,7 +74,8 @@ class RowSets:
             return pd.factorize(leaders)[0].astype(np.int32)
         joined = components(groups.max() + 1, groups[self.rows], groups[leaders[self.rows]])[groups]
         limit = max(MAX_JOINED_FRACTION * self.n_rows, np.bincount(groups).max())
-        # A few copies could join all of a table's sites or years. Then only the copies move.
+        # A few copies could merge all of a table's sites or years. Then only the copies change
+        # group.
         codes = pd.factorize(joined if np.bincount(joined).max() <= limit else groups[leaders])[0]
         return codes.astype(np.int32) if codes.any() else groups
 

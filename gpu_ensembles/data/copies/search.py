@@ -1,9 +1,9 @@
-"""Deciding which rows are copies of each other.
+"""Decides which rows are copies of each other.
 
-A set of rows is taken for copies if they are close, much closer to each other than to any other
-row, and alike in so many rare values that chance is no explanation. The last test is what leaves
-the equal rows of a table of few discrete columns alone. Each set is judged by itself, so one pair
-of copies is found as surely as a table full of them.
+A set of rows counts as copies if they are close, much closer to each other than to any other row,
+and alike in too many rare values for chance. The last test spares the equal rows of a table with
+few discrete columns. Each set is judged by itself, so one pair of copies is found as reliably as a
+table full of them.
 """
 
 from dataclasses import dataclass, replace
@@ -23,21 +23,21 @@ from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device, nearest_device
 from gpu_ensembles.device.cpu import Cpu
 
-# Copies lie within this mean distance, in standard deviations. Sets are tried at N_DISTANCES, each
-# a third of the next.
+# Copies lie within this mean distance, in standard deviations. Clusters are tried at N_DISTANCES
+# thresholds up to it, each three times the last.
 MAX_DISTANCE, N_DISTANCES = 0.15, 7
-# The evidence that a set needs, in bits: log2 of the table's rows, plus the first number, plus the
-# second for each doubling of the set. A large set is more likely a common kind of case.
+# A set of k among n rows needs log2(n) + MARGIN_BITS + BITS_PER_DOUBLING * log2(k) bits of
+# evidence, because a large set is more likely to be a common kind of case.
 MARGIN_BITS, BITS_PER_DOUBLING = 3, 3
-# Other rows must be so many times farther off than the copies are from each other.
+# Other rows must be this many times farther away than the copies are from each other.
 ISOLATION = 4.5
-# Where more than this fraction of the rows are copies, a second search asks for less of both.
-DEFAULT_FRACTION, RELAXED_ISOLATION, EXAMINED_ROWS = 0.08, 3, 500
+# If over this fraction of the rows are copies, a second search needs less evidence and isolation.
+MANY_COPIES, RELAXED_ISOLATION, EXAMINED_ROWS = 0.08, 3, 500
 
 
 @dataclass(frozen=True)
 class Repeats:
-    """`identical` rows need not be `copies`, nor copies identical."""
+    """A table's sets of `identical` rows and of `copies`. Neither implies the other."""
 
     identical: RowSets
     copies: RowSets
@@ -56,7 +56,7 @@ class Repeats:
 def with_copies_grouped(
     data: TrainingSet, copies: RowSets | None, n_threads: int = 1
 ) -> TrainingSet:
-    """`copies` are sought unless they are given, or are in the groups already."""
+    """`data` with each set of copies in one group. If `copies` is None, they are searched for."""
     if data.redundancy is not None:
         return data
     if copies is None:
@@ -71,7 +71,7 @@ def copy_groups(
     groups: np.ndarray | None,
     n_threads: int = 1,
 ) -> np.ndarray | None:
-    """Group codes that keep copies together, and `groups` of any type too."""
+    """Group codes that keep together both copies and the given `groups`, of any type."""
     copies = Repeats.find(values, n_categories, labels, n_threads).copies
     return copies.as_groups(None if groups is None else pd.factorize(groups)[0])
 
@@ -83,34 +83,38 @@ def needed_evidence(n_rows: int, set_sizes: np.ndarray) -> np.ndarray:
 def find_copies(
     device: Device, values: Array, profile: ColumnProfile, identical: RowSets, n_rows: int
 ) -> RowSets:
-    """`values` may be a part of a table of `n_rows`."""
-    search = _Search(device, values, profile, identical, n_rows)
-    copies = search.run(profile, 0, ISOLATION, {0, profile.max_excused})
+    """The sets of copies in `values`, which may be one partition of a table of `n_rows`."""
+    search = _Search(device, values, identical, n_rows)
+    search.find_pairs(profile)
+    copies = search.run(profile, 0, ISOLATION, {0, profile.max_ignored})
     fraction = len(copies.rows) / len(values)
-    if not DEFAULT_FRACTION < fraction < 1:
+    if not MANY_COPIES < fraction < 1:
         return copies
-    # Many copies make a doubtful set likelier to be one too, and show in which columns they differ.
+    # Many copies raise the prior odds of a doubtful set, and show which columns are volatile.
     step = 1 + len(copies.rows) // EXAMINED_ROWS
     ends = copies.rows[::step], copies.firsts[copies.sets[::step]]
-    profile = profile.with_stamps(*(to_host(values[rows]) for rows in ends))
-    return search.run(profile, np.log2(fraction / DEFAULT_FRACTION), RELAXED_ISOLATION, {0})
+    profile = profile.ignoring_volatile(*(to_host(values[rows]) for rows in ends))
+    if np.count_nonzero(profile.weights < 1) > profile.max_ignored:
+        # No pass left out all the volatile columns at once, so most copies were never paired.
+        search.find_pairs(profile)
+    return search.run(profile, np.log2(fraction / MANY_COPIES), RELAXED_ISOLATION, {0})
 
 
 class _Search:
-    """Identical rows are searched as one, under the first of them. Each run adds to the last."""
+    """Accumulates links between copies over runs. Identical rows are searched as one row."""
 
-    def __init__(
-        self, device: Device, values: Array, profile: ColumnProfile, identical: RowSets, n_rows: int
-    ) -> None:
+    def __init__(self, device: Device, values: Array, identical: RowSets, n_rows: int) -> None:
         self._device, self._values, self._n_rows = device, values, n_rows
         self._originals, self._firsts = identical.leaders(), identical.firsts
         self._n_equal = np.bincount(self._originals, minlength=len(values))
-        distinct = np.flatnonzero(self._n_equal) if len(self._firsts) else None
-        self._pairs = neighbouring_pairs(device, values, profile, distinct)
         self._links: list[np.ndarray] = []
 
+    def find_pairs(self, profile: ColumnProfile) -> None:
+        distinct = np.flatnonzero(self._n_equal) if len(self._firsts) else None
+        self._pairs = neighbouring_pairs(self._device, self._values, profile, distinct)
+
     def run(
-        self, profile: ColumnProfile, bonus_bits: float, isolation: float, excusals: set[int]
+        self, profile: ColumnProfile, bonus_bits: float, isolation: float, ignored_counts: set[int]
     ) -> RowSets:
         def are_copies(ends: np.ndarray, sizes: Any) -> np.ndarray:
             evidence = profile.evidence(self._device, self._values, ends) + bonus_bits
@@ -118,8 +122,8 @@ class _Search:
 
         exact = np.column_stack([self._firsts, self._firsts])
         self._links.append(exact[are_copies(exact, self._n_equal[self._firsts])])
-        for n_excused in excusals:
-            distances = profile.distances(self._device, self._values, self._pairs, n_excused)
+        for n_ignored in ignored_counts:
+            distances = profile.distances(self._device, self._values, self._pairs, n_ignored)
             finite = np.flatnonzero(distances < np.inf)
             self._pairs, distances = self._pairs.take(finite, axis=0), distances[finite]
             # In a dense table all rows have close neighbours, and few are worth clustering.
@@ -128,7 +132,7 @@ class _Search:
             is_promising[closest[are_copies(closest, 2)]] = True
             kept = np.flatnonzero(is_promising[self._pairs[:, 0]] | is_promising[self._pairs[:, 1]])
             for rows, sets in _isolated_sets(self._pairs[kept], distances[kept], isolation):
-                # The two ends of a long chain of similar rows are not alike, and fail.
+                # Testing a set's first and last rows rejects a long chain of merely similar rows.
                 ends = np.empty((sets.max() + 1, 2), np.int64)
                 ends[sets[::-1], 0], ends[sets, 1] = rows[::-1], rows
                 accepted = are_copies(ends, np.bincount(sets, self._n_equal[rows]))[sets]
@@ -145,7 +149,7 @@ class _Search:
 
 
 def _closest(pairs: np.ndarray, distances: np.ndarray, n_rows: int) -> np.ndarray:
-    """The positions of the pairs that are near enough, and the closest for one of their rows."""
+    """The positions of the pairs within MAX_DISTANCE that are the closest for one of their rows."""
     nearest = np.full(n_rows, MAX_DISTANCE, np.float32)
     for rows in pairs.T:
         np.minimum.at(nearest, rows, distances)
@@ -155,9 +159,9 @@ def _closest(pairs: np.ndarray, distances: np.ndarray, n_rows: int) -> np.ndarra
 def _isolated_sets(
     pairs: np.ndarray, distances: np.ndarray, isolation: float
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Single-linkage clusters that stand apart, as ascending rows and their sets' numbers.
+    """Single-linkage clusters whose nearest outside row is `isolation` times their longest link.
 
-    Those at each distance come together, the smallest distance first.
+    For each threshold, the smallest first, it gives ascending rows and their clusters' numbers.
     """
     if not len(pairs):
         return []

@@ -1,1 +1,1 @@
-"""Columns of text as numbers, dates or categories, for frames and files alike."""
+"""Parses text as numbers or dates, for frames and files alike."""

@@ -1,11 +1,13 @@
-"""Numbers as they are typed, read under either decimal mark."""
+"""Parses numbers with either decimal mark, thousands separators and units."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# In lower case. Among numbers or dates these can mean nothing else.
+# Marks for a missing value among numbers or dates, in lower case.
 MISSING_NUMBERS = frozenset(
     {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "\\n", "<na>", "n/a", "n.a.", "na"}
     | {"nan", "-nan", "nat", "none", "null", "missing"}
@@ -24,27 +26,30 @@ _CLEAR_MAGNITUDE = r"\d[kK]$|[.,\p{Sc}]\d+[MB]$"
 
 
 def _pattern(mark: str) -> str:
-    # Groups of two before the last three digits are the Indian way.
+    # Indian numbering has groups of two before the last three digits, as in 12,34,567.
     grouped = rf"[1-9]\d{{0,2}}({_THOUSANDS[mark]}\d{{2,3}})*{_THOUSANDS[mark]}\d{{3}}"
     digits = rf"(\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+"
     return rf"^[-+]?(({digits})([eE][-+]?\d+)?|(?i:inf|infinity))$"
 
 
-def cast_plain(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray | None:
-    """Integers if all are, which keeps long ones exact; else floats; else None."""
-    for kind in (pa.int64(), pa.float64()):
+def cast_plain(text: Any, dtypes: Sequence[pa.DataType] = (pa.int64(), pa.float64())) -> Any:
+    """An Arrow column cast to the first dtype that parses all of it, or None.
+
+    By default int64 comes first, which keeps long integers exact.
+    """
+    for dtype in dtypes:
         with suppress(pa.ArrowInvalid):
             # A failing cast is slow, so it is tried on a few cells first.
-            text[:100].cast(kind)
-            return text.cast(kind)
+            text[:100].cast(dtype)
+            return text.cast(dtype)
     return None
 
 
 def read_plain_numbers(
     text: pa.ChunkedArray, mark: str | None
 ) -> tuple[str | None, pa.ChunkedArray] | None:
-    """The fast path: the decimal mark (None for integers) and the values, if both are plain."""
-    mark = mark or next((mark for mark in ".," if _proves(mark, text[:200])), None)
+    """The fast path for bare numbers: the decimal mark (None for integers) and the values."""
+    mark = mark or next((mark for mark in ".," if _is_decimal_mark(mark, text[:200])), None)
     if mark == ",":
         if pc.any(pc.match_substring(text, ".")).as_py():
             return None
@@ -55,7 +60,7 @@ def read_plain_numbers(
     return None if values is None or mark is None else (mark, values)
 
 
-def _proves(mark: str, text: pa.ChunkedArray) -> bool:
+def _is_decimal_mark(mark: str, text: pa.ChunkedArray) -> bool:
     """Whether there is a cell such as 0.5, in which the mark cannot be for thousands."""
     marked = text.filter(pc.match_substring(text, mark))
     other = "," if mark == "." else "."
@@ -63,8 +68,8 @@ def _proves(mark: str, text: pa.ChunkedArray) -> bool:
 
 
 def read_numbers(text: pa.Array) -> tuple[dict[str, pa.Array], pa.Array]:
-    """For each decimal mark the cells' values, null where it fails; and each cell's unit."""
-    text = _usual_signs(text)
+    """The values under each decimal mark, null where a cell does not parse, and the units."""
+    text = _normalise_signs(text)
     units = pa.repeat("", len(text))
     if pc.any(pc.match_substring_regex(text, r"[%\p{Sc}\pL]")).as_py():
         parts = pc.extract_regex(text, _WITH_UNIT)
@@ -85,13 +90,13 @@ def shows_magnitudes(text: pa.Array) -> bool:
 
 
 def with_exponents(text: pa.Array) -> pa.Array:
-    """1.5M as 1.5e6."""
+    """Rewrite magnitude suffixes as exponents: 1.5M becomes 1.5e6."""
     for letter, exponent in _MAGNITUDES.items():
         text = pc.replace_substring_regex(text, rf"(\d){letter}$", rf"\1{exponent}")
     return text
 
 
-def _usual_signs(text: pa.Array) -> pa.Array:
+def _normalise_signs(text: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
     if pc.any(pc.match_substring_regex(text, r"[-)eE]$")).as_py():

@@ -1,4 +1,7 @@
-"""Columns of text as numbers or dates. What one column leaves open, the table's others settle."""
+"""Parses a text column under each convention, and chooses one with the help of the other columns.
+
+A convention is a decimal mark for numbers, or an order of day, month and year for dates.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -8,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_ensembles.data.parsing.dates import read_dates, read_plain_dates
+from gpu_ensembles.data.parsing.dates import read_dates
 from gpu_ensembles.data.parsing.numbers import (
     MISSING_NUMBERS,
     WITH_MAGNITUDE,
+    cast_plain,
     read_numbers,
     read_plain_numbers,
     shows_magnitudes,
@@ -26,13 +30,13 @@ NOUNS = {"number": "numbers", "datetime": "dates"}
 
 @dataclass(frozen=True)
 class Reading:
-    """A column's values under each convention (decimal mark or date order) that reads it all."""
+    """A column's parsed values, under each convention that parses all its cells."""
 
     kind: Kind
     values: dict[str, pa.Array | pa.ChunkedArray]
     unit: str = ""
-    place: int = 0  # of the first cell that two conventions read differently
-    cell: str = ""
+    place: int = 0  # the position of the first cell that two conventions parse differently
+    cell: str = ""  # that cell's text
     has_magnitudes: bool = False  # as in 1.5M
 
     @property
@@ -42,26 +46,28 @@ class Reading:
 
 @dataclass(frozen=True)
 class Misfit:
-    """A column that is not all of one kind."""
+    """A column in which only some cells parse as `kind`."""
 
     kind: Kind
-    place: int  # of the first cell that does not fit
+    place: int  # the position of the first cell that does not parse
     cell: str
-    odd: pa.Array  # the distinct cells that do not fit
-    n_fitting: int  # the distinct cells that do
+    odd: pa.Array  # the distinct cells that do not parse
+    n_fitting: int  # the number of distinct cells that do
     n_fitting_rows: int
-    fraction: float  # of the filled rows, those that fit
+    fraction: float  # the fraction of the non-missing rows that parse
     has_units: bool
 
     def blank_out(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
-        """The column with blanks in place of the cells that do not fit."""
+        """The column with blanks in place of the cells that do not parse."""
         return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(text), self.odd), "", text)
 
 
 class ValueReader:
-    """`given` fixes the convention for a kind. `at_fit` has those of the training table by column.
+    """Parses the text columns of one table, and remembers their conventions.
 
-    `at_fit` decides only as a last resort, and `prefers_point` makes 1.234 a fraction.
+    `missing` adds marks for missing values, and `given` fixes the convention of a kind. `at_fit`
+    has each column's convention in the training table, which decides if no other column does. With
+    `prefers_point`, an ambiguous 1.234 has a decimal point.
     """
 
     def __init__(
@@ -74,7 +80,7 @@ class ValueReader:
         self._given, self._at_fit, self._prefers_point = given or {}, at_fit or {}, prefers_point
         self._missing = pa.array(["", "?", "NA", *missing], pa.string())
         self._evidence: dict[str, set[str]] = {"number": set(), "datetime": set()}
-        # By column. A later chunk must keep to the convention of an earlier one.
+        # The convention chosen for each column, which later chunks of the table must follow.
         self.conventions: dict[str, str] = {}
 
     def read(
@@ -85,22 +91,23 @@ class ValueReader:
         unit: str | None = None,
         counts: np.ndarray | None = None,
     ) -> Reading | Misfit:
-        """Try the column as `kind`, in `unit` or, if that is None, in any one unit.
+        """Parse the column as `kind`, in `unit` or, if that is None, in its most common unit.
 
-        `counts` says for how many rows each cell stands, by default one.
+        `counts` is the number of rows that each cell stands for, by default one.
         """
         fixed = self._given.get(kind) or self.conventions.get(name)
         text = pc.utf8_trim_whitespace(text) if may_have_spaces(text) else text
         if pc.any(absent := pc.is_in(text, self._missing)).as_py():
             text = pc.if_else(absent, None, text)
+        # The fast paths: bare numbers, and ISO 8601 times without a zone.
         if kind == "number" and unit != "%" and (plain := read_plain_numbers(text, fixed)):
             return Reading(kind, {plain[0] or ANY: plain[1]})
-        if kind == "datetime" and (times := read_plain_dates(text)) is not None:
+        if kind == "datetime" and (times := cast_plain(text, [pa.timestamp("us")])) is not None:
             return Reading(kind, {ANY: times})
         return _read_distinct(text.fill_null(""), counts, kind, unit, fixed)
 
     def settle(self, readings: Mapping[str, Reading]) -> dict[str, str | None]:
-        """The convention of each column, or None where nothing decides."""
+        """Choose each column's convention, or None if it stays ambiguous."""
         for reading in readings.values():
             if len(reading.values) == 1:
                 self._evidence[reading.kind] |= reading.values.keys() - {ANY}
@@ -119,8 +126,8 @@ class ValueReader:
         return hints.pop() if len(hints := hints & reading.values.keys()) == 1 else None
 
 
-def _usual_unit(units: pa.Array) -> str:
-    """The commonest, but a word only if it is the rule: "6 months" among ages is not 6."""
+def _most_common_unit(units: pa.Array) -> str:
+    """The most common unit. A word must outnumber bare cells: "6 months" among ages is not 6."""
     counts = {item["values"]: item["counts"] for item in pc.value_counts(units).to_pylist()}
     n_bare = counts.pop("", 0)
     unit = max(sorted(counts), key=counts.__getitem__, default="")
@@ -144,7 +151,7 @@ def _read_distinct(
         scaled = lettered.any() and (unit is not None or shows_magnitudes(cells))
         values, units = read_numbers(with_exponents(cells) if scaled else cells)
         if unit is None:
-            unit = _usual_unit(units.filter(filled))
+            unit = _most_common_unit(units.filter(filled))
         # A unit may be left off, except that 0.5 and 0.5% are a hundredfold apart.
         right_unit = flags(pc.is_in(units, pa.array([unit] if unit == "%" else [unit, ""])))
     else:

@@ -1,4 +1,4 @@
-"""Text that looks the same counts as the same."""
+"""Normalises text, and helps to work on Arrow text columns."""
 
 import unicodedata
 
@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# Not "NA" or "None", which are also Namibia and an answer.
+# Marks for a missing value among words. "NA" may be Namibia and "None" an answer, so both stay.
 MISSING_TEXT = ("", "?", "nan", "NaN", "#N/A")
 
 
@@ -17,7 +17,7 @@ def tidy(text: str) -> str:
 
 
 def tidied(cells: pa.Array) -> pa.Array:
-    """`tidy` for each cell, sparing Python those that it would leave as they are."""
+    """Apply `tidy` to each cell. Only those that it might change pass through Python."""
     odd = pc.match_substring_regex(cells, "^ | $|[^ -~]")
     changed = pa.array(map(tidy, cells.filter(odd).to_pylist()), pa.string())
     return pc.replace_with_mask(cells, odd, changed) if len(changed) else cells
@@ -46,21 +46,21 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def distinct(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    """The different cells of a column as text, and each row's index among them."""
-    # Of integers, only the different ones need be spelled out.
+    """The distinct cells of a column as text, and each row's index among them."""
+    # Integers are made distinct first, so that fewer have to be converted to text.
     column = column if pa.types.is_integer(column.type) else as_text(column)
     encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
     return as_text(encoded.dictionary), encoded.indices.to_numpy()
 
 
 def may_hold(text: pa.ChunkedArray, characters: bytes) -> bool:
-    """False only if no cell has any. Searching the bytes is many times faster than the cells."""
+    """Whether any cell may hold one of `characters`. Searching the raw bytes is much faster."""
     blocks = (bytes(part.buffers()[2] or b"") for part in text.chunks)
     return any(character in block for block in blocks for character in characters)
 
 
 def may_have_spaces(text: pa.ChunkedArray) -> bool:
-    """False only if no cell has any. As signed bytes, all that is not ASCII lies below a space."""
+    """Whether any cell may hold whitespace. As signed bytes, all non-ASCII is below a space."""
     blocks = (np.frombuffer(part.buffers()[2] or b"", np.int8) for part in text.chunks)
     return any(block.min(initial=127) <= ord(" ") for block in blocks)
 
