@@ -32,7 +32,7 @@ MARGIN_BITS, BITS_PER_DOUBLING = 3, 3
 # Other rows must be this many times farther away than the copies are from each other.
 ISOLATION = 4.5
 # If over this fraction of the rows are copies, a second search needs less evidence and isolation.
-MANY_COPIES, RELAXED_ISOLATION, EXAMINED_ROWS = 0.08, 3, 500
+MANY_COPIES, RELAXED_ISOLATION, EXAMINED_PAIRS = 0.08, 3, 500
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,9 @@ def find_copies(
     if not MANY_COPIES < fraction < 1:
         return copies
     # Many copies raise the prior odds of a doubtful set, and show which columns are volatile.
-    step = 1 + len(copies.rows) // EXAMINED_ROWS
-    ends = copies.rows[::step], copies.firsts[copies.sets[::step]]
+    pairs = np.column_stack([copies.rows, copies.firsts[copies.sets]])
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    ends = pairs[:: 1 + len(pairs) // EXAMINED_PAIRS].T.copy()
     profile = profile.ignoring_volatile(*(to_host(values[rows]) for rows in ends))
     if np.count_nonzero(profile.weights < 1) > profile.max_ignored:
         # No pass left out all the volatile columns at once, so most copies were never paired.
