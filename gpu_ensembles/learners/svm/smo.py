@@ -43,7 +43,7 @@ CACHED_CELLS = 2**21
 # Rows that cannot move fill up the last vector, since a scalar remainder would slow small problems.
 PADDING = 16
 SECONDS_PER_CELL = 1e-9
-SHORTEST_TASK_SECONDS = 0.003
+TASK_SECONDS = 0.003
 # The largest block then covers a member of the default size in one pass.
 ROWS_PER_GPU_THREAD = 5
 MAX_BLOCK = 1024
@@ -82,7 +82,7 @@ def _solve_on_gpu(gpu: Gpu, sizes: np.ndarray, arguments: tuple) -> None:
 def _solve_on_cpu(cpu: Cpu, sizes: np.ndarray, arguments: tuple) -> None:
     # Short tasks, since how hard a problem is shows only in solving it.
     seconds = np.cumsum(sizes * (sizes + 300.0)) * SECONDS_PER_CELL
-    starts = np.flatnonzero(np.diff(seconds // SHORTEST_TASK_SECONDS, prepend=-1)).tolist()
+    starts = np.flatnonzero(np.diff(seconds // TASK_SECONDS, prepend=-1)).tolist()
     cpu.map(
         lambda span: solve_problems(*span, *arguments, cpu.interrupted),
         list(zip(starts, [*starts[1:], len(sizes)], strict=True)),
