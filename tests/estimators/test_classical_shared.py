@@ -82,7 +82,7 @@ def test_batches_and_threads_change_nothing(model, monkeypatch):
     expected = whole.predict_proba(TABLE)
     monkeypatch.setattr(Cpu, "batch_size", lambda *_: 3)
     monkeypatch.setattr(Cpu, "chunk_rows", lambda _, size: 4000 // size + 1)
-    monkeypatch.setattr("gpu_ensembles.device.cpu.SHORTEST_TASK_SECONDS", 1e-6)
+    monkeypatch.setattr("gpu_ensembles.device.cpu.MIN_TASK_SECONDS", 1e-6)
     assert_same_arrays(fit(model, WEIGHTS, n_jobs=2).predict_proba(TABLE), expected)
 
 

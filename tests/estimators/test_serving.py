@@ -67,7 +67,7 @@ def served(request, monkeypatch):
     """A model that has yet to predict, and a copy that says what it should answer."""
     model = small(request.param).fit(TABLE, LABELS).set_params(n_jobs=2)
     # Even these few rows are then spread over the model's own threads.
-    monkeypatch.setattr(cpu, "SHORTEST_TASK_SECONDS", 1e-9)
+    monkeypatch.setattr(cpu, "MIN_TASK_SECONDS", 1e-9)
     return model, pickle.loads(pickle.dumps(model))
 
 
