@@ -44,4 +44,4 @@ lint: $(VENV)/.with-dev
 	$(BIN)/mypy
 
 bench: $(VENV)/.with-bench
-	$(BIN)/python benchmarks/forest.py
+	$(BIN)/python -m benchmarks forest

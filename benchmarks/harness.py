@@ -1,121 +1,144 @@
-"""What the benchmarks share: their table, timing, and the report."""
+"""What the benchmarks share: their options, timing, new processes, and the printed lines."""
 
-import argparse
-import importlib.util
+import multiprocessing
 import platform
+import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib.metadata import distributions
 from pathlib import Path
+from statistics import median
 
 import joblib
-import numpy as np
-from sklearn.datasets import make_classification
 
-# So that a benchmark measures this checkout, installed or not.
 ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
-
+PACKAGES = ("numba", "scikit-learn", "scikit-learn-intelex", "xgboost", "cleanlab")
 MAX_RUNS = 5
+WARM_UP_ROWS, WARM_UP_MEMBERS = 500, 20
 REPORTED = []
 
 
-@dataclass(frozen=True)
-class Table:
-    """Training rows with wrong labels, and test rows with true ones."""
-
-    X: np.ndarray
-    y: np.ndarray
-    y_true: np.ndarray
-    X_test: np.ndarray
-    y_test: np.ndarray
-
-    def error(self, model):
-        return float(np.mean(model.predict(self.X_test).ravel() != self.y_test))
+def add_only(parser, choices, default=None):
+    parser.add_argument("--only", nargs="+", choices=choices, default=list(default or choices))
 
 
-def noisy_table(n_rows, n_test=50_000, n_columns=28, noise=0.2):
-    X, y = make_classification(
-        n_rows + n_test, n_columns, n_informative=14, n_clusters_per_class=8, random_state=0
-    )
-    X = X.astype(np.float32)
-    given = flip_labels(y[:n_rows], noise)
-    return Table(X[:n_rows], given, y[:n_rows], X[n_rows:], y[n_rows:])
+def add_scale(parser):
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes")
 
 
-def long_table(n_rows, n_test=200_000, n_columns=28, noise=0.2):
-    """Sixteen overlapping clusters, drawn on all cores, for `make_classification` is slow."""
-    rng, n_all = np.random.default_rng(0), n_rows + n_test
-    centres = rng.choice(np.float32([-0.5, 0.5]), (16, n_columns))
-    X, y = np.empty((n_all, n_columns), np.float32), np.empty(n_all, np.int64)
-
-    def draw(first):
-        own, rows = np.random.default_rng(first + 1), slice(first, first + 2**18)
-        clusters = own.integers(len(centres), size=len(y[rows]))
-        own.standard_normal(dtype=np.float32, out=X[rows])
-        X[rows] += centres[clusters]
-        y[rows] = clusters % 2
-
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        list(pool.map(draw, range(0, n_all, 2**18)))
-    given = y[:n_rows] ^ (rng.random(n_rows, np.float32) < noise)
-    return Table(X[:n_rows], given, y[:n_rows], X[n_rows:], y[n_rows:])
+def scaled(size, scale, minimum=2):
+    return max(minimum, round(size * scale))
 
 
-def flip_labels(y, rate, seed=0):
-    """Each label becomes another at random with this chance."""
-    from gpu_ensembles import datasets
+def in_parts(*parts):
+    """`add_arguments` and `run` for a benchmark that is a list of functions of `--scale`."""
+    by_name = {part.__name__: part for part in parts}
 
-    return datasets.flip_labels(y, rate, random_state=seed)[0]
+    def add_arguments(parser):
+        add_only(parser, by_name)
+        add_scale(parser)
+
+    def run(args):
+        has_failed = False
+        for name in args.only:
+            # One failure must not cost the figures of the other parts.
+            try:
+                by_name[name](args.scale)
+            except Exception:
+                traceback.print_exc()
+                show(f"{name}: FAILED")
+                has_failed = True
+        return int(has_failed)
+
+    return add_arguments, run
 
 
 def timed(work, budget=3.0):
     """The median seconds of up to five runs, as many as start within `budget`, and the result."""
     seconds = []
-    while len(seconds) < MAX_RUNS and sum(seconds) < budget:
+    while not seconds or (len(seconds) < MAX_RUNS and sum(seconds) < budget):
         start = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - start)
-    return float(np.median(seconds)), result
+    return median(seconds), result
+
+
+def timed_once(work):
+    return timed(work, budget=0)
+
+
+def warm_up(model, table):
+    """Compiles the loops of one of our estimators, by fitting a small copy of it."""
+    small = type(model)(**model.get_params(deep=False) | {"n_estimators": WARM_UP_MEMBERS})
+    X = table.X[:WARM_UP_ROWS]
+    small.fit(X, table.y[:WARM_UP_ROWS]).predict(X)
+
+
+def compare(work, table, ours, peers, predict=False):
+    """Reports the time and error of our fit and then of each peer's, and returns our time."""
+    warm_up(ours, table)
+    our_fit = our_predict = None
+    for name, model in ({"gpu_ensembles": ours} | peers).items():
+        seconds, _ = timed(partial(model.fit, table.X, table.y))
+        report(work, name, seconds, table.error(model), our_fit)
+        our_fit = our_fit or seconds
+        if predict:
+            seconds, _ = timed(partial(model.predict, table.X_test))
+            report(f"  predict {len(table.y_test):,} rows", name, seconds, None, our_predict)
+            our_predict = our_predict or seconds
+    return our_fit
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def run_module(module, *arguments):
+    """What `python -m module` prints, when it runs on this checkout."""
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-300:])
+    return done.stdout
+
+
+def memory_mib(key):
+    """This process's resident memory on Linux: "VmRSS" is its present size, "VmHWM" its peak."""
+    return int(Path("/proc/self/status").read_text().split(f"{key}:")[1].split()[0]) / 1024
+
+
+def memory_added(work):
+    """The MiB by which `work` raises this process's peak above its present size, and its result."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, result = memory_mib("VmRSS"), work()
+    return memory_mib("VmHWM") - before, result
+
+
+def show(line):
+    REPORTED.append(line)
+    print(line, flush=True)
 
 
 def report(work, contender, seconds, error=None, ours=None, note=""):
     """One line. `ours` is our time for the same work, from which the ratio comes."""
     shown_error = "" if error is None else f"error {100 * error:5.2f}%"
     ratio = "" if ours is None else f"{seconds / ours:6.1f}x ours"
-    REPORTED.append(
-        f"{work:40} {contender:22} {seconds:9.4g} s  {shown_error:12} {ratio:12} {note}"
-    )
-    print(REPORTED[-1], flush=True)
+    show(f"{work:40} {contender:22} {seconds:9.4g} s  {shown_error:12} {ratio:12} {note}")
+
+
+def table_row(*cells):
+    return f"| {' | '.join(cells)} |"
+
+
+def print_table(header, rows):
+    for cells in (header, ["---"] * len(header), *rows):
+        print(table_row(*cells))
 
 
 def describe_machine():
-    found = []
-    for package in ("numba", "scikit-learn", "scikit-learn-intelex", "xgboost", "cleanlab"):
-        try:
-            found.append(f"{package} {version(package)}")
-        except PackageNotFoundError:
-            continue
-    print(f"{joblib.cpu_count()} {platform.machine()} cores; {', '.join(found)}", flush=True)
-
-
-def run_rows(rows, description):
-    """Run the functions in `rows`, or those that --only names."""
-    by_name = {row.__name__: row for row in rows}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
-    names = parser.parse_args().only
-    describe_machine()
-    for name in names:
-        by_name[name]()
-
-
-def import_league(path):
-    """A module whose `cases()` yields fixed splits with wrong labels; see docs/benchmarks.md."""
-    spec = importlib.util.spec_from_file_location("league", path)
-    sys.modules["league"] = module = importlib.util.module_from_spec(spec)
-    sys.dont_write_bytecode = True
-    spec.loader.exec_module(module)
-    return module
+    found = (f"{name} {each.version}" for name in PACKAGES for each in distributions(name=name))
+    show(f"{joblib.cpu_count()} {platform.machine()} cores; {', '.join(found)}")

@@ -1,14 +1,83 @@
-"""Generated inputs that nothing was tuned to: wrong training labels, and true test labels."""
+"""The benchmarks' inputs: wrong training labels, and true test labels."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import joblib
 import numpy as np
 import pandas as pd
-from harness import Table, flip_labels
+from sklearn.datasets import make_classification
+
+from benchmarks.harness import scaled
+from gpu_ensembles import datasets
 
 NOISE = 0.18
+MIN_ROWS = 200
+PROBLEMS = ("twonorm", "threenorm", "ringnorm", "waveform")
 
 
-def split(X, y, n_rows):
-    return Table(X[:n_rows], flip_labels(y[:n_rows], NOISE), y[:n_rows], X[n_rows:], y[n_rows:])
+@dataclass(frozen=True)
+class Table:
+    """Training rows with wrong labels, and test rows with true ones."""
+
+    X: np.ndarray
+    y: np.ndarray
+    y_true: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+    def error(self, model):
+        return float(np.mean(model.predict(self.X_test).ravel() != self.y_test))
+
+
+def scaled_rows(n_rows, scale):
+    return scaled(n_rows, scale, MIN_ROWS)
+
+
+def flip_labels(y, rate, seed=0):
+    """Each label becomes another at random with this probability."""
+    return datasets.flip_labels(y, rate, random_state=seed)[0]
+
+
+def split(X, y, n_rows, noise=NOISE):
+    return Table(X[:n_rows], flip_labels(y[:n_rows], noise), y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def read_csv(path):
+    """The features, and the column `target` as class numbers."""
+    X = pd.read_csv(path)
+    return X, np.unique(X.pop("target"), return_inverse=True)[1]
+
+
+def make_problem(name, n_rows, seed):
+    return getattr(datasets, f"make_{name}")(n_rows, random_state=seed)
+
+
+def noisy_table(n_rows, n_test=50_000, n_columns=28, noise=0.2):
+    """The table of every timing that names no other."""
+    X, y = make_classification(
+        n_rows + n_test, n_columns, n_informative=14, n_clusters_per_class=8, random_state=0
+    )
+    return split(X.astype(np.float32), y, n_rows, noise)
+
+
+def long_table(n_rows, n_test=200_000, n_columns=28, noise=0.2):
+    """Sixteen overlapping clusters, drawn on all cores, for `make_classification` is slow."""
+    rng, n_all = np.random.default_rng(0), n_rows + n_test
+    centres = rng.choice(np.float32([-0.5, 0.5]), (16, n_columns))
+    X, y = np.empty((n_all, n_columns), np.float32), np.empty(n_all, np.int64)
+
+    def draw(first):
+        own, rows = np.random.default_rng(first + 1), slice(first, first + 2**18)
+        clusters = own.integers(len(centres), size=len(y[rows]))
+        own.standard_normal(dtype=np.float32, out=X[rows])
+        X[rows] += centres[clusters]
+        y[rows] = clusters % 2
+
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        list(pool.map(draw, range(0, n_all, 2**18)))
+    given = y[:n_rows] ^ (rng.random(n_rows, np.float32) < noise)
+    return Table(X[:n_rows], given, y[:n_rows], X[n_rows:], y[n_rows:])
 
 
 def draw_clusters(n_rows, n_columns, n_classes=2):
@@ -44,7 +113,7 @@ def images(n_rows, n_test):
 
 
 def strings(n_rows, n_test):
-    """Four numeric columns, and four of words whose frequencies follow Zipf's law."""
+    """Four numeric columns, and four of categories whose frequencies follow Zipf's law."""
     rng = np.random.default_rng(3)
     numbers = rng.standard_normal((n_rows + n_test, 4), np.float32)
     frame = pd.DataFrame(numbers).add_prefix("x")
@@ -52,7 +121,7 @@ def strings(n_rows, n_test):
     for name, size in {"city": 5000, "product": 3000, "seller": 2000, "channel": 12}.items():
         probabilities = 1 / np.arange(1, size + 1)
         codes = rng.choice(size, len(frame), p=probabilities / probabilities.sum())
-        # Shuffled, so that a word's spelling says nothing of its frequency.
+        # Shuffled, so that a category's name says nothing of its frequency.
         frame[name] = np.array([f"{name}-{i}" for i in rng.permutation(size)], object)[codes]
         score = score + rng.normal(0, 0.8, size)[codes]
     return split(frame, (score > np.median(score)).astype(int), n_rows)

@@ -1,18 +1,12 @@
-"""The rules by which benchmarks/claims.py picks tables and gives verdicts."""
+"""The rules by which the claims benchmark picks tables and gives verdicts."""
 
-import importlib
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-
-@pytest.fixture
-def load(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    return importlib.import_module
+from benchmarks.claims import experiments, verdicts
 
 
 @pytest.mark.parametrize(
@@ -28,13 +22,13 @@ def load(monkeypatch):
         ("far_cheaper", 0.5, 0.01, "fails"),
     ],
 )
-def test_verdicts(load, check, factor, spread, verdict):
+def test_verdicts(check, factor, spread, verdict):
     theirs = pd.Series([0.2] * 10)
     ours = theirs * factor * (1 + np.linspace(-spread, spread, 10))
-    assert f"| {verdict} |" in getattr(load("claim_verdicts"), check)("claim", ours, theirs)
+    assert f"| {verdict} |" in getattr(verdicts, check)("claim", ours, theirs)
 
 
-def test_tables_are_chosen_by_rule(load, tmp_path):
+def test_tables_are_chosen_by_rule(tmp_path):
     table = pd.DataFrame({"x": range(20), "target": [0, 1] * 10})
     for name, each in {
         "kept": table.assign(true_target=table["target"]),
@@ -43,19 +37,17 @@ def test_tables_are_chosen_by_rule(load, tmp_path):
         "many": table.assign(target=table["x"]),
     }.items():
         each.to_csv(tmp_path / f"{name}.csv.gz", index=False)
-    claims = load("claims")
-    tables = claims.read_tables(tmp_path, most_rows=20, most_classes=3)
-    assert list(tables) == [*claims.PROBLEMS, "kept"]
+    tables = experiments.read_tables(tmp_path, max_rows=20, max_classes=3)
+    assert list(tables) == [*experiments.PROBLEMS, "kept"]
     assert list(tables["kept"][0]) == ["x"]
 
 
-def test_every_experiment_can_be_judged(load, tmp_path, capsys):
-    claims, random = load("claims"), np.random.RandomState(0)
-    for name, experiment in claims.EXPERIMENTS.items():
+def test_every_experiment_can_be_judged(run_benchmark, tmp_path):
+    random = np.random.RandomState(0)
+    for name, experiment in experiments.EXPERIMENTS.items():
         results = pd.DataFrame(product("abc", *experiment()), columns=["table", "noise", "method"])
         for column in ("error", "test_rows", "cpu_seconds", "margin", "shape"):
             results[column] = random.rand(len(results))
         results.to_csv(tmp_path / f"{name}.csv")
-    claims.main(["--reuse", "--out", str(tmp_path)])
-    assert capsys.readouterr().out.count("\n| ") == 19
+    assert run_benchmark("claims --reuse --out", tmp_path).count("\n| ") == 19
     assert (tmp_path / "thesis-claims.png").exists()

@@ -1,0 +1,1 @@
+"""Errors, probabilities and flags, on tables whose true labels are known."""

@@ -1,0 +1,1 @@
+"""The GPU check. Times run from host arrays to host results."""

@@ -1,0 +1,1 @@
+"""The forest and the audit beside every peer, on every kind of input."""

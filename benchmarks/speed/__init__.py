@@ -1,0 +1,1 @@
+"""Times on the CPU, beside peers that also use every core."""
