@@ -17,7 +17,9 @@ HARD_RATIO, HARD_POWER, MAX_PRIOR_RATIO = 6, 1.5, 10
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
-    """p = P(true | x) is the softmax of `sharpness * log(probabilities + floors) + offsets`.
+    """The true classes' probabilities, and the probability that a given label is wrong.
+
+    p = P(true | x) = softmax(inverse_temperature * log(probabilities + floors) + offsets).
 
     `matrix[true, given]` is the chance of a random flip, and `priors` are the true classes' sizes.
     With r_k = p_k / p_y, the odds that a row's label y is wrong are `odds_scales[y]` times
@@ -88,7 +90,7 @@ class NoiseModel:
         ):
             raise ValueError("the noise model has the wrong shape or impossible numbers")
         if not 0 <= self.inverse_temperature < np.inf or self.floors.min() < 1e-30:
-            raise ValueError("the noise model has an impossible sharpness or floor")
+            raise ValueError("the noise model has an impossible inverse temperature or floor")
 
 
 def floored_logs(probabilities: Array, floors: np.ndarray) -> Array:
