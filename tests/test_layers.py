@@ -1,6 +1,7 @@
 """Imports point one way: from the commands down to the device."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -74,3 +75,10 @@ def test_imports_point_down(layer):
 )
 def test_every_form_of_import_is_seen(source, layer):
     assert imported_layers(source, "gpu_ensembles.data") == {layer}
+
+
+def test_only_the_dask_folder_knows_of_dask():
+    """The rest reaches it through `dask/dispatch.py`, and never asks what kind of table it has."""
+    words = re.compile(r"^\s*(import|from) (dask|distributed)\b|is_partitioned|to_delayed", re.M)
+    outside = [path for path in PACKAGE.rglob("*.py") if path.parent != PACKAGE / "dask"]
+    assert [path.name for path in outside if words.search(path.read_text("utf-8"))] == []

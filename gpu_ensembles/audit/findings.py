@@ -1,7 +1,7 @@
 """Faults of a table that would mislead an audit: row IDs, leaked labels and copies."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from gpu_ensembles.data.leaks import sample_rows
 from gpu_ensembles.data.parsing.text import MISSING_TEXT
 from gpu_ensembles.data.roles import TEXT_DISTINCT, CountValues, find_role
 from gpu_ensembles.data.values import as_arrow_text
-from gpu_ensembles.device.arrays import Array, module_of, to_host
+from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.training.dataset import Dataset
 
 
 def _no_sets() -> pd.Series:
@@ -28,7 +29,7 @@ class Findings:
     """
 
     id_columns: list[Any] = field(default_factory=list)
-    ids_left_out: bool = False
+    ids_left_out: bool | None = None  # None if no model was fitted
     leaking_columns: list[Any] = field(default_factory=list)
     conflicts: pd.Series = field(default_factory=_no_sets)
     copies: pd.Series = field(default_factory=_no_sets)
@@ -36,26 +37,25 @@ class Findings:
     n_unlabelled: int = 0
 
 
-def leave_out_ids(
-    X: Any,
-    encoder: TableEncoder,
-    values: Array,
-    labels: np.ndarray,
-    drop_ids: bool,
-    count_values: CountValues | None = None,
-) -> tuple[list[int], Array, Findings]:
-    """The columns to use, their values in the rows that have a label, and the IDs found.
-
-    `labels` is -1 in the other rows. If `values` is a sample, `count_values` answers for the whole.
-    """
-    everything, names = range(len(encoder.columns)), column_labels(X, encoder)
-    ids = _find_ids(encoder.columns, values, labels, count_values)
+def examine(dataset: Dataset, drop_ids: bool, is_for_fit: bool) -> Findings:
+    """Leaves any IDs out of the dataset, and groups its copies."""
+    names, everything = (
+        column_labels(dataset.X, dataset.encoder),
+        range(len(dataset.encoder.columns)),
+    )
+    ids = _find_ids(dataset.encoder.columns, *dataset.rows_for_ids())
     kept = sorted(set(everything) - set(ids if drop_ids else ()) or everything)
-    if labels.min() < 0:
-        values = values[module_of(values).asarray(labels >= 0)]
     if are_left_out := len(kept) < len(everything):
-        values = values[:, kept]
-    return kept, values, Findings([names[j] for j in ids], are_left_out)
+        dataset.keep_columns(kept)
+    if is_for_fit:
+        dataset.refuse_measurement()
+    return Findings(
+        id_columns=[names[j] for j in ids],
+        ids_left_out=are_left_out if is_for_fit else None,
+        leaking_columns=[names[kept[j]] for j in dataset.find_leaks()],
+        n_unlabelled=dataset.n_unlabelled,
+        **cast(Any, dataset.list_repeats()),
+    )
 
 
 def column_labels(X: Any, encoder: TableEncoder) -> list[Any]:

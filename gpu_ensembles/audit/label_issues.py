@@ -1,102 +1,81 @@
-"""From the probabilities of the true classes to a verdict on each label."""
+"""From the probabilities of the true classes to a judgement of each label."""
 
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gpu_ensembles.data.labelled_rows import LabelledRows, take_rows
-from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.arrays import spans_of
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.rowwise import RUN_CELLS, SECONDS_PER_CELL
 from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
+from gpu_ensembles.training.dataset import RowLabels
 
 
 @dataclass(frozen=True)
 class LabelIssues:
-    """`counts[true, given]` is the expected number of such rows."""
+    """For one partition. `counts[true, given]` is the expected number of such rows.
 
-    labels: np.ndarray
+    A row without a label has NaN for `p_wrong`, and its likeliest class is suggested.
+    """
+
+    rows: RowLabels
     suggested: np.ndarray
     p_wrong: np.ndarray
     counts: np.ndarray
 
     @classmethod
-    def reach(
+    def find(
         cls,
         noise: NoiseModel,
+        confirmed: np.ndarray,
+        n_threads: int,
+        rows: RowLabels,
         probabilities: np.ndarray,
-        labels: np.ndarray,
-        is_confirmed: np.ndarray | None = None,
-        n_threads: int = 1,
     ) -> Self:
-        n_rows, n_classes = probabilities.shape
-        suggested, p_wrong = labels.copy(), np.empty(n_rows)
-        step = max(RUN_CELLS // n_classes, 1)
+        """`confirmed` has positions in the whole table of rows whose labels are right."""
+        n_classes, labelled = probabilities.shape[1], np.flatnonzero(rows.codes >= 0)
+        suggested, p_wrong = rows.codes.copy(), np.full(len(rows.codes), np.nan)
+        suggested[rows.codes < 0] = probabilities[rows.codes < 0].argmax(axis=1)
 
-        def judge(span: tuple[int, int]) -> np.ndarray:
+        is_confirmed = np.isin(rows.first + np.arange(len(p_wrong)), confirmed)
+
+        def judge(span: np.ndarray) -> np.ndarray:
             """Fills in these rows, and returns their counts by given label and true class."""
             counts = np.zeros((n_classes, n_classes))
-            for first in range(*span, step):
-                rows = slice(first, min(first + step, span[1]))
-                given, posterior = labels[rows], noise.posterior(probabilities[rows], labels[rows])
-                if is_confirmed is not None:
-                    sure = is_confirmed[rows]
+            for run in spans_of(len(span), max(RUN_CELLS // n_classes, 1)):
+                own = span[run]
+                given, places = rows.codes[own], np.arange(len(own) + 1)
+                posterior = noise.posterior(probabilities.take(own, axis=0), given)
+                if len(sure := np.flatnonzero(is_confirmed[own])):
                     posterior[sure] = given[sure, None] == np.arange(n_classes)
                 codes, present = pd.factorize(given)
-                places = np.arange(len(given) + 1)
-                by_label = np.ones(len(given)), codes, places
-                counts[present] += (
-                    sparse.csc_array(by_label, (len(present), len(given))) @ posterior
-                )
+                by_label = np.ones(len(own)), codes, places
+                counts[present] += sparse.csc_array(by_label, (len(present), len(own))) @ posterior
                 posterior[places[:-1], given] = 0
-                p_wrong[rows] = (posterior @ np.ones(n_classes)).clip(0, 1)
-                flagged = np.flatnonzero(p_wrong[rows] > FLAG_ABOVE)
-                suggested[rows][flagged] = posterior[flagged].argmax(axis=1)
+                p_wrong[own] = wrong = (posterior @ np.ones(n_classes)).clip(0, 1)
+                flagged = np.flatnonzero(wrong > FLAG_ABOVE)
+                suggested[own[flagged]] = posterior[flagged].argmax(axis=1)
             return counts
 
-        seconds = probabilities.size * SECONDS_PER_CELL
+        # One span for each thread, since each holds a matrix of counts.
+        spans = np.array_split(labelled, min(n_threads, 1 + len(labelled) // n_classes))
         with Cpu(n_threads) as cpu:
-            # One span for each thread, since each holds a matrix of counts.
-            ends = np.linspace(0, n_rows, min(n_threads, 1 + n_rows // n_classes) + 1).astype(int)
-            counts = sum(cpu.map(judge, list(pairwise(ends.tolist())), seconds))
-        return cls(labels, suggested, p_wrong, np.transpose(counts))
+            counts = sum(cpu.map(judge, spans, probabilities.size * SECONDS_PER_CELL))
+        return cls(rows, suggested, p_wrong, np.transpose(counts))
 
-    def table(self, classes: np.ndarray, index: pd.Index | None) -> pd.DataFrame:
-        names = pd.Series(classes).array
+    def table(self, classes: np.ndarray, has_missing: bool) -> pd.DataFrame:
+        """`has_missing` says that some row of the whole table has no label."""
+        names = given = pd.Series(classes)
+        # NumPy's integers and booleans cannot be missing.
+        if has_missing and names.dtype.kind in "biu":
+            given = names.convert_dtypes()
         columns = {
-            "given": names.take(self.labels),
-            "suggested": names.take(self.suggested),
+            "given": given.array.take(self.rows.codes, allow_fill=has_missing),
+            "suggested": names.array.take(self.suggested),
             "p_wrong": self.p_wrong,
             "flagged": self.p_wrong > FLAG_ABOVE,
         }
-        return pd.DataFrame(columns, index, copy=False)
-
-
-def suggest_labels(model: Any, X: Any, rows: LabelledRows) -> np.ndarray:
-    """The model's prediction for each row that has no label."""
-    if not rows.n_unlabelled:
-        return model.classes_[:0]
-    return to_host(model.predict(take_rows(X, np.flatnonzero(~rows.mask), "X")))
-
-
-def with_unlabelled(
-    table: pd.DataFrame, rows: LabelledRows, suggested: np.ndarray, index: pd.Index | None
-) -> pd.DataFrame:
-    """The table of the labelled rows, with the others in their places and a suggestion for each."""
-    places, given = rows.restore(np.arange(len(table)), -1), table["given"]
-    # NumPy's integers and booleans cannot be missing.
-    given = given.convert_dtypes() if given.dtype.kind in "biu" else given
-    guesses = pd.concat([table["suggested"], pd.Series(suggested, dtype=table["suggested"].dtype)])
-    columns = {
-        "given": given.array.take(places, allow_fill=True),
-        "suggested": guesses.array.take(
-            np.where(places < 0, len(table) + np.cumsum(places < 0) - 1, places)
-        ),
-        "p_wrong": rows.restore(table["p_wrong"].to_numpy(), np.nan),
-        "flagged": rows.restore(table["flagged"].to_numpy(), False),
-    }
-    return pd.DataFrame(columns, index, copy=False)
+        return pd.DataFrame(columns, self.rows.index, copy=False)

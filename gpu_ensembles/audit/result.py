@@ -2,7 +2,7 @@
 
 import html
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,7 +12,9 @@ import pandas as pd
 
 from gpu_ensembles.audit import summary
 from gpu_ensembles.audit.findings import Findings
+from gpu_ensembles.audit.ranking import most_suspect, running_sums, runs_of
 from gpu_ensembles.audit.review_plan import plan_review
+from gpu_ensembles.dask.dispatch import partitions_of
 from gpu_ensembles.noise.known_noise import KnownNoise
 from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 
@@ -114,10 +116,13 @@ class LabelAudit:
             model=model,
         )
 
+    def _on_partitions(self, function: Callable[[pd.DataFrame], Any]) -> list[Any]:
+        return partitions_of(self.table).map(function).gather()
+
     @cached_property
     def _classes(self) -> pd.DataFrame:
         """For each given label: its `rows`, how many are `flagged`, and the sum of `p_wrong`."""
-        return sums_by_class(self.table)
+        return pd.concat(self._on_partitions(_sums_by_class)).groupby("given").sum()
 
     @property
     def n_rows(self) -> int:
@@ -129,17 +134,15 @@ class LabelAudit:
 
     @cached_property
     def _running_sums(self) -> np.ndarray:
-        return np.cumsum(np.sort(self.table["p_wrong"].dropna().to_numpy())[::-1])
+        return running_sums(self._on_partitions(runs_of))
 
     def _expected_wrong(self, sizes: np.ndarray) -> np.ndarray:
-        """Among the most suspect rows, for each of these numbers of them."""
-        return self._running_sums[sizes - 1]
+        """The expected number of wrong labels among so many of the most suspect rows."""
+        return np.interp(sizes, *self._running_sums)
 
     def most_suspect(self, k: int | None = None) -> pd.DataFrame:
-        """The k rows of `table` to review first; by default all that are flagged."""
-        p_wrong, k = self.table["p_wrong"].to_numpy(), self.n_flagged if k is None else k
-        rows = np.flatnonzero(p_wrong > (FLAG_ABOVE if 0 <= k <= self.n_flagged else -1))
-        return self.table.iloc[rows[np.argsort(-p_wrong[rows], kind="stable")[:k]]]
+        """The k rows of `table` to review first, in memory; by default all that are flagged."""
+        return most_suspect(partitions_of(self.table), self.n_flagged if k is None else k)[0]
 
     def review_plan(self, sizes: Any = None) -> pd.DataFrame:
         """How many wrong labels to expect among the k most suspect rows, for each k in `sizes`.
@@ -158,7 +161,7 @@ class LabelAudit:
         return plan_review(sizes, n_rows, self._expected_wrong, self.noise_rate_interval)
 
     def by_class(self) -> pd.DataFrame:
-        """For each given label: its rows, flags, part that is wrong, and whether it was checked."""
+        """For each given label: its rows, flags, fraction wrong, and whether it was checked."""
         sums = self._classes
         checked = ~sums.index.isin(self.unchecked_classes)
         return sums.assign(wrong=sums["wrong"] / sums["rows"], checked=checked)
@@ -228,7 +231,7 @@ class LabelAudit:
         )
 
 
-def sums_by_class(table: pd.DataFrame) -> pd.DataFrame:
+def _sums_by_class(table: pd.DataFrame) -> pd.DataFrame:
     return table.groupby("given").agg(
         rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "sum")
     )

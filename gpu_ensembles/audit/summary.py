@@ -43,8 +43,13 @@ def describe_leaks(columns: list[Any]) -> str:
 def warnings(findings: Findings, unchecked: list[Any], timed_out: bool) -> list[str]:
     lines = []
     if findings.id_columns:
-        outcome = " and left out" if findings.ids_left_out else ""
-        lines.append(f"Taken for row IDs{outcome}: {named(findings.id_columns)}.")
+        ids, outcome = named(findings.id_columns), " and left out" * bool(findings.ids_left_out)
+        lines.append(
+            f"Used as features, though they look like row IDs: {ids}. In a table sorted by label, "
+            "an ID hides wrong labels."
+            if findings.ids_left_out is False
+            else f"Taken for row IDs{outcome}: {ids}."
+        )
     if findings.leaking_columns:
         lines.append(
             f"{describe_leaks(findings.leaking_columns)} "
@@ -57,8 +62,8 @@ def warnings(findings: Findings, unchecked: list[Any], timed_out: bool) -> list[
         )
     if len(copies := findings.copies):
         lines.append(
-            f"{len(copies):,} rows are copies or near-copies of others; those of a set do not "
-            "vouch for each other."
+            f"{len(copies):,} rows are copies or near-copies of others; each is judged "
+            "without the rest of its set."
         )
     if len(conflicts := findings.conflicts):
         lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")

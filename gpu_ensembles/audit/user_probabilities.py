@@ -1,5 +1,6 @@
 """Reading `pred_probs`, and catching the mistakes that would make a table look clean."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,18 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from gpu_ensembles.audit.summary import named
+from gpu_ensembles.data.alignment import align
 from gpu_ensembles.data.columns import as_frame
 from gpu_ensembles.data.values import category_name
 from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.products import one_blas_thread
+from gpu_ensembles.device.rowwise import by_rows
+from gpu_ensembles.noise.known_noise import KnownNoise
+from gpu_ensembles.noise.noise_fitting import fit_noise_model
+from gpu_ensembles.noise.noise_model import NoiseModel
+from gpu_ensembles.training.dataset import Dataset, RowLabels
+from gpu_ensembles.training.partitions import Partitions
+from gpu_ensembles.training.scoring import ScoredRows
 
 # As `predict --probabilities` writes them.
 PREFIX = "probability_"
@@ -25,8 +35,27 @@ ORDER_Z, ORDER_GAIN, MAX_COMPARED_CELLS = 5, 0.5, 2**23
 IN_SAMPLE_FRACTION, IN_SAMPLE_Z = 0.03, 3
 
 
-def read_probabilities(pred_probs: Any, classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A column for each of `classes`, adding up to 1. `labels` are class codes, or -1."""
+def user_probabilities(
+    dataset: Dataset, pred_probs: Any, known: KnownNoise
+) -> tuple[NoiseModel, Partitions, bool]:
+    """The noise in them, every row's true-class probabilities, and whether they look in-sample."""
+    data, rows = dataset.sample, dataset.rows
+    read = partial(_read, data.classes, dataset.has_index)
+    given = rows.map(read, rows.split(pred_probs, "pred_probs")).persist()
+    sample = dataset.on_sample(rows.map(RowLabels.labelled, given))
+    step = 1 + sample.size // MAX_COMPARED_CELLS
+    check_order(sample[::step], data.classes, data.labels[::step])
+    scored = ScoredRows(None, data.classes, data.labels, data.weights).thinned(0)
+    about = scored.labels, scored.weights, known, np.bincount(data.labels)
+    with one_blas_thread():
+        noise = fit_noise_model(scored.of(sample), *about, redundancy=data.redundancy or 1)
+    correct = partial(by_rows, noise.true_class_probabilities, n_threads=dataset.n_threads)
+    return noise, given.map(correct), look_in_sample(sample, data.labels)
+
+
+def _read(classes: np.ndarray, has_index: bool, rows: RowLabels, pred_probs: Any) -> np.ndarray:
+    """A column for each of `classes`, adding up to 1."""
+    pred_probs = align(pred_probs, rows.index if has_index else None, "pred_probs")
     frame = as_frame(pred_probs, "pred_probs")
     columns: Any = slice(None)
     if frame is not None:
@@ -40,10 +69,10 @@ def read_probabilities(pred_probs: Any, classes: np.ndarray, labels: np.ndarray)
     if (
         values.ndim != 2
         or values[:0, columns].shape[1] != len(classes)
-        or len(values) != len(labels)
+        or len(values) != len(rows.codes)
     ):
         raise ValueError(
-            f"pred_probs has shape {values.shape}, but y has {len(labels):,} rows and "
+            f"pred_probs has shape {values.shape}, but y has {len(rows.codes):,} rows and "
             f"{len(classes):,} classes. If the model knows more classes, name its columns by them."
         )
     tolerance = np.clip(ROUNDING * values.shape[1], 0.02, MAX_SUM_ERROR)
@@ -56,11 +85,7 @@ def read_probabilities(pred_probs: Any, classes: np.ndarray, labels: np.ndarray)
     # What went to a class that no row has is shared out evenly, and so lowers the confidence.
     values = values.clip(0)
     totals, values = values.sum(axis=1, keepdims=True), values[:, columns]
-    values = (values + (totals - values.sum(axis=1, keepdims=True)).clip(0) / len(classes)) / totals
-    labelled = np.flatnonzero(labels >= 0)
-    step = 1 + len(labelled) * len(classes) // MAX_COMPARED_CELLS
-    _check_order(values[labelled[::step]], classes, labels[labelled[::step]])
-    return values
+    return (values + (totals - values.sum(axis=1, keepdims=True)).clip(0) / len(classes)) / totals
 
 
 def look_in_sample(probabilities: np.ndarray, labels: np.ndarray) -> bool:
@@ -78,7 +103,7 @@ def _are_codes(classes: np.ndarray, values: np.ndarray) -> bool:
     is_wider = classes.dtype.kind in "iuf" and n_columns > len(classes)
     if not (is_wider and classes[0] >= 0 and classes[-1] < n_columns):
         return False
-    return bool(values.mean(axis=0)[classes.astype(np.int64)].sum() > 1 - MAX_UNUSED)
+    return bool(values[:, classes.astype(np.int64)].sum() >= (1 - MAX_UNUSED) * len(values))
 
 
 def _key(name: Any) -> str:
@@ -110,7 +135,7 @@ def _match_columns(frame: Any, classes: np.ndarray) -> tuple[Any, Any]:
     )
 
 
-def _check_order(probabilities: np.ndarray, classes: np.ndarray, labels: np.ndarray) -> None:
+def check_order(probabilities: np.ndarray, classes: np.ndarray, labels: np.ndarray) -> None:
     """Columns in the wrong order have no skill, and every label would go unchecked."""
     centred = probabilities - probabilities.mean(axis=0)
     fits = pd.DataFrame(centred).groupby(labels).sum().reindex(range(len(classes)), fill_value=0)

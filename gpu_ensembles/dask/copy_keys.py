@@ -1,7 +1,7 @@
 """Keeping copies together in a table that is seen one partition at a time."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,6 @@ from gpu_ensembles.data.copies.row_sets import RowSets
 from gpu_ensembles.data.copies.search import find_copies, needed_evidence
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
-
-if TYPE_CHECKING:
-    from gpu_ensembles.dask.dataset import PartitionedDataset
-    from gpu_ensembles.dask.partition import Partition
 
 
 @dataclass(frozen=True)
@@ -47,14 +43,3 @@ class CopyKeys:
         lowest = pd.Series(keys[copies.rows]).groupby(copies.sets).transform("min")
         keys[copies.rows] = np.where(is_rare[copies.rows], lowest, keys[copies.rows])
         return keys
-
-
-def group_copies(shards: "PartitionedDataset") -> None:
-    if shards.sample.groups is None:
-        sample = shards.even_sample().values
-        keys = CopyKeys.from_sample(sample, shards.encoder.n_categories, shards.n_rows)
-        shards.regroup(_with_groups, keys)
-
-
-def _with_groups(partition: "Partition", keys: CopyKeys) -> "Partition":
-    return replace(partition, groups=keys.of(partition.values, partition.numbers))

@@ -1,40 +1,45 @@
-"""A training table that stays on the workers, and the sample of it that comes to the client.
-
-Every choice (bin edges, the rate, the pool's weights) is made on that sample by the code that
-serves a table in memory. Only growing and the last votes go to all the rows.
-"""
+"""A training table that stays on the workers, and the sample of it that comes to the client."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from operator import attrgetter
-from typing import Any, TypeAlias
+from functools import partial
+from itertools import starmap
+from operator import attrgetter, getitem
+from typing import Any, cast
 
 import dask
 import numpy as np
 import pandas as pd
-from distributed import wait
 
+from gpu_ensembles.dask.copy_keys import CopyKeys
+from gpu_ensembles.dask.gathering import GatheringBagger
 from gpu_ensembles.dask.partition import Partition
-from gpu_ensembles.dask.partitions import array_of, parts_of
+from gpu_ensembles.dask.partitions import DaskPartitions, parts_of
 from gpu_ensembles.dask.poisson_bootstrap import PoissonSampler, TableWeights
 from gpu_ensembles.dask.schema import ObservedColumns, Schema, describe_partition
 from gpu_ensembles.dask.workers import Workers, on_own_device
+from gpu_ensembles.data.alignment import index_of, select_rows
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.columns import read_column
+from gpu_ensembles.data.copies.search import copy_groups
 from gpu_ensembles.data.edge_rows import SeenValues, are_kept, chance_for_unseen
 from gpu_ensembles.data.labelled_rows import LabelledRows
+from gpu_ensembles.data.labels import require_labels
+from gpu_ensembles.data.leaks import find_leaks
+from gpu_ensembles.data.roles import CountValues
 from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.data.targets import refuse_measurement
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
-from gpu_ensembles.device.arrays import spans_of
+from gpu_ensembles.device.arrays import Array, spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
-from gpu_ensembles.training.scoring import RARE_ROWS, SCORED_ROWS
-
-Vote: TypeAlias = Callable[[np.ndarray, Device], np.ndarray]
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.training.bagging import Bagger, Bagging
+from gpu_ensembles.training.dataset import Dataset, FitInputs, RowLabels
+from gpu_ensembles.training.partitions import Partitions
+from gpu_ensembles.training.scoring import RARE_ROWS, SCORED_ROWS, held_out_votes
 
 SAMPLED_ROWS, MIN_SAMPLED, SAMPLED_CELLS = SCORED_ROWS, 20_000, 2**25
 # The trees take about this much for each draw, and may fill this part of a worker's memory.
@@ -60,8 +65,20 @@ def _values_in(partition: Partition, column: int, fraction: float) -> ValueCount
     return ValueCounts.of(cells).sampled(fraction)
 
 
-def _with_unlabelled(results: np.ndarray, y: Any) -> np.ndarray:
-    return LabelledRows.read(y, None).restore(results, np.nan)
+def _with_groups(partition: Partition, keys: CopyKeys) -> Partition:
+    return replace(partition, groups=keys.of(partition.values, partition.numbers))
+
+
+def _row_labels(X: Any, y: Any, labels: np.ndarray, first: int) -> RowLabels:
+    codes = LabelledRows.read(y, len(X)).restore(labels, -1) if len(X) else labels
+    index = index_of(X, y)
+    return RowLabels(codes, pd.RangeIndex(first, first + len(X)) if index is None else index, first)
+
+
+def _rows_named(names: pd.Index, rows: RowLabels) -> pd.Series:
+    """The positions in the whole table of the rows whose index labels are among `names`."""
+    places = np.flatnonzero(rows.index.isin(names))
+    return pd.Series(rows.first + places, rows.index[places])
 
 
 def _unseen_rows_in(partition: Partition, seen_values: SeenValues) -> np.ndarray:
@@ -74,51 +91,43 @@ def _some_of(partition: Partition, rows: np.ndarray, chance: float) -> np.ndarra
 
 def _binned(partition: Partition, binner: Binner) -> Partition:
     bins = binner.transform(Cpu(), partition.values)
-    return replace(partition, values=bins, sample_weights=None, index=None)
+    return replace(partition, values=bins, sample_weights=None)
 
 
-def _unseen_votes(
-    partition: Partition,
-    request: str,
-    vote: Vote,
-    numbers: np.ndarray,
-    groups: np.ndarray | None,
-    held_out: np.ndarray,
+def _held_out_votes(
+    partition: Partition, request: str, model: Ensemble, trained_on: Partition, own: np.ndarray
 ) -> np.ndarray:
-    vote_counts = on_own_device(request, partial(vote, partition.values))
-    if partition.groups is not None and groups is not None:
-        vote_counts[np.isin(partition.groups, groups)] = 0
-    places = numbers - partition.numbers[0]
-    is_here = (places >= 0) & (places < len(vote_counts))
-    vote_counts[places[is_here]] = held_out[is_here]
+    places = trained_on.numbers - partition.numbers[0]
+    is_here = (places >= 0) & (places < len(partition.labels))
+    about = partition.values, None, places[is_here], own[is_here]
+    vote_counts = on_own_device(request, lambda device: held_out_votes(device, model, *about))
+    if partition.groups is not None and trained_on.groups is not None:
+        shares_a_group = np.isin(partition.groups, trained_on.groups)
+        shares_a_group[places[is_here]] = False
+        vote_counts[shares_a_group] = 0
     return vote_counts
 
 
-class PartitionedDataset:
-    """`futures` holds a Shard for each partition that has labelled rows.
+class PartitionedDataset(Dataset):
+    """Only growing and the last votes go to all the rows. The client holds a random sample.
 
-    For every partition, `sizes` counts those rows and `lengths` all its rows.
-    Each future can be computed again from the user's table, so a worker's death loses only time.
+    `futures` has a `Partition` for each partition that has labelled rows, and `sizes` counts those
+    rows. Each can be computed again from the user's table, so a worker's death loses only time.
     """
 
-    def __init__(
-        self,
-        workers: Workers,
-        name: str,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        groups: Any = None,
-        class_weight: Any = None,
-    ) -> None:
-        self.workers, self.client, self.table = workers, workers.client, X
-        tables = parts_of(X)
-        columns = [parts_of(y, X, "y")] + [
-            [None] * len(tables) if column is None else parts_of(column, X, what)
-            for what, column in (("sample_weight", sample_weight), ("groups", groups))
-        ]
-        parts = list(zip(tables, *columns, strict=True))
-        self.parts = [part[:2] for part in parts]
+    always_samples_by_weight = True
+    n_threads = 1  # Dask has its own threads
+
+    def __init__(self, inputs: FitInputs, workers: Workers) -> None:
+        name, X = inputs.name, inputs.X
+        self.workers, self.client = workers, workers.client
+        self.X, self.executor = X, None
+        self.has_index = hasattr(X, "index") or hasattr(inputs.y, "index")
+        tables = DaskPartitions(parts_of(X), X, self.client)
+        others = (inputs.y, "y"), (inputs.sample_weight, "sample_weight"), (inputs.groups, "groups")
+        require_labels(inputs.y, name)
+        y, *columns = starmap(tables.split, others)
+        parts = list(zip(tables, y, *columns, strict=True))
         look = dask.delayed(describe_partition, pure=False, nout=2)
         observed, described = zip(
             *(look(k, name, *part) for k, part in enumerate(parts)), strict=True
@@ -131,96 +140,57 @@ class PartitionedDataset:
             observed = tuple(merge(observed[span]) for span in spans)
         whole, *described = self.client.compute([*observed, *described], sync=True)
         found = [schema for schema in described if schema is not None]
-        self.schema = Schema.agree(whole, found, name, class_weight, sample_weight is not None)
+        self.schema = Schema.agree(
+            whole, found, name, inputs.class_weight, inputs.sample_weight is not None
+        )
         self._are_classes = any(schema.are_classes for schema in found)
         self.lengths = [0 if schema is None else schema.n_rows for schema in described]
         self.encoder = self.schema.encoder
         self.sizes = [0 if schema is None else int(schema.counts.sum()) for schema in described]
-        self.n_rows, self.n_unlabelled = sum(self.sizes), sum(self.lengths) - sum(self.sizes)
-        encode, schema = dask.delayed(Partition.encode, pure=False), self.once(self.schema)
+        self.n_rows = sum(self.sizes)
+        encode, schema = dask.delayed(Partition.encode, pure=False), workers.once(self.schema)
         starts = offsets_of(np.array(self.sizes)).tolist()
-        encoded = self.client.compute(
-            [
-                encode(schema, name, range(start, start + size), *part)
-                for start, size, part in zip(starts, self.sizes, parts, strict=False)
-                if size
-            ]
-        )
-        fingerprints = self.client.gather(self.map(Partition.fingerprint, over=encoded))
+        encoded = [
+            encode(schema, name, range(start, start + size), *part)
+            for start, size, part in zip(starts, self.sizes, parts, strict=False)
+            if size
+        ]
+        self._tables, self._has_groups = tables, inputs.groups is not None
+        labels = self._in_place([each.labels for each in encoded], np.empty(0, np.int32))
+        rows = tables.map(_row_labels, y, labels, offsets_of(np.array(self.lengths))[:-1].tolist())
+        # In one pass, since another might give the rows in another order.
+        kept = self.client.compute([*encoded, *rows])
+        encoded, self.rows = kept[: len(encoded)], replace(rows, items=kept[len(encoded) :])
+        fingerprints = self.client.gather(self.client.map(Partition.fingerprint, encoded))
         self.futures = self.client.map(Partition.checked, encoded, fingerprints, pure=False)
         self.bins: list[Any] = []
 
-    def once(self, value: Any) -> Any:
-        """A future of a value that many tasks need. The scheduler keeps it, so none is lost."""
-        return self.client.submit(lambda: value, pure=False)
-
-    def map(self, function: Callable[..., Any], *shared: Any, over: Any = None) -> list[Any]:
-        """A future of `function(shard, *shared)` for each shard, or each future in `over`."""
-        arguments = [self.once(value) for value in shared]
-        return [
-            self.client.submit(function, partition, *arguments, pure=False)
-            for partition in over or self.futures
-        ]
-
-    def change(self, function: Callable[..., Partition], *shared: Any) -> None:
-        """Replace each shard, and the sample, by a function of it."""
-        self.sample = function(self.sample, *shared)
-        self.futures = self.map(function, *shared)
-
-    def regroup(self, function: Callable[..., Partition], *shared: Any) -> None:
-        """As `change`, for a function whose result on a row depends on the other rows."""
-        self.futures = self.map(function, *shared)
-        del self.sample
-
-    def keep_columns(self, columns: Sequence[int]) -> None:
-        self.encoder = self.encoder.only(columns)
-        self.change(_columns_of, columns)
-
-    @cached_property
-    def chance(self) -> float:
-        """That of a row to be in the sample, unless its class is rare."""
         affordable = max(MIN_SAMPLED, SAMPLED_CELLS // len(self.encoder.columns))
-        return min(1, min(SAMPLED_ROWS, affordable) / self.n_rows)
+        # A row's chance to be in the sample, which is higher in a rare class.
+        self._chance = min(1, min(SAMPLED_ROWS, affordable) / self.n_rows)
+        sizes, fraction = self.schema.class_sizes, self._chance * self.n_rows / SCORED_ROWS
+        self._chances = np.clip(fraction * RARE_ROWS / len(sizes) / sizes, self._chance, 1)
+        self._draw_sample()
 
-    @cached_property
-    def _chances(self) -> np.ndarray:
-        sizes, share = self.schema.class_sizes, self.chance * self.n_rows / SCORED_ROWS
-        return np.clip(share * RARE_ROWS / len(sizes) / sizes, self.chance, 1)
+    def _map(self, function: Callable[..., Any], *shared: Any) -> list[Any]:
+        """A future of `function(partition, *shared)` for each of `futures`."""
+        arguments = [self.workers.once(value) for value in shared]
+        return [self.client.submit(function, each, *arguments, pure=False) for each in self.futures]
 
-    @cached_property
-    def sample(self) -> Partition:
-        return Partition.concatenate(self.client.gather(self.map(_sample_of, self._chances)))
+    def _in_place(self, results: list[Any], empty: np.ndarray) -> Partitions:
+        """A result for each partition of the user's table, from one for each of `futures`."""
+        remaining = iter(results)
+        items = [next(remaining) if size else self.workers.once(empty) for size in self.sizes]
+        return replace(self._tables, items=items)
 
-    def even_sample(self) -> Partition:
-        """The part of the sample in whose choice no label had a say."""
-        return self.sample.take(np.flatnonzero(_uniforms(self.sample.numbers) < self.chance))
+    def _votes(self, results: list[Any]) -> Partitions:
+        return self._in_place(results, np.zeros((0, len(self.schema.classes)), np.uint32))
 
-    def count_values(self, name: str) -> tuple[float, int]:
-        """About how many distinct values and filled cells a column has, unlabelled rows too."""
-        column, fraction = self.encoder.names.index(name), COUNTED_VALUES / self.n_rows
-        counts = ValueCounts.merge(self.client.gather(self.map(_values_in, column, fraction)))
-        scale = sum(self.lengths) / self.n_rows
-        return scale * counts.n_distinct, int(scale * counts.n_filled)
-
-    def refuse_measurement(self) -> None:
-        y = replace(LabelledRows.read(self.schema.examples, None), are_classes=self._are_classes)
-        refuse_measurement(y, self.schema.classes, self.sample.labels, self.sample.values)
-
-    def restore_rows(self, results: Any) -> Any:
-        """A Dask array of results for the labelled rows, with NaN added for the others."""
-        if not self.n_unlabelled:
-            return results
-        restore, labels = dask.delayed(_with_unlabelled, pure=False), (y for _, y in self.parts)
-        blocks = list(map(restore, parts_of(results), labels))
-        empty = np.empty((0, *results.shape[1:]), results.dtype)
-        return self.settle(array_of(blocks, self.lengths, empty))
-
-    def training_set(self) -> TrainingSet:
-        """The sample, weighted to stand for the whole table."""
-        sample, chances = self.sample, self._chances
-        standing = (
-            None if chances.min() == chances.max() else chances.min() / chances[sample.labels]
-        )
+    def _draw_sample(self) -> None:
+        """The sample's weights make it stand for the whole table."""
+        chances = self._chances
+        drawn = Partition.concatenate(self.client.gather(self._map(_sample_of, chances)))
+        standing = None if chances.min() == chances.max() else chances.min() / chances[drawn.labels]
 
         def weighed(weights: np.ndarray | None) -> np.ndarray | None:
             if weights is None:
@@ -230,72 +200,112 @@ class PartitionedDataset:
                 raise ValueError("Nearly all rows have weight zero; filter them out first.")
             return weights / weights.max()
 
-        groups = None if sample.groups is None else pd.factorize(sample.groups)[0].astype(np.int32)
+        groups = None if drawn.groups is None else pd.factorize(drawn.groups)[0].astype(np.int32)
         if groups is not None and groups.max() == 0:
             raise ValueError(
                 "groups holds a single group, so no row could be left out of a sample."
             )
-        return TrainingSet(
-            *(sample.values, self.encoder.n_categories, self.schema.classes, sample.labels),
-            *(weighed(sample.weights), groups, weighed(sample.sample_weights)),
-            redundancy=1.0,
+        self._drawn = drawn
+        self.sample = TrainingSet(
+            *(drawn.values, self.encoder.n_categories, self.schema.classes, drawn.labels),
+            *(weighed(drawn.weights), groups, weighed(drawn.sample_weights)),
         )
 
-    def bin(self, cpu: Cpu) -> Binner:
-        """Agree on the bins, and have the workers make theirs."""
-        sample = self.even_sample().values
-        client, rows = self.client, self.map(_unseen_rows_in, SeenValues.of(cpu, sample))
+    def _even_sample(self) -> Partition:
+        """The rows of the sample in whose choice no label had a say."""
+        return self._drawn.take(np.flatnonzero(_uniforms(self._drawn.numbers) < self._chance))
+
+    def _count_values(self, name: str) -> tuple[float, int]:
+        """About how many distinct values and filled cells a column has, unlabelled rows too."""
+        column, fraction = self.encoder.names.index(name), COUNTED_VALUES / self.n_rows
+        counts = ValueCounts.merge(self.client.gather(self._map(_values_in, column, fraction)))
+        scale = sum(self.lengths) / self.n_rows
+        return scale * counts.n_distinct, int(scale * counts.n_filled)
+
+    def refuse_measurement(self) -> None:
+        y = replace(LabelledRows.read(self.schema.examples, None), are_classes=self._are_classes)
+        refuse_measurement(y, self.schema.classes, self.sample.labels, self.sample.values)
+
+    def rows_for_ids(self) -> tuple[Array, np.ndarray, CountValues | None]:
+        even = self._even_sample()
+        return even.values, even.labels, self._count_values
+
+    def keep_columns(self, columns: list[int]) -> None:
+        self.encoder, self.futures = self.encoder.only(columns), self._map(_columns_of, columns)
+        self._draw_sample()
+
+    def group_copies(self) -> None:
+        if not self._has_groups:
+            values = self._even_sample().values
+            keys = CopyKeys.from_sample(values, self.encoder.n_categories, self.n_rows)
+            self.futures, self._has_groups = self._map(_with_groups, keys), True
+            self._draw_sample()
+
+    def list_repeats(self) -> dict[str, pd.Series]:
+        """Listing the sets would need an exchange of rows between all partitions."""
+        return {}
+
+    def find_leaks(self) -> list[int]:
+        even = self._even_sample()
+        about = even.values, self.encoder.n_categories, even.labels
+        return find_leaks(*about, partial(copy_groups, *about, even.groups), self._chance)
+
+    def select_rows(self, chosen: Any, what: str) -> np.ndarray:
+        if hasattr(chosen, "to_delayed"):
+            chosen = np.concatenate(self._tables.split(chosen, what).map(np.asarray).gather())
+        if not isinstance(chosen, pd.Index) and np.asarray(chosen).dtype.kind not in "UM":
+            return np.flatnonzero(select_rows(chosen, None, sum(self.lengths), what))
+        found = pd.concat(self.rows.map(partial(_rows_named, pd.Index(chosen))).gather())
+        return found.to_numpy()[select_rows(pd.Index(chosen), found.index, len(found), what)]
+
+    def device_request(self, request: str) -> str:
+        """The client of workers that have GPUs need not have one."""
+        return "cpu" if request == "cpu" else "auto"
+
+    def device_name(self, device: Device) -> str:
+        ask = on_own_device, self.workers.request, attrgetter("name")
+        return self.client.submit(*ask, pure=False).result()
+
+    def max_rate(self, n_trees: int) -> float:
+        n_draws = self.workers.memory_bytes * MODEL_FRACTION / MODEL_DRAW_BYTES / n_trees
+        return float(f"{n_draws / self.n_rows:.1g}")
+
+    def fit_binner(self, cpu: Cpu) -> Binner:
+        """The workers then bin their partitions."""
+        sample = self._even_sample().values
+        client, rows = self.client, self._map(_unseen_rows_in, SeenValues.of(cpu, sample))
         n_cells = sum(client.gather(client.map(len, rows, pure=False))) * sample.shape[1]
         unseen_rows = client.gather(
             client.map(_some_of, self.futures, rows, chance=chance_for_unseen(n_cells), pure=False)
         )
         binner = Binner.fit(cpu, np.concatenate([sample, *unseen_rows]), self.encoder.n_categories)
-        self.bins = self.map(_binned, binner)
+        self.bins = self._map(_binned, binner)
         return binner
 
-    def bagger(self, *parts: Any) -> Any:
-        from gpu_ensembles.dask.gathering import GatheringBagger
-
-        return GatheringBagger(*parts, shards=self)
-
     def sampler(self, device: Device, replace: bool) -> PoissonSampler:
-        """For the sample's rows."""
         table_weights = TableWeights(self.schema.n_present, self.schema.mean_weight, replace)
-        return PoissonSampler(device, self.sample, table_weights)
+        return PoissonSampler(device, self._drawn, table_weights)
 
-    def device_name(self) -> str:
-        """Where a worker grows its trees."""
-        ask = on_own_device, self.workers.request, attrgetter("name")
-        return self.client.submit(*ask, pure=False).result()
-
-    def highest_rate(self, n_trees: int) -> float:
-        """Above it, the model would crowd a worker."""
-        n_draws = self.workers.memory_bytes * MODEL_FRACTION / MODEL_DRAW_BYTES / n_trees
-        return float(f"{n_draws / self.n_rows:.1g}")
-
-    def in_place(self, results: list[Any], empty: Any) -> list[Any]:
-        """One for each partition of the user's table, from one for each shard."""
-        remaining = iter(results)
-        return [next(remaining) if size else self.once(empty) for size in self.sizes]
-
-    def count_votes(self, futures: list[Any]) -> Any:
-        """A Dask array of rows by classes, from a tally for each shard."""
-        empty = np.zeros((0, len(self.schema.classes)), np.uint32)
-        return array_of(self.in_place(futures, empty), self.sizes, empty)
-
-    def tally_of_trained(self, vote: Vote, trained_on: Partition, held_out: np.ndarray) -> Any:
-        """The votes of a model that was trained on these rows, whose own votes are `held_out`."""
-        seen = trained_on.numbers, trained_on.groups
-        return self.count_votes(
-            self.map(_unseen_votes, self.workers.request, vote, *seen, held_out)
+    def spread(self, bagger: Bagger) -> Bagger:
+        return GatheringBagger(
+            **vars(bagger),
+            workers=self.workers,
+            bins=self.bins,
+            class_sizes=self.schema.class_sizes,
         )
 
-    def settle(self, collection: Any) -> Any:
-        """Compute it now, and leave it on the workers."""
-        collection = self.client.persist(collection)
-        with self.client.as_current():
-            futures = wait(collection).done
-        for future in futures:
-            if future.status != "finished":
-                future.result()
-        return collection
+    def out_of_bag_votes(self, bagging: Bagging) -> Partitions:
+        bagger = cast(GatheringBagger, bagging.bagger)
+        return self._votes(bagger.votes_by_partition(bagging.batches, bagging.rate))
+
+    def held_out_votes(
+        self, device: Device, model: Ensemble, trained_on: np.ndarray, own_votes: np.ndarray
+    ) -> Partitions:
+        rows = replace(self._drawn, values=self._drawn.values[:, :0]).take(trained_on)
+        return self._votes(self._map(_held_out_votes, self.workers.request, model, rows, own_votes))
+
+    def on_sample(self, results: Partitions) -> np.ndarray:
+        numbers, starts = self._drawn.numbers, offsets_of(np.array(self.sizes))
+        runs = np.split(numbers, np.searchsorted(numbers, starts[1:-1]))
+        places = [run - start for run, start in zip(runs, starts, strict=False)]
+        return np.concatenate(results.map(getitem, places).gather())

@@ -8,10 +8,9 @@ from typing import Any, cast
 import numpy as np
 from dask.sizeof import sizeof
 
-from gpu_ensembles.dask.dataset import PartitionedDataset
 from gpu_ensembles.dask.partition import Partition
 from gpu_ensembles.dask.poisson_bootstrap import PoissonSampler, TableWeights
-from gpu_ensembles.dask.workers import on_own_device
+from gpu_ensembles.dask.workers import Workers, on_own_device
 from gpu_ensembles.data.samples import CLASS_BITS, Samples, offsets_of
 from gpu_ensembles.device.arrays import spans_of
 from gpu_ensembles.device.choice import Device
@@ -51,7 +50,7 @@ class _Recipe:
 def _pick(
     partition: Partition, recipe: _Recipe, numbers: range, rate: float
 ) -> list[tuple[Any, Any]]:
-    """This shard's bins and entries for each sample."""
+    """This partition's bins and entries for each sample."""
     bagger, pieces = recipe.on(Cpu(), partition, partition.values), []
     for first in numbers:
         if first == numbers.start or first % recipe.members_per_sample == 0:
@@ -64,7 +63,7 @@ def _grow(recipe: _Recipe, numbers: range, *picked: list[tuple[Any, Any]]) -> Me
     bins, entries, sizes = [], [], []
     for pieces in zip(*picked, strict=True):
         if not any(len(own) for _, own in pieces):
-            # Lots can leave a small sample empty. Its tree then votes for the largest class.
+            # A small sample can come out empty. Its tree then votes for the largest class.
             entry = np.array([1 << CLASS_BITS | recipe.usual_class], np.uint64)
             pieces = ((np.zeros((1, pieces[0][0].shape[1]), np.uint8), entry),)
         bins += [own for own, _ in pieces]
@@ -101,25 +100,28 @@ NO_ROWS = Partition(
 
 @dataclass(frozen=True, kw_only=True)
 class GatheringBagger(Bagger):
-    """Its sampler and learner hold only the sample of `shards`, on which votes are counted."""
+    """Its sampler and learner hold only a sample of the table, on which votes are counted.
 
-    shards: PartitionedDataset
+    `bins` has a future of each binned partition, and `class_sizes` counts the whole table's rows.
+    """
+
+    workers: Workers
+    bins: list[Any]
+    class_sizes: np.ndarray
     _grown: dict[tuple[float, range], Any] = field(default_factory=dict)
 
     def _recipe(self) -> Any:
         learner = replace(cast(Any, self.learner), device=None, transformer=None, features=None)
         table_weights, sizes = (
             cast(PoissonSampler, self.sampler).table_weights,
-            self.shards.schema.class_sizes,
+            self.class_sizes,
         )
         settings = self.seed, self.members_per_sample, int(sizes.argmax())
-        return self.shards.once(
-            _Recipe(learner, table_weights, *settings, self.shards.workers.request)
-        )
+        return self.workers.once(_Recipe(learner, table_weights, *settings, self.workers.request))
 
     def _gathered_batches(self, numbers: range, rate: float) -> list[range]:
-        workers = self.shards.workers
-        n_rows = self.shards.n_rows * (1 - self.sampler.out_of_bag_fraction(rate))
+        workers = self.workers
+        n_rows = self.class_sizes.sum() * (1 - self.sampler.out_of_bag_fraction(rate))
         each = 2 * n_rows * (self.learner.transformer.n_outputs + 8) + self.learner.working_bytes(
             n_rows
         )
@@ -135,15 +137,15 @@ class GatheringBagger(Bagger):
     def grow(
         self, numbers: range, rate: float, out_of_bag: OutOfBag | None
     ) -> Iterator[tuple[range, Members]]:
-        client, recipe = self.shards.client, self._recipe()
+        client, recipe = self.workers.client, self._recipe()
         waiting = deque(self._gathered_batches(numbers, rate))
         running: deque[range] = deque()
         while waiting or running:
             # Asked for all at once, Dask would draw every sample before it grew the first tree.
-            while waiting and len(running) <= self.shards.workers.n_threads:
+            while waiting and len(running) <= self.workers.n_threads:
                 running.append(batch := waiting.popleft())
                 settings = {"recipe": recipe, "numbers": batch, "rate": rate}
-                picked = client.map(_pick, self.shards.bins, **settings, pure=False)
+                picked = client.map(_pick, self.bins, **settings, pure=False)
                 self._grown[rate, batch] = client.submit(_grow, recipe, batch, *picked, pure=False)
                 del picked
             members = self._grown[rate, batch := running.popleft()].result()
@@ -153,9 +155,8 @@ class GatheringBagger(Bagger):
                     out_of_bag.count(members.part(span.start, span.stop), bags)
             yield batch, members
 
-    def tally_partitions(self, batches: list[range], rate: float) -> Any:
-        shards, recipe = self.shards, self._recipe()
-        arguments = recipe, rate, batches, *(self._grown[rate, batch] for batch in batches)
-        return shards.count_votes(
-            [shards.client.submit(_vote_counts, own, *arguments, pure=False) for own in shards.bins]
-        )
+    def votes_by_partition(self, batches: list[range], rate: float) -> list[Any]:
+        """Futures of the out-of-bag vote counts of each of `bins`."""
+        arguments = self._recipe(), rate, batches, *(self._grown[rate, batch] for batch in batches)
+        submit = self.workers.client.submit
+        return [submit(_vote_counts, own, *arguments, pure=False) for own in self.bins]

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.dask.schema import Schema
-from gpu_ensembles.data.alignment import index_of
 from gpu_ensembles.data.labelled_rows import labelled_inputs
 from gpu_ensembles.data.labels import read_vector
 from gpu_ensembles.data.weights import read_weights
@@ -46,7 +45,6 @@ class Partition:
     groups: np.ndarray | None
     weights: np.ndarray | None
     sample_weights: np.ndarray | None
-    index: pd.Index | None = None
 
     @classmethod
     def encode(
@@ -72,7 +70,7 @@ class Partition:
             groups = cells.spread(_hashes_of(cells.values), 0)
         values = to_host(schema.encoder.transform(X, name))
         numbers = np.arange(rows.start, rows.stop)
-        return cls(values, labels, numbers, groups, weights, sample_weight, index_of(X))
+        return cls(values, labels, numbers, groups, weights, sample_weight)
 
     def fingerprint(self) -> int:
         """Changes with the order of the rows."""
@@ -80,7 +78,7 @@ class Partition:
         return zlib.crc32(some.tobytes(), zlib.crc32(self.labels.tobytes()))
 
     def checked(self, fingerprint: int) -> Self:
-        """Lots go by a row's place, so a row that moved would get votes from trees that saw it."""
+        """Draws go by position, so a row that moved would get votes from trees that saw it."""
         if self.fingerprint() != fingerprint:
             raise ValueError(
                 "A partition was lost, and X gave its rows in another order when it was computed "
@@ -94,11 +92,11 @@ class Partition:
         return self.numbers if self.groups is None else self.groups.view(np.int64)
 
     def _arrays(self) -> list[Any]:
-        return [getattr(self, field.name) for field in fields(self) if field.name != "index"]
+        return [getattr(self, field.name) for field in fields(self)]
 
     def __sizeof__(self) -> int:
         """Dask goes by this in deciding what to spill to disk."""
-        return sum(each.nbytes for each in (*self._arrays(), self.index) if each is not None)
+        return sum(each.nbytes for each in self._arrays() if each is not None)
 
     def take(self, rows: np.ndarray) -> "Partition":
         arrays: list[Any] = [None if each is None else each[rows] for each in self._arrays()]

@@ -1,35 +1,21 @@
-"""Taking Dask arrays and data frames apart, and predicting on them."""
+"""Taking Dask arrays and data frames apart, and putting results for their partitions together."""
 
-import copy
-import functools
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+import dask
 import numpy as np
+import pandas as pd
 
-from gpu_ensembles.data.labelled_rows import rows_to_score
-from gpu_ensembles.device.arrays import to_host
-
-
-def is_partitioned(data: Any) -> bool:
-    """Never imports Dask: whoever holds one of its collections has done so."""
-    return "dask" in sys.modules and hasattr(data, "to_delayed")
-
-
-def workers_of(client: Any, X: Any, device: str) -> AbstractContextManager[Any]:
-    """The `Workers` for a fit, or None if it stays in this process."""
-    if client is None and not is_partitioned(X):
-        return nullcontext()
-    from gpu_ensembles.dask.workers import Workers
-
-    return Workers(client, device)
+from gpu_ensembles.dask.lost_workers import explaining_lost_workers
+from gpu_ensembles.training.partitions import Partitions
 
 
 def parts_of(data: Any, like: Any = None, what: str = "X") -> list[Any]:
     """Its runs of whole rows, as delayed values; as many as the table `like` has."""
-    if not is_partitioned(data):
+    if not hasattr(data, "to_delayed"):
         raise TypeError(
             f"X is partitioned by Dask, so {what} must be too, in the same way: take both from "
             "one Dask DataFrame, or use dask.array.from_array."
@@ -48,65 +34,69 @@ def parts_of(data: Any, like: Any = None, what: str = "X") -> list[Any]:
     return parts
 
 
-def partitionwise(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Let a method that has a result for each row answer a Dask table with a lazy Dask array."""
+@dataclass(frozen=True)
+class DaskPartitions(Partitions):
+    """The items are delayed values or futures, for the partitions of the collection `table`.
 
-    @functools.wraps(method)
-    def answer(model: Any, X: Any) -> Any:
-        return _answer_lazily(model, method.__name__, X) if is_partitioned(X) else method(model, X)
+    Without a `client`, results are lazy and Dask's default scheduler computes them.
+    """
 
-    return answer
+    table: Any
+    client: Any = None
 
+    @classmethod
+    def of(cls, table: Any) -> "DaskPartitions":
+        if isinstance(table, DaskPartitions):
+            return table
+        from distributed import futures_of
 
-def _answer_lazily(model: Any, method: str, X: Any) -> Any:
-    import dask
-    from sklearn.utils.validation import check_is_fitted
+        # The client of the cluster that holds the table need not be the default one.
+        futures = futures_of(table)
+        return cls(parts_of(table), table, futures[0].client if futures else None)
 
-    check_is_fitted(model)
-    like = model.classes_[:0] if method == "predict" else np.empty((0, len(model.classes_)))
-    # Dask has its own threads, and the training rows' votes are not needed.
-    model = copy.copy(model).set_params(n_jobs=1)
-    vars(model).pop("oob_decision_function_", None)
-    parts, once = parts_of(X), dask.delayed(model, pure=False, traverse=False)
-    sizes = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts)
-    answer = dask.delayed(_answer_part, pure=False)
-    return array_of([answer(once, method, part, like) for part in parts], sizes, like)
+    def to_delayed(self, optimize_graph: bool) -> list[Any]:
+        return self.items
 
+    def map(self, function: Callable[..., Any], *others: Iterable[Any]) -> Self:
+        # The function may hold a model, which is then in the graph only once.
+        once = dask.delayed(function, pure=False, traverse=False)
+        call = dask.delayed(operator.call, pure=False)
+        return replace(self, items=[call(once, *row) for row in zip(self, *others, strict=True)])
 
-def array_of(parts: Sequence[Any], sizes: Sequence[float], like: np.ndarray) -> Any:
-    """A Dask array with a block for each future or delayed value, even an empty one."""
-    import dask.array as da
+    def gather(self) -> list[Any]:
+        if self.client is not None and self.client.status != "running":
+            raise RuntimeError(
+                "The table was on a Dask cluster whose client is closed. Keep what you need "
+                "while it is open, as with most_suspect() or table.to_parquet(folder)."
+            )
+        with explaining_lost_workers():
+            return list(dask.compute(*self.items, scheduler=self.client))
 
-    # Concatenating would drop the blocks that it knows to be empty.
-    blocks = [da.from_delayed(part, (np.nan, *like.shape[1:]), meta=like) for part in parts]
-    chunks = tuple(sizes), *((size,) for size in like.shape[1:])
-    return da.concatenate(blocks).map_blocks(np.asarray, chunks=chunks, meta=like)
+    def persist(self) -> Self:
+        if self.client is None:
+            return self
+        kept = replace(self, items=self.client.persist(self.items))
+        kept.map(type).gather()  # waits, and raises any task's error
+        return kept
 
+    def split(self, data: Any, what: str) -> Self:
+        items = [None] * len(self.items) if data is None else parts_of(data, self.table, what)
+        return replace(self, items=items)
 
-def _answer_part(model: Any, method: str, part: Any, like: np.ndarray) -> np.ndarray:
-    return to_host(getattr(model, method)(part)) if len(part) else like
+    def to_array(self, lengths: Sequence[float], like: np.ndarray) -> Any:
+        import dask.array as da
 
+        # Concatenating would drop the blocks that it knows to be empty.
+        blocks = [da.from_delayed(part, (np.nan, *like.shape[1:]), meta=like) for part in self]
+        chunks = tuple(lengths), *((size,) for size in like.shape[1:])
+        return da.concatenate(blocks).map_blocks(np.asarray, chunks=chunks, meta=like)
 
-def accuracy_of(predicted: Any, y: Any, sample_weight: Any, X: Any, classes: np.ndarray) -> float:
-    import dask
+    def to_frame(self, like: Any) -> Any:
+        import dask.dataframe as dd
 
-    columns = [parts_of(X), parts_of(predicted), parts_of(y, X, "y")]
-    if sample_weight is not None:
-        columns.append(parts_of(sample_weight, X, "sample_weight"))
-    count = dask.delayed(functools.partial(_count_hits, classes), pure=False)
-    counts = dask.compute(*map(count, *columns))
-    hits, total = np.sum(counts, axis=0)
-    return float(hits / total)
-
-
-def _count_hits(
-    classes: np.ndarray, X: Any, predicted: np.ndarray, y: Any, weights: Any = None
-) -> tuple[float, float]:
-    from sklearn.metrics import accuracy_score
-
-    y, predicted, weights = rows_to_score(X, predicted, y, weights, classes)
-    if not len(predicted):
-        return 0, 0
-    weights = np.ones(len(y)) if weights is None else to_host(weights)
-    hits = accuracy_score(to_host(y), predicted, normalize=False, sample_weight=weights)
-    return hits, weights.sum()
+        empty = pd.concat(self.map(lambda frame: frame.head(0)).gather())
+        divisions = like.divisions if getattr(like, "known_divisions", False) else None
+        # Or Dask would turn labels of any type that it holds as objects into text.
+        with dask.config.set({"dataframe.convert-string": False}):
+            frame = dd.from_delayed(self.items, meta=empty, divisions=divisions)
+            return frame if self.client is None else self.client.persist(frame)

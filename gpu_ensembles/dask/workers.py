@@ -1,17 +1,16 @@
-"""A Dask client's workers as the crew of one fit."""
+"""A Dask client's workers as the executor of one fit."""
 
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from distributed import Client, get_client
-from distributed.comm import CommClosedError
 from distributed.system import MEMORY_LIMIT
 
+from gpu_ensembles.dask.lost_workers import LostWorkerError, explaining_lost_workers
 from gpu_ensembles.dask.payloads import LARGE_BYTES, Payload, StaysHome, pack, unpack
 from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device, choose_device
@@ -20,8 +19,9 @@ from gpu_ensembles.device.memory import within_memory
 
 Result = TypeVar("Result")
 
-# A second round of tasks evens out unequal workers.
-TASKS_PER_THREAD = 2
+# A second round of tasks evens out unequal workers. On a small cluster, tasks that wait are what
+# makes it scale up, and what a worker that joins later can take.
+TASKS_PER_THREAD, MIN_TASKS = 2, 4
 MAX_ATTEMPTS = 4
 WAIT_SECONDS = 120
 
@@ -73,24 +73,42 @@ class Workers(StaysHome):
                 ) from None
         if not isinstance(client, Client):
             raise TypeError(f"client must be a dask.distributed.Client, not {client!r}.")
-        client.wait_for_workers(1, WAIT_SECONDS)
         self.client, self.request = client, str(request).partition(":")[0]
-        threads = client.nthreads()
-        self.n_workers, self.n_threads = len(threads), sum(threads.values())
+        self._sent: dict[int, list[Any]] = {}
+        self._wait_for_a_worker()
         # Some versions of Dask describe only five workers by default.
         described = client.scheduler_info(n_workers=-1)["workers"]
         limits = [worker["memory_limit"] for worker in described.values()]
         self.memory_bytes = min(filter(None, [*limits, MEMORY_LIMIT]))
-        self._sent: dict[int, list[Any]] = {}
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._sent.clear()
+        if error is not None:
+            with explaining_lost_workers():
+                raise error
+
+    def _wait_for_a_worker(self) -> None:
+        """A cluster that scales with its load starts a worker only once a task waits for one."""
+        if not self.client.nthreads():
+            try:
+                self.client.submit(int, pure=False).result(WAIT_SECONDS)
+            except TimeoutError:
+                raise TimeoutError(f"No Dask worker came within {WAIT_SECONDS} seconds.") from None
+
+    @property
+    def n_threads(self) -> int:
+        """The cluster's threads at this moment, since workers may come and go."""
+        return max(1, sum(self.client.nthreads().values()))
+
+    def once(self, value: Any) -> Any:
+        """A future of a value that many tasks need. The scheduler keeps it, so none is lost."""
+        return self.client.submit(lambda: value, pure=False)
 
     def divide(self, n_items: int) -> list[range]:
-        n_runs = min(n_items, self.n_threads * TASKS_PER_THREAD)
+        n_runs = min(n_items, max(MIN_TASKS, self.n_threads * TASKS_PER_THREAD))
         return [range(n_items * k // n_runs, n_items * (k + 1) // n_runs) for k in range(n_runs)]
 
     def _send(self, array: Array) -> Any:
@@ -100,7 +118,7 @@ class Workers(StaysHome):
             [future] = self.client.scatter([to_host(array)], broadcast=True, hash=False)
             # Between tasks Dask drops all copies but one, unless as many tasks wait for them.
             holds = self.client.map(
-                _hold, [future] * self.n_workers, pure=False, resources={"never": 1}
+                _hold, [future] * len(self.client.nthreads()), pure=False, resources={"never": 1}
             )
             self._sent[id(array)] = [future, *holds]
             weakref.finalize(array, self._sent.pop, id(array), None)
@@ -113,15 +131,16 @@ class Workers(StaysHome):
         waiting, n_attempts = list(items), 0
         while waiting:
             try:
-                skeleton, arrays = pack((function, shared), self._send)
-                submit = partial(self.client.submit, _carry_out, request, pure=False)
-                futures = [submit(item, skeleton, *arrays) for item in waiting]
-                while futures:
-                    yield unpack(futures.pop(0).result(), device, device.put)
-                    del waiting[0]
+                with explaining_lost_workers():
+                    self._wait_for_a_worker()
+                    skeleton, arrays = pack((function, shared), self._send)
+                    submit = partial(self.client.submit, _carry_out, request, pure=False)
+                    futures = [submit(item, skeleton, *arrays) for item in waiting]
+                    while futures:
+                        yield unpack(futures.pop(0).result(), device, device.put)
+                        del waiting[0]
             # Dask reruns a dead worker's tasks, but cannot make the last copy of an array again.
-            except (CancelledError, ConnectionError, CommClosedError):
+            except LostWorkerError:
                 if (n_attempts := n_attempts + 1) == MAX_ATTEMPTS:
                     raise
                 self._sent.clear()
-                self.client.wait_for_workers(1, WAIT_SECONDS)

@@ -13,14 +13,10 @@ RUN_CELLS = 2**16
 SECONDS_PER_CELL = 2e-8
 
 
-def by_rows(function: Callable[..., np.ndarray], *arrays: Any, n_threads: int = 1) -> Any:
-    """`function(*arrays)`, a run of rows at a time. Dask arrays give a Dask array."""
+def by_rows(function: Callable[..., np.ndarray], *arrays: Any, n_threads: int = 1) -> np.ndarray:
+    """`function(*arrays)`, a run of rows at a time."""
     first = arrays[0]
-    is_partitioned = not isinstance(first, np.ndarray)
     like = function(*(np.zeros((0, *array.shape[1:]), array.dtype) for array in arrays))
-    if is_partitioned:
-        chunks = first.chunks[0], *((size,) for size in like.shape[1:])
-        return first.map_blocks(function, *arrays[1:], chunks=chunks, meta=like)
     result = np.empty((len(first), *like.shape[1:]), like.dtype)
 
     def fill(rows: slice) -> None:

@@ -111,7 +111,7 @@ class AdaBoostClassifier(BoostedEnsemble):
             members.with_hard_votes(),
             fixed_votes(self.estimator_weights_),
         )
-        self._describe(to_host(boosting.weights()[0]))
+        self._describe(job, to_host(boosting.weights()[0]))
 
     def _useful_members(self, boosting: Boosting, emphasis: ErrorEmphasis) -> Iterator[Members]:
         for n_done in range(1, self.n_estimators + 1):

@@ -2,44 +2,40 @@
 
 import copy
 from functools import partial
+from itertools import starmap
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score, get_scorer
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_ensembles.dask.partitions import accuracy_of, is_partitioned, partitionwise, workers_of
-from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
+from gpu_ensembles.dask.dispatch import (
+    open_dataset,
+    partitions_of,
+    partitionwise,
+    without_collections,
+)
+from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.labelled_rows import (
-    LabelledRows,
     describe_unlabelled,
-    labelled_inputs,
-    labels_checked,
     rows_to_score,
 )
-from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.limits import MAX_MEMBERS
-from gpu_ensembles.data.targets import refuse_measurement
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.data.weights import encode_groups, row_weights
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 from gpu_ensembles.device.choice import Device, choose_device, count_threads
-from gpu_ensembles.device.memory import within_memory
 from gpu_ensembles.device.notices import warn
 from gpu_ensembles.learners.codes import Coded
 from gpu_ensembles.models.ensemble import Ensemble, Model
 from gpu_ensembles.models.vote_counts import leaders, vote_probabilities
 from gpu_ensembles.models.voting import Summary, vote
-from gpu_ensembles.training.engines import check_engine, choose_engine
-from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.dataset import Dataset, FitInputs
+from gpu_ensembles.training.engines import check_engine
+from gpu_ensembles.training.job import Job, train
 from gpu_ensembles.training.parameters import check_integer
-from gpu_ensembles.training.progress import Progress
-
-if TYPE_CHECKING:
-    from gpu_ensembles.dask.dataset import PartitionedDataset
 
 # Walking a tree costs about this part of growing it, row for row.
 PREDICTION_WORK = 0.1
@@ -57,6 +53,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     encoder_: TableEncoder
     classes_: np.ndarray
+    n_features_in_: int
+    feature_names_in_: np.ndarray
     device_: str
     engine_: str
     model_: Model
@@ -115,109 +113,17 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             the current client by default.
         """
         self._check_parameters()
-        draft = copy.copy(self)
-        for name in fitted_names(draft):
-            delattr(draft, name)
-        name, class_weight = type(self).__name__, self._training_class_weight()
-        if is_partitioned(X) and not self._fits_partitions:
-            raise TypeError(
-                f"{name} needs its table in memory: pass X.compute(), with client= to share the "
-                "work. SubsampledForestClassifier and RobustClassifier take a Dask table."
-            )
-        with workers_of(client, X, self.device) as workers:
-            if is_partitioned(X):
-                from gpu_ensembles.dask.dataset import PartitionedDataset
-
-                shards = PartitionedDataset(
-                    workers, name, X, y, sample_weight, groups, class_weight
-                )
-                shards.refuse_measurement()
-                fitted, n_unlabelled = draft._trained_on_shards(shards), shards.n_unlabelled
-                fitted._restore_partitions(shards)
-            else:
-                rows, X, sample_weight, groups = labelled_inputs(name, X, y, sample_weight, groups)
-                data = draft._read_training_set(X, rows.y, sample_weight, groups)
-                refuse_measurement(rows, data.classes, data.labels, data.values)
-                with labels_checked():
-                    fitted, n_unlabelled = (
-                        draft._trained(data, table=X, executor=workers),
-                        rows.n_unlabelled,
-                    )
-                fitted._restore_rows(rows)
-        if n_unlabelled:
-            warn(describe_unlabelled(n_unlabelled))
+        weights, n_threads = self._training_class_weight(), count_threads(self.n_jobs)
+        inputs = FitInputs(type(self).__name__, X, y, sample_weight, groups, weights, n_threads)
+        with open_dataset(inputs, client, self.device, self._fits_partitions) as dataset:
+            dataset.refuse_measurement()
+            fitted = fit_dataset(self, dataset)
+        if dataset.n_unlabelled:
+            warn(describe_unlabelled(dataset.n_unlabelled))
         if ids := [each.name for each in fitted.encoder_.columns if each.kind == "identifier"]:
             warn(f"Taken for row IDs and left out: {', '.join(map(repr, ids))}.")
         self.__dict__ = fitted.__dict__
         return self
-
-    def _restore_rows(self, rows: LabelledRows) -> None:
-        """Make the results for training rows refer to the user's table, unlabelled rows and all."""
-        results = self.__dict__
-        for name, fill in (("oob_decision_function_", np.nan), ("row_weights_", 0)):
-            if name in results:
-                results[name] = rows.restore(results[name], fill)
-        for name in ("touched_rows_", "spared_rows_"):
-            if name in results and rows.positions is not None:
-                results[name] = rows.positions[results[name]]
-
-    def _restore_partitions(self, shards: "PartitionedDataset") -> None:
-        if (name := "oob_decision_function_") in vars(self):
-            setattr(self, name, shards.restore_rows(getattr(self, name)))
-
-    def _read_training_set(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingSet:
-        name = type(self).__name__
-        encoder, values = fit_encoder(X, name, count_threads(self.n_jobs))
-        classes, labels = encode_labels(y, len(values), name)
-        self._describe_table(encoder, classes)
-        return TrainingSet(
-            values,
-            encoder.n_categories,
-            classes,
-            labels,
-            row_weights(sample_weight, self._training_class_weight(), classes, labels),
-            encode_groups(groups, len(values)),
-            row_weights(sample_weight, None, classes, labels),
-        )
-
-    def _describe_table(self, encoder: TableEncoder, classes: np.ndarray) -> None:
-        self.encoder_, self.classes_, self.n_features_in_ = encoder, classes, len(encoder.columns)
-        # As in scikit-learn, it exists only if all the names are strings.
-        if encoder.has_names and not encoder.has_other_names:
-            self.feature_names_in_ = np.array(encoder.names, object)
-
-    def _trained_on_shards(self, shards: "PartitionedDataset") -> Self:
-        self._describe_table(shards.encoder, shards.schema.classes)
-        device_name = shards.device_name()
-        fitted = self._trained(shards.training_set(), shards=shards)
-        fitted.device_ = device_name
-        return fitted
-
-    def _trained(self, data: TrainingSet, **extras: Any) -> Self:
-        """A fitted copy, once the table has been described. `extras` go to the Job."""
-        seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
-        n_threads, estimator = count_threads(self.n_jobs), self._member_estimator()
-
-        def train(request: str) -> Any:
-            engine, device = choose_engine(
-                self.engine, request, self.n_jobs, data.values, self._work(data), estimator
-            )
-
-            def attempt(device: Device) -> Any:
-                draft = copy.copy(self)
-                draft.engine_, draft.device_ = engine, device.name
-                with Progress(self.verbose) as progress:
-                    job = Job(
-                        data, device, seed, progress, engine, self.engine, n_threads, **extras
-                    )
-                    draft._fit(job)
-                return draft
-
-            on_cpu = partial(train, "cpu") if request == "auto" else None
-            return within_memory(device, attempt, on_cpu, self._least_gpu_bytes(data))
-
-        # The client of workers that have GPUs need not have one.
-        return train("auto" if "shards" in extras and self.device != "cpu" else self.device)
 
     def _encode(self, X: Any) -> Array:
         """X as `model_` takes it."""
@@ -268,11 +174,13 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label, which may be on a GPU or a Dask cluster."""
-        predicted = self.predict(X)
-        if is_partitioned(X):
-            return accuracy_of(predicted, y, sample_weight, X, self.classes_)
-        y, predicted, weights = rows_to_score(X, predicted, y, sample_weight, self.classes_)
-        return accuracy_score(y, predicted, sample_weight=weights)
+        predicted, parts = self.predict(X), partitions_of(X)
+        others = (predicted, "X"), (y, "y"), (sample_weight, "sample_weight")
+        counts = parts.map(partial(_count_hits, self.classes_), *starmap(parts.split, others))
+        hits, total = np.sum(counts.gather(), axis=0)
+        if not total:
+            raise ValueError("No row has both a label and a weight, so there is nothing to score.")
+        return float(hits / total)
 
     def _check_loaded(self) -> None:
         """Raise ValueError if the state that came from a file is inconsistent."""
@@ -288,14 +196,48 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         return isinstance(model, Ensemble) and not isinstance(model.members, Coded)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The votes on a Dask table's rows stay on its cluster."""
-        state = super().__getstate__()
-        return {name: value for name, value in state.items() if not is_partitioned(value)}
+        return without_collections(super().__getstate__())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+Estimator = TypeVar("Estimator", bound=EnsembleClassifier)
+
+
+def fit_dataset(estimator: Estimator, dataset: Dataset) -> Estimator:
+    """A fitted copy of the estimator. `fit` and the audit both train through this."""
+    estimator._check_parameters()
+    encoder, data = dataset.encoder, dataset.sample
+
+    def fit(job: Job) -> Estimator:
+        model = copy.copy(estimator)
+        for name in fitted_names(model):
+            delattr(model, name)
+        model.encoder_, model.n_features_in_ = encoder, len(encoder.columns)
+        model.classes_, model.engine_ = data.classes, job.engine
+        model.device_ = dataset.device_name(job.device)
+        # As in scikit-learn, it exists only if all the names are strings.
+        if encoder.has_names and not encoder.has_other_names:
+            model.feature_names_in_ = np.array(encoder.names, object)
+        model._fit(job)
+        return model
+
+    needs = estimator._work(data), estimator._least_gpu_bytes(data), estimator._member_estimator()
+    return train(fit, dataset, estimator, *needs)
+
+
+def _count_hits(
+    classes: np.ndarray, X: Any, predicted: Array, y: Any, weights: Any
+) -> tuple[float, float]:
+    """The weight of the rows that are predicted right, and of all that have a label."""
+    y, predicted, weights = rows_to_score(X, predicted, y, weights, classes)
+    if not len(predicted):
+        return 0, 0
+    hits = accuracy_score(y, predicted, normalize=False, sample_weight=weights)
+    return hits, len(predicted) if weights is None else np.sum(np.asarray(weights))
 
 
 def fitted_names(estimator: BaseEstimator) -> list[str]:

@@ -177,7 +177,7 @@ class BayesianVotingClassifier(EnsembleClassifier):
             if isinstance(hypothesis, FrozenEstimator):
                 model = fitted_ensemble(job, hypothesis)
                 vote_counts = to_host(
-                    model.count_votes(job.device, model.read(job.table, data.values))
+                    model.count_votes(job.device, model.read(job.dataset.labelled_X, data.values))
                 )
             else:
                 engine, _ = choose_engine(self.engine, job.device.name, 1, None, 0, hypothesis)

@@ -72,8 +72,8 @@ class BoostedEnsemble(EnsembleClassifier):
         weights = weights_or_ones(job.data.weights, job.data.n_rows)
         return job.device.put(fixed_log(weights)[None]), int(np.count_nonzero(weights))
 
-    def _describe(self, final_weights: np.ndarray) -> None:
-        self.row_weights_ = final_weights / final_weights.sum()
+    def _describe(self, job: Job, final_weights: np.ndarray) -> None:
+        self.row_weights_ = job.dataset.labelled.restore(final_weights / final_weights.sum(), 0)
         if self.estimator is None:
             self.feature_importances_ = importances(self.model_, self.n_features_in_)
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -12,9 +11,8 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_ensembles.dask.partitions import partitionwise
+from gpu_ensembles.dask.dispatch import partitionwise
 from gpu_ensembles.data.copies.search import with_copies_grouped
-from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import read_weights
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.estimators.base import EnsembleClassifier
@@ -149,14 +147,13 @@ class CleansedClassifier(EnsembleClassifier):
         if self.n_folds is not None or threshold == "auto":
             check_integer("n_folds", self.n_folds, 2)
 
-    def _read_training_set(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingSet:
-        data = super()._read_training_set(X, y, sample_weight, groups)
-        if sample_weight is None:
-            return data
+    def _with_given_weights(self, job: Job) -> Job:
+        if (weights := job.dataset.sample_weight) is None:
+            return job
         if self.estimator is not None and fit_keyword(self.estimator, "sample_weight") is None:
             raise ValueError(f"sample_weight was given, but {self.estimator!r} does not take it.")
         # To a regularised estimator their scale matters too.
-        return replace(data, sample_weights=read_weights(sample_weight, data.n_rows))
+        return job.with_data(sample_weights=read_weights(weights, job.data.n_rows))
 
     def _placement(self) -> dict[str, Any]:
         """The settings that a final estimator of ours takes over."""
@@ -185,13 +182,17 @@ class CleansedClassifier(EnsembleClassifier):
             scoring=self.scoring,
             random_state=job.seed % 2**31,
         )
-        table, relabel = AsGiven(self.n_features_in_, None).read(job.table), self.action != "filter"
-        client = getattr(job.executor, "client", None)
+        table, relabel = (
+            AsGiven(self.n_features_in_, None).read(job.dataset.labelled_X),
+            self.action != "filter",
+        )
+        client = getattr(job.dataset.executor, "client", None)
         return CleaningPipeline(
             table, job.data, groups, detector, final, relabel, self.protect_classes, client
         )
 
     def _fit(self, job: Job) -> None:
+        job = self._with_given_weights(job)
         data = job.data
         groups = with_copies_grouped(data, None, job.n_threads).groups
         stages = self._stages(job, groups)
@@ -200,8 +201,12 @@ class CleansedClassifier(EnsembleClassifier):
         is_better = self._choose_threshold(job, self._stages(job, groups, is_trial=True))
 
         touched = suspects.touched(self.threshold_)
-        self.touched_rows_, self.new_labels_ = rows[touched], data.classes[suspects.voted[touched]]
-        self.spared_rows_ = rows[suspects.above(self.threshold_) & ~touched]
+        positions = np.flatnonzero(job.dataset.labelled.mask)[rows]
+        self.touched_rows_, self.new_labels_ = (
+            positions[touched],
+            data.classes[suspects.voted[touched]],
+        )
+        self.spared_rows_ = positions[suspects.above(self.threshold_) & ~touched]
         self.helped_ = is_better and bool(touched.any())
         rows, labels = suspects.cleaned(self.threshold_)
         self.estimator_, self.trained_classes_ = stages.train(rows, labels), np.unique(labels)

@@ -30,7 +30,7 @@ def on_folds(job: Job, learner: Learner, n_folds: int) -> tuple[Bagging, int]:
     # A row without weight is in no sample, so any one member may vote on it.
     sampler = Sampler(job.device, data.labels, data.weights, folds.clip(0), replace=False)
     bagger = _FoldBagger(
-        job.device, sampler, learner, job.seed, job.progress, executor=job.executor
+        job.device, sampler, learner, job.seed, job.progress, executor=job.dataset.executor
     )
     return Bagging(bagger, 1 - 1 / sampler.n_drawable), sampler.n_drawable
 

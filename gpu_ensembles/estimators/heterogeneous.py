@@ -24,6 +24,7 @@ from gpu_ensembles.training.bagging import Bagging
 from gpu_ensembles.training.engines import choose_engine
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.parameters import check_choice, check_integer
+from gpu_ensembles.training.partitions import Partitions
 from gpu_ensembles.training.scoring import Scoring
 from gpu_ensembles.training.tuning.mixture_choice import (
     choose_mixture,
@@ -166,7 +167,7 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
         data = job.data
         if part.class_weight is not None:
             weights = row_weights(data.weights, part.class_weight, data.classes, data.labels)
-            job = replace(job, data=replace(data, weights=weights))
+            job = job.with_data(weights=weights)
         if (estimator := getattr(part, "estimator", None)) is not None:
             engine, _ = choose_engine(self.engine, job.device.name, 1, data.values, 0, estimator)
             job = replace(job, engine=engine)
@@ -212,7 +213,7 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
                 (cumulative_vote_counts(each, [run.start, run.stop], None)[1], len(run))
                 for each, run in kept
             )
-            results = out_of_bag_results(job.data, votes, self.scoring)
+            results = out_of_bag_results(job, Partitions([votes]), self.scoring)
             self.oob_decision_function_, self.oob_score_ = results
 
 

@@ -2,10 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
-from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.device.rowwise import by_rows
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.thinning import ThinningLearner
@@ -15,6 +11,7 @@ from gpu_ensembles.training.bagging import Bagging, OutOfBag
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.own_estimator import estimator_learner
 from gpu_ensembles.training.parameters import check_choice
+from gpu_ensembles.training.partitions import Partitions
 from gpu_ensembles.training.sampling import Sampler
 from gpu_ensembles.training.scoring import ScoredRows, Scoring
 from gpu_ensembles.training.tree_options import TreeOptions
@@ -43,11 +40,8 @@ class IndependentEnsemble(EnsembleClassifier):
         bagging.grow_to(n_members)
         self.model_ = Ensemble(bagging.bagger.learner.transformer, bagging.members())
         if out_of_bag is not None:
-            results = out_of_bag_results(job.data, out_of_bag.vote_counts(), self.scoring)
+            results = out_of_bag_results(job, job.dataset.out_of_bag_votes(bagging), self.scoring)
             self.oob_decision_function_, self.oob_score_ = results
-            if job.shards is not None:
-                probabilities = by_rows(vote_probabilities, bagging.partitioned_tally())
-                self.oob_decision_function_ = job.shards.settle(probabilities)
 
 
 def heeding_weights(job: Job, learner: Learner, replace: bool) -> Learner:
@@ -55,7 +49,9 @@ def heeding_weights(job: Job, learner: Learner, replace: bool) -> Learner:
 
     They count already where single rows are drawn by weight, or a partition's sampler thins them.
     """
-    is_drawn_by_weight = job.shards is not None or (replace and job.data.groups is None)
+    is_drawn_by_weight = job.dataset.always_samples_by_weight or (
+        replace and job.data.groups is None
+    )
     return learner if job.data.weights is None or is_drawn_by_weight else ThinningLearner(learner)
 
 
@@ -72,9 +68,9 @@ def on_all_rows(job: Job, learner: Learner) -> Bagging:
     return Bagging(job.bagger(sampler, learner), 1)
 
 
-def out_of_bag_results(
-    data: TrainingSet, vote_counts: np.ndarray, scoring: Scoring
-) -> tuple[np.ndarray, float]:
-    """The class shares of all rows, and their score, in which class weights have no part."""
-    all_rows = ScoredRows(None, data.classes, data.labels, data.sample_weights)
-    return vote_probabilities(vote_counts), all_rows.score(vote_counts, scoring)
+def out_of_bag_results(job: Job, votes: Partitions, scoring: Scoring) -> tuple[Any, float]:
+    """The probabilities of all rows, and their score, in which class weights have no part."""
+    data, dataset = job.data, job.dataset
+    sample = ScoredRows(None, data.classes, data.labels, data.sample_weights)
+    probabilities = dataset.restore(votes.map(vote_probabilities).persist())
+    return probabilities, sample.score(dataset.on_sample(votes), scoring)

@@ -1,12 +1,11 @@
 """Error-correcting output codes."""
 
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_ensembles.dask.partitions import partitionwise
+from gpu_ensembles.dask.dispatch import partitionwise
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.notices import warn
 from gpu_ensembles.estimators.independent import (
@@ -88,7 +87,7 @@ class OutputCodeClassifier(IndependentEnsemble):
 
     def _fit(self, job: Job) -> None:
         present = job.data.present_classes()
-        binary_job = replace(job, data=replace(job.data, classes=np.arange(2)))
+        binary_job = job.with_data(classes=np.arange(2))
         inner = trees_or_estimator(binary_job, self.estimator, self.max_features)
         learner = CodeLearner(job.device, inner, job.data.n_classes, present)
         self._complete(job, on_all_rows(job, learner), self.n_estimators)

@@ -60,8 +60,7 @@ class SubsampledEnsemble(IndependentEnsemble):
         self.sampling_rate_scores_: dict[float, float] = {}
         highest = self._highest_rate(data)
         if self.sampling_rate == "auto":
-            if job.shards is not None:
-                highest = job.shards.highest_rate(self.n_estimators)
+            highest = min(highest, job.dataset.max_rate(self.n_estimators))
             scored = ScoredRows.for_choosing(data, job.seed)
             lowest = lowest_rate(data) if self.scoring is None else 0
             bagging, self.sampling_rate_scores_ = choose_rate(

@@ -187,7 +187,7 @@ class SVMEnsembleClassifier(TunedEnsemble):
         rate = self._search_rate(data)
         n_searches = min(self.n_searches, self.n_estimators)
         winners = search.on_fresh_samples(
-            sampler, rate, job.seed, n_searches, job.progress, job.executor
+            sampler, rate, job.seed, n_searches, job.progress, job.dataset.executor
         )
         number_of = member_numbers(job.seed)
         return SvmLearner(table, lambda samples, batch, keys: winners[number_of(keys) % n_searches])

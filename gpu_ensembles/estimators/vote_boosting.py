@@ -113,4 +113,4 @@ class VoteBoostingClassifier(BoostedEnsemble):
         job.progress.begin("Boosting", n_rounds)
         members = boosting.gather(boosting.grow_round() for _ in range(n_rounds))
         self.model_ = Ensemble(bagger.learner.transformer, members.with_hard_votes())
-        self._describe(to_host(boosting.weights()[0]))
+        self._describe(job, to_host(boosting.weights()[0]))

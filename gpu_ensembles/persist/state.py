@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.catalogue import ESTIMATORS, estimator_class, is_listed
-from gpu_ensembles.dask.partitions import is_partitioned
+from gpu_ensembles.dask.dispatch import without_collections
 from gpu_ensembles.device.notices import warn
 from gpu_ensembles.estimators.base import fitted_names
 from gpu_ensembles.persist.array_members import check_storable
@@ -94,9 +94,9 @@ def _flatten_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, An
             "the same; set `scoring` again before you refit it."
         )
         parameters["scoring"] = None
-    fitted = {name: getattr(estimator, name) for name in fitted_names(estimator)}
-    # The votes on a Dask table's rows stay on its cluster.
-    fitted = {name: value for name, value in fitted.items() if not is_partitioned(value)}
+    fitted = without_collections(
+        {name: getattr(estimator, name) for name in fitted_names(estimator)}
+    )
     return {
         "parameters": _flatten_each(parameters, arrays),
         "fitted": _flatten_each(fitted, arrays),

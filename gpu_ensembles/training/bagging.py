@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -132,10 +132,19 @@ class Bagging:
             self._batches.append(batch)
             self.bagger.progress.advance(len(batch[0]))
 
-    def partitioned_tally(self) -> Any:
-        """The out-of-bag votes on all the rows of a partitioned table, as a Dask array."""
-        batches = [numbers for numbers, _ in self._batches]
-        return cast(Any, self.bagger).tally_partitions(batches, self.rate)
+    @property
+    def batches(self) -> list[range]:
+        """The members' numbers, in the batches in which they were grown."""
+        return [numbers for numbers, _ in self._batches]
+
+    def votes_on(self, rows: np.ndarray | None) -> np.ndarray:
+        """The out-of-bag vote counts of these ascending rows (None means all)."""
+        counted, n_rows = self.out_of_bag, len(self.bagger.learner.features)
+        if rows is None and counted is not None and len(counted.rows) == n_rows:
+            return counted.vote_counts()
+        self.count_on(out_of_bag := OutOfBag(self.bagger, rows))
+        self.out_of_bag = counted
+        return out_of_bag.vote_counts()
 
     def count_on(self, out_of_bag: OutOfBag) -> None:
         """Count votes on other rows from now on, starting with the members grown so far."""

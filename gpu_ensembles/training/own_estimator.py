@@ -24,9 +24,9 @@ def estimator_learner(job: Job, estimator: Any, max_features: str | float | None
     if job.engine == "cuml" and not traits.is_from_cuml(estimator):
         estimator = cuml_counterpart(clone(estimator))
     transformer: AsGiven | Numbers
-    if job.table is not None and traits.reads_tables(estimator):
+    if job.dataset.labelled_X is not None and traits.reads_tables(estimator):
         transformer = _as_given(job)
-        features = transformer.read(job.table)
+        features = transformer.read(job.dataset.labelled_X)
     else:
         values = job.device.put(data.values)
         transformer = Numbers.fit(values, data.n_categories, traits.takes_missing(estimator))
@@ -38,7 +38,7 @@ def estimator_learner(job: Job, estimator: Any, max_features: str | float | None
 
 
 def _as_given(job: Job) -> AsGiven:
-    frame = as_frame(job.table, "X")
+    frame = as_frame(job.dataset.labelled_X, "X")
     return AsGiven(job.data.values.shape[1], None if frame is None else tuple(frame.columns))
 
 

@@ -10,7 +10,10 @@ from sklearn.metrics import get_scorer
 
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import weights_or_ones
+from gpu_ensembles.device.arrays import Array, spans_of, to_host
+from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import random_keys
+from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.models.vote_counts import leaders, vote_probabilities
 
 Scoring: TypeAlias = str | Callable[..., float] | None
@@ -72,6 +75,10 @@ class ScoredRows:
         weights = None if self.weights is None else self.weights[places]
         return replace(self, rows=rows, labels=self.labels[places], weights=weights)
 
+    def of(self, results: np.ndarray) -> np.ndarray:
+        """These rows' results, from those of all rows."""
+        return results if self.rows is None else results[self.rows]
+
     def voted(self, vote_counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tally, labels and weights of the rows that have both a vote and a weight."""
         weights = weights_or_ones(self.weights, len(vote_counts))
@@ -98,3 +105,27 @@ class ScoredRows:
                 **options,
             )
         )
+
+
+def held_out_votes(
+    device: Device,
+    model: Ensemble,
+    values: Array,
+    rows: np.ndarray | None,
+    trained_on: np.ndarray,
+    own_votes: np.ndarray,
+) -> np.ndarray:
+    """The model's vote counts on `rows` (None means all).
+
+    It was trained on the rows `trained_on`, which get their out-of-bag `own_votes` instead.
+    """
+    places = np.full(len(values), -1, np.int32)
+    places[trained_on] = np.arange(len(trained_on))
+    rows = np.arange(len(places), dtype=np.int32) if rows is None else rows
+    vote_counts = np.zeros((len(rows), own_votes.shape[1]), own_votes.dtype)
+    places = places[rows]
+    vote_counts[places >= 0], unseen = own_votes[places[places >= 0]], np.flatnonzero(places < 0)
+    step = device.chunk_rows(2 * values.shape[1] * values.itemsize + model.row_bytes())
+    for span in spans_of(len(unseen), step):
+        vote_counts[unseen[span]] = to_host(model.count_votes(device, values[rows[unseen[span]]]))
+    return vote_counts

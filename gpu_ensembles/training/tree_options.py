@@ -7,10 +7,8 @@ from typing import cast
 import numpy as np
 
 from gpu_ensembles.data.binning import Binner
-from gpu_ensembles.data.edge_rows import edge_rows
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array
-from gpu_ensembles.device.choice import nearest_device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.learners.engine_trees import CumlGrower, EngineTreeLearner, SklearnGrower
 from gpu_ensembles.learners.members import Learner, Transformer
@@ -84,13 +82,9 @@ def least_gpu_bytes(data: TrainingSet, rate: float) -> float:
 
 
 def bin_table(job: Job) -> tuple[Binner, Array]:
-    values = job.data.values
-    with Cpu(job.n_threads) as cpu, nearest_device(values, cpu) as nearest:
-        if job.shards is None:
-            binner = Binner.fit(cpu, edge_rows(cpu, nearest, values), job.data.n_categories)
-        else:
-            binner = job.shards.bin(cpu)
-    return binner, binner.transform(job.device, values)
+    with Cpu(job.n_threads) as cpu:
+        binner = job.dataset.fit_binner(cpu)
+    return binner, binner.transform(job.device, job.data.values)
 
 
 def full_tree_learner(job: Job, max_features: str | float | None = None) -> Learner:

@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_predict
 
 from gpu_ensembles import audit_labels
-from gpu_ensembles.audit.user_probabilities import read_probabilities
+from gpu_ensembles.audit.user_probabilities import check_order
 from gpu_ensembles.datasets import make_waveform
 from tests.audit.test_audit import flip
 
@@ -70,7 +70,7 @@ def test_chance_and_weak_models_do_not_look_like_a_wrong_order(seed, n_rows, n_c
     ]
     signal = np.eye(labels.max() + 1)[labels]
     scores = softmax(skill * signal + rng.normal(size=signal.shape), axis=1)
-    assert read_probabilities(scores, np.unique(labels), labels) == pytest.approx(scores)
+    assert check_order(scores, np.unique(labels), labels) is None
 
 
 def test_rounding_and_classes_without_rows_are_accepted():

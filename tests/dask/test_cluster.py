@@ -7,7 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 from scipy import stats
 from sklearn.base import clone
 from sklearn.datasets import make_classification
@@ -15,10 +15,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import gpu_ensembles as ge
-from gpu_ensembles.dask import dataset as shards
+from gpu_ensembles.dask import dataset as dataset
+from gpu_ensembles.dask.lost_workers import LostWorkerError
 from gpu_ensembles.dask.partition import Partition
 from gpu_ensembles.dask.payloads import pack, unpack
 from gpu_ensembles.dask.poisson_bootstrap import PoissonSampler, TableWeights
+from gpu_ensembles.dask.workers import Workers
 from gpu_ensembles.data.samples import CLASS_BITS, MAX_WEIGHT
 from gpu_ensembles.device.arrays import is_on_gpu, to_host
 from gpu_ensembles.device.cpu import Cpu
@@ -49,7 +51,7 @@ def table():
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr(shards, "SAMPLED_ROWS", 1200)
+    monkeypatch.setattr(dataset, "SAMPLED_ROWS", 1200)
 
 
 def forest(n_trees=12, **options):
@@ -135,7 +137,7 @@ def test_the_table_is_sent_again_when_its_only_holder_dies(table, tmp_path):
     assert_same_arrays(spread.model_, forest(sampling_rate=0.2).fit(X, y).model_)
 
 
-def test_a_parcel_moves_arrays_and_the_device(cupy):
+def test_a_payload_moves_arrays_and_the_device(cupy):
     with open_device("cuda") as gpu:
         contents = {"device": gpu, "there": gpu.put(np.arange(5)), "here": np.arange(3)}
         payload = pack(contents, to_host)
@@ -239,7 +241,7 @@ def test_text_is_read_as_in_memory_however_it_is_partitioned(client):
 
 def test_ids_and_leaks_are_judged_on_the_whole_table(client, small_sample, monkeypatch):
     """In the sample, the customers seldom repeat."""
-    monkeypatch.setattr(shards, "SAMPLED_ROWS", 600)
+    monkeypatch.setattr(dataset, "SAMPLED_ROWS", 600)
     monkeypatch.setattr("gpu_ensembles.data.encoding.MAX_CATEGORIES", 5000)
     rng, rows = np.random.RandomState(0), np.arange(9000)
     y = rng.randint(2, size=3000)[rows // 3]
@@ -324,7 +326,7 @@ def test_a_partitioned_forest_survives_a_killed_worker(client, table, tmp_path):
     assert_same_arrays(*client.compute(votes, sync=True))
 
 
-def test_copies_in_other_partitions_do_not_vouch_for_a_wrong_label(client, table, small_sample):
+def test_copies_in_other_partitions_do_not_hide_a_wrong_label(client, table, small_sample):
     X, y, true = (np.concatenate([each[::6]] * 3) for each in table)
     audit = ge.audit_labels(*in_parts(X, y, n_rows=1500), client=client)
     flagged = client.compute(audit.table["flagged"], sync=True)
@@ -355,10 +357,10 @@ def test_rows_that_come_back_in_another_order_stop_the_fit(client, table, tmp_pa
 
 def test_only_so_many_unusual_rows_come_to_the_client(client, small_sample, monkeypatch):
     X = np.random.RandomState(0).lognormal(size=(6000, 100))
-    lengths, fit = [], shards.Binner.fit
+    lengths, fit = [], dataset.Binner.fit
     monkeypatch.setattr("gpu_ensembles.data.edge_rows.MAX_UNSEEN_CELLS", 500 * X.shape[1])
     monkeypatch.setattr(
-        shards.Binner, "fit", lambda *given: lengths.append(len(given[1])) or fit(*given)
+        dataset.Binner, "fit", lambda *given: lengths.append(len(given[1])) or fit(*given)
     )
     for n_rows in (2000, 3000):
         forest(2, sampling_rate=0.1).fit(*in_parts(X, X[:, 0] > 1, n_rows=n_rows), client=client)
@@ -372,6 +374,66 @@ def test_an_audit_asks_its_own_client_until_that_is_closed(client, table):
         assert (audit.n_rows, len(audit.most_suspect(3))) == (300, 3)
     with pytest.raises(RuntimeError, match="client is closed"):
         audit.most_suspect(3)
+
+
+@pytest.mark.parametrize("with_X", [True, False])
+def test_a_partitioned_audit_of_given_probabilities_equals_one_in_memory(
+    client, table, with_X, tmp_path
+):
+    X, y, true = (each[::6] for each in table)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=np.where(np.arange(1500) % 50, y, np.nan))
+    frame[["0", "1", "2"]] = LogisticRegression().fit(X, y).predict_proba(X)
+    frame.index = [f"r{k:04d}" for k in range(1500)]
+    confirmed = frame.index[y != true][::7]
+
+    def audit_and_page(rows, confirmed):
+        X, given = (
+            rows[list(frame.columns[:10])],
+            {"pred_probs": rows[["2", "0", "1"]], "client": client},
+        )
+        audit = ge.audit_labels(X if with_X else None, rows["y"], confirmed=confirmed, **given)
+        audit.to_html(tmp_path / "page.html", X)
+        return audit, (tmp_path / "page.html").read_text("utf-8")
+
+    local, page = audit_and_page(frame, confirmed)
+    parts = dd.from_pandas(frame.assign(sure=frame.index.isin(confirmed)), npartitions=4)
+    assert not local.table["flagged"][confirmed].any()
+    for form in confirmed, parts["sure"], frame.index.get_indexer(confirmed):
+        audit, same_page = audit_and_page(parts, form)
+        found = client.compute(audit.table, sync=True)
+        pd.testing.assert_frame_equal(found, local.table, check_index_type=False, atol=1e-6)
+        assert same_page == page
+
+
+def test_a_cluster_that_starts_without_workers_is_woken(table):
+    X, y = table[0][::30], table[1][::30]
+    options = {
+        "processes": False,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with LocalCluster(n_workers=0, threads_per_worker=1, silence_logs=50, **options) as cluster:
+        cluster.adapt(minimum=0, maximum=2, interval="50ms", wait_count=100)
+        with Client(cluster, set_as_default=False) as client:
+            spread = forest(sampling_rate=0.5).fit(X, y, client=client)
+    assert_same_arrays(spread.model_, forest(sampling_rate=0.5).fit(X, y).model_)
+
+
+def test_workers_that_join_later_get_tasks():
+    with (
+        local_cluster(1, processes=False, protocol="tcp") as client,
+        Workers(client, "cpu") as workers,
+    ):
+        n_before = len(workers.divide(100))
+        client.cluster.scale(4)
+        client.wait_for_workers(4)
+        assert len(workers.divide(100)) > n_before
+
+
+def test_a_lost_worker_is_explained(client):
+    with pytest.raises(LostWorkerError, match="A Dask worker was lost"), Workers(client, "cpu"):
+        raise RuntimeError("Worker holding Actor was lost")
 
 
 def test_mistakes_get_clear_errors(client, table):
@@ -394,7 +456,7 @@ def test_mistakes_get_clear_errors(client, table):
         forest().fit(frame[["x"]], labels, client=client)
 
 
-def draws_by_lot(rate, replace, weights=None, groups=None, n_rows=20_000):
+def poisson_draws(rate, replace, weights=None, groups=None, n_rows=20_000):
     partition = Partition(
         None, np.zeros(n_rows, np.int32), np.arange(n_rows), groups, weights, None
     )
@@ -407,19 +469,19 @@ def draws_by_lot(rate, replace, weights=None, groups=None, n_rows=20_000):
     return bags.draws[0], counts
 
 
-def test_lots_follow_poisson_and_bernoulli():
-    draws, counts = draws_by_lot(1.5, True)
+def test_draws_follow_poisson_and_bernoulli():
+    draws, counts = poisson_draws(1.5, True)
     assert np.array_equal(draws, counts)
     expected = np.diff([0, *stats.poisson.cdf(range(6), 1.5), 1]) * len(draws)
     assert stats.chisquare(np.bincount(draws.clip(0, 6)), expected).pvalue > 0.01
-    assert np.bincount(draws_by_lot(0.3, False)[0]) == pytest.approx([14_000, 6000], rel=0.03)
-    assert draws_by_lot(1, False)[0].tolist() == [1] * 20_000
+    assert np.bincount(poisson_draws(0.3, False)[0]) == pytest.approx([14_000, 6000], rel=0.03)
+    assert poisson_draws(1, False)[0].tolist() == [1] * 20_000
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_weights_scale_the_lots(grouped):
+def test_weights_scale_the_draws(grouped):
     weights, groups = np.tile([0, 0.25, 1, 1], 5000), np.arange(20_000, dtype=np.uint64) // 4
-    draws, counts = draws_by_lot(1, True, weights, groups if grouped else None)
+    draws, counts = poisson_draws(1, True, weights, groups if grouped else None)
     means = counts.reshape(-1, 4).mean(axis=0)
     assert means / means[3] == pytest.approx([0, 0.25, 1, 1], abs=0.04)
     assert (np.ptp(draws.reshape(-1, 4), axis=1) == 0).all() == grouped

@@ -14,12 +14,12 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from gpu_ensembles import RobustClassifier
 from gpu_ensembles.datasets import make_twonorm
 from gpu_ensembles.device.cpu import Cpu
-from gpu_ensembles.estimators import robust
 from gpu_ensembles.learners.kernel_ridge import JITTER, fit_ridges
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.noise.noise_fitting import fit_noise_model
 from gpu_ensembles.training import scoring
 from gpu_ensembles.training.pool import forests as candidates
+from gpu_ensembles.training.pool import robust
 from gpu_ensembles.training.pool import smooth_models as smooth
 from gpu_ensembles.training.pool.stacking import stack
 
@@ -88,7 +88,7 @@ def test_probabilities_are_for_the_true_class_under_one_sided_noise():
 
 
 @pytest.mark.parametrize("group_size", [None, 4, 500])
-def test_past_the_jury_no_row_is_judged_by_a_model_that_saw_it(monkeypatch, group_size):
+def test_past_the_stacking_rows_no_row_is_judged_by_a_model_that_saw_it(monkeypatch, group_size):
     monkeypatch.setattr(robust, "STACKING_ROWS", 400)
     monkeypatch.setattr(scoring, "SCORED_ROWS", 1500)
     monkeypatch.setattr(scoring, "RARE_ROWS", 10)

@@ -139,7 +139,7 @@ def test_a_time_limit_drops_models_that_would_vote_too_slowly(monkeypatch):
     def voting_seconds(job, candidate, n_rows):
         return 1e-6 if isinstance(candidate, candidates.Forest) else 1e6
 
-    monkeypatch.setattr("gpu_ensembles.estimators.robust.STACKING_ROWS", 300)
+    monkeypatch.setattr("gpu_ensembles.training.pool.robust.STACKING_ROWS", 300)
     monkeypatch.setattr("gpu_ensembles.training.pool.selection._voting_seconds", voting_seconds)
     X, y = make_twonorm(900, 4, random_state=0)
     y ^= X[:, 0] > 1.5

@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+import pandas as pd
 from markupsafe import Markup
 
 from gpu_ensembles import __version__
@@ -29,7 +30,8 @@ def write_report(
     title: str | None,
     notes: Sequence[str],
 ) -> None:
-    flagged, by_class = audit.table[audit.table["flagged"]], audit.by_class()
+    n_flagged, by_class = audit.n_flagged, audit.by_class()
+    changes = pd.concat(audit._on_partitions(_count_changes)).groupby(level=[0, 1]).sum()
     style, script = _read("page.css"), _read("page.js")
     page = _template().render(
         title=title,
@@ -40,7 +42,7 @@ def write_report(
         style=Markup(style),
         script=Markup(script),
         n_rows=audit.n_rows,
-        n_flagged=len(flagged),
+        n_flagged=n_flagged,
         n_unchecked=by_class["rows"][~by_class["checked"]].sum(),
         n_classes=len(by_class),
         noise_rate=audit.noise_rate,
@@ -50,15 +52,19 @@ def write_report(
         warnings=_remarks(audit.warnings),
         notes=_remarks([notes] if isinstance(notes, str) else notes),
         bars=figures.class_bars(by_class),
-        changes=flagged.value_counts(["given", "suggested"]).head(MAX_CHANGES),
+        changes=changes.nlargest(MAX_CHANGES),
         matrix=figures.heat_map(audit.noise_matrix, by_class),
-        curve=figures.review_curve(audit, len(flagged)),
+        curve=figures.review_curve(audit, n_flagged),
         plan=audit.review_plan(),
-        suspects=choose_suspects(audit, len(flagged), rows),
+        suspects=choose_suspects(audit, n_flagged, rows),
     )
     with atomic_write(path) as file:
         # A file name may hold bytes that are not text.
         file.write(page.encode(errors="replace"))
+
+
+def _count_changes(table: pd.DataFrame) -> pd.Series:
+    return table[table["flagged"]].value_counts(["given", "suggested"])
 
 
 def _read(name: str) -> str:

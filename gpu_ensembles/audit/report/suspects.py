@@ -1,13 +1,16 @@
 """The most suspect rows with the user's own cells, as many as keep the page small."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from markupsafe import escape
 
+from gpu_ensembles.audit.ranking import most_suspect
 from gpu_ensembles.audit.report.text import cell_text, shortened
+from gpu_ensembles.dask.dispatch import partitions_of
 from gpu_ensembles.data.alignment import align
 from gpu_ensembles.data.columns import as_array, as_frame
 from gpu_ensembles.device.arrays import to_host
@@ -42,13 +45,10 @@ class Suspects:
 
 
 def choose_suspects(audit: "LabelAudit", n_flagged: int, own: Any) -> Suspects:
-    p_wrong, index = audit.table["p_wrong"].fillna(-1).to_numpy(), audit.table.index
-    order = _highest(p_wrong, min(n_flagged + RUNNERS_UP, MAX_ROWS, audit.n_rows))
-    table, classes = audit.table.iloc[order], audit.noise_matrix.index
-    # An audit of arrays counts from 0, which says nothing of a table's own index.
-    if audit._has_index or not index.equals(pd.RangeIndex(len(index))):
-        own = align(own, index, "rows", "audit.table")
-    columns, cells = _read_cells(own, index, order)
+    tables, classes = partitions_of(audit.table), audit.noise_matrix.index
+    count, read = min(n_flagged + RUNNERS_UP, MAX_ROWS), partial(_read_cells, audit._has_index)
+    table, described = most_suspect(tables, count, read, tables.split(own, "rows"))
+    columns, cells = described[0][0], [cells for _, cells in described]
     given, suggested = (classes.get_indexer(table[name]) for name in ("given", "suggested"))
     labels = {k: shortened(classes[k]) for k in np.union1d(given, suggested).tolist()}
     rows, size = [], 0
@@ -66,24 +66,23 @@ def choose_suspects(audit: "LabelAudit", n_flagged: int, own: Any) -> Suspects:
     return Suspects(rows, labels, [shortened(c) for c in columns[:MAX_COLUMNS]], len(columns))
 
 
-def _highest(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of the highest values, earlier ones first in a tie, without sorting them all."""
-    rank = max(len(values) - count, 0)
-    places = np.flatnonzero(values >= np.partition(values, rank)[rank])
-    return places[np.argsort(-values[places], kind="stable")[:count]]
-
-
-def _read_cells(own: Any, index: pd.Index, order: np.ndarray) -> tuple[list, list]:
-    """All the column names, and the first cells of the rows in `order`."""
+def _read_cells(has_index: bool, index: pd.Index, order: np.ndarray, own: Any) -> list[tuple]:
+    """For each row in `order`, all the column names and the row's first cells."""
     if own is None:
-        return [], [()] * len(order)
+        return [([], ())] * len(order)
+    # An audit of arrays counts from 0, which says nothing of a table's own index.
+    if has_index or not index.equals(pd.RangeIndex(len(index))):
+        own = align(own, index, "rows", "audit.table")
     frame = as_frame(own, "rows")
     shape = (array := as_array(own, "rows")).shape if frame is None else frame.shape
     if len(shape) != 2 or shape[0] != len(index):
         raise ValueError(
             f"rows must be a table with the audit's {len(index):,} rows, but has shape {shape}."
         )
+    columns: list[Any]
     if frame is None:
-        return list(range(shape[1])), to_host(array[order, :MAX_COLUMNS]).tolist()
-    cells = frame[:, :MAX_COLUMNS][order].rows() if shape[1] else [()] * len(order)
-    return frame.columns, cells
+        columns, cells = list(range(shape[1])), to_host(array[order, :MAX_COLUMNS]).tolist()
+    else:
+        columns = frame.columns
+        cells = frame[:, :MAX_COLUMNS][order].rows() if shape[1] else [()] * len(order)
+    return [(columns, each) for each in cells]

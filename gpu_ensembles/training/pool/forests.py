@@ -1,21 +1,23 @@
 """The ensembles that compete for a place in the pool, each with votes on rows it never saw.
 
-Each starts as a small pilot. All are compared on the jury, a bounded subset of the rows, and only
-those that earn a weight grow. Forests, which are here, train on the whole table.
+Each starts as a small trial ensemble. All are compared on a bounded number of stacking rows, and
+only those that earn a weight grow. Forests train on the whole table.
 """
 
 import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.training.bagging import Bagger, Bagging, OutOfBag
+from gpu_ensembles.training.dataset import Dataset
 from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.partitions import Partitions
 from gpu_ensembles.training.tree_options import TreeOptions, bin_table
 
 FOREST_RATES = (0.03, 0.1, 0.35, 1.0)
@@ -28,10 +30,10 @@ MAX_DRAWS, LOWEST_TOP_RATE = 1_000_000, 0.1
 WIDE_SEARCH = 2.5
 # Forests share this many trees by their weights; half as many on a large table.
 TREES, LARGE_ROWS = 300, 30_000
-# A pilot gives each row this many votes; fewer as the table grows, down to the second number.
+# A trial gives each row this many votes; fewer as the table grows, down to the second number.
 TRIAL_VOTES = (100, 24)
 TRIAL_WORK = 1_000_000
-# The pilots of the highest rate, and the forests that are kept.
+# The trials of the highest rate, and the forests that are kept.
 MAX_TREES_HELD = 400
 # Trees are added this many at a time under a time limit.
 TREES_PER_STEP = 8
@@ -41,16 +43,16 @@ class Candidate(Protocol):
     @property
     def name(self) -> str: ...
 
-    def grow(self, share: float, deadline: float, max_growth: float) -> None:
+    def grow(self, fraction: float, deadline: float, max_growth: float) -> None:
         """Grow as far as this contribution deserves, and by at most this factor."""
 
     def stacking_votes(self) -> np.ndarray: ...
 
-    def count_votes(self, rows: np.ndarray | None) -> np.ndarray:
-        """Votes on these training rows (by default all), by members that never saw them."""
+    def votes_on(self, rows: np.ndarray | None) -> np.ndarray:
+        """The out-of-bag vote counts of these rows of the sample (None means all)."""
 
-    def partitioned_tally(self, shards: Any) -> Any:
-        """The same on all the rows of a partitioned table, as a Dask array."""
+    def all_votes(self, dataset: Dataset) -> Partitions:
+        """The same for every labelled row of the table."""
 
     def ensemble(self) -> Ensemble: ...
 
@@ -66,8 +68,8 @@ class Forest:
     def __len__(self) -> int:
         return len(self._bagging)
 
-    def grow(self, share: float, deadline: float, max_growth: float) -> None:
-        self.grow_to(round(min(share * self._trees_in_all, max_growth * len(self))), deadline)
+    def grow(self, fraction: float, deadline: float, max_growth: float) -> None:
+        self.grow_to(round(min(fraction * self._trees_in_all, max_growth * len(self))), deadline)
 
     def grow_to(self, n_trees: int, deadline: float) -> None:
         step = n_trees if deadline == np.inf else TREES_PER_STEP
@@ -77,26 +79,23 @@ class Forest:
     def stacking_votes(self) -> np.ndarray:
         return self._stacking.vote_counts()
 
-    def count_votes(self, rows: np.ndarray | None) -> np.ndarray:
-        out_of_bag = OutOfBag(self._bagging.bagger, rows)
-        self._bagging.count_on(out_of_bag)
-        self._bagging.out_of_bag = self._stacking
-        return out_of_bag.vote_counts()
+    def votes_on(self, rows: np.ndarray | None) -> np.ndarray:
+        return self._bagging.votes_on(rows)
 
-    def partitioned_tally(self, shards: Any) -> Any:
-        return self._bagging.partitioned_tally()
+    def all_votes(self, dataset: Dataset) -> Partitions:
+        return dataset.out_of_bag_votes(self._bagging)
 
     def ensemble(self) -> Ensemble:
         return Ensemble(self._bagging.bagger.learner.transformer, self._bagging.members())
 
 
-def highest_rate(n_rows: int) -> float:
+def max_rate(n_rows: int) -> float:
     return max(MAX_DRAWS / n_rows, LOWEST_TOP_RATE) if n_rows > MAX_DRAWS else 1.0
 
 
 def trial_forests(job: Job, stacking_rows: np.ndarray, deadline: float) -> Iterator[Forest]:
     """The cheapest first. There is always one, whatever the deadline."""
-    binned, sampler, n_rows = bin_table(job), job.sampler(), job.n_rows
+    binned, sampler, n_rows = bin_table(job), job.sampler(), job.dataset.n_rows
     wide = min(0.5, WIDE_SEARCH / math.sqrt(job.data.values.shape[1]))
     kinds = {
         "forest": TreeOptions("sqrt"),
@@ -105,9 +104,7 @@ def trial_forests(job: Job, stacking_rows: np.ndarray, deadline: float) -> Itera
     }
     learners = {name: options.on_bins(job, *binned) for name, options in kinds.items()}
     votes = min(TRIAL_VOTES[0], max(TRIAL_VOTES[1], TRIAL_WORK / n_rows))
-    highest = highest_rate(n_rows)
-    if job.shards is not None:
-        highest = min(highest, job.shards.highest_rate(MAX_TREES_HELD))
+    highest = min(max_rate(n_rows), job.dataset.max_rate(MAX_TREES_HELD))
     lowest = MIN_DRAWS_PER_CLASS * job.data.n_classes / n_rows
     rates = (min(rate, highest) for rate in FOREST_RATES if rate >= min(lowest, 1))
     sizes = {rate: round(votes / sampler.out_of_bag_fraction(rate)) for rate in rates}

@@ -5,13 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.device.arrays import Array, spans_of, to_host
-from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.learners.kernel_ridge import fit_ridges
@@ -22,10 +20,13 @@ from gpu_ensembles.learners.svm.learner import SvmLearner
 from gpu_ensembles.learners.svm.table import SvmTable
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.training.bagging import Bagger, Bagging, OutOfBag
+from gpu_ensembles.training.dataset import Dataset
 from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.partitions import Partitions
 from gpu_ensembles.training.pool.forests import Candidate
 from gpu_ensembles.training.pool.stacking import skill_of
 from gpu_ensembles.training.sampling import Sampler
+from gpu_ensembles.training.scoring import held_out_votes
 
 # Widths are in units of the features' total variance, or of its root for a rough kernel.
 KERNELS = ((2.5, False), (10 / 3, True), (10, False), (2 / 3, False))
@@ -83,34 +84,13 @@ class Smooth:
     def ensemble(self) -> Ensemble:
         raise NotImplementedError
 
-    def count_votes(self, rows: np.ndarray | None) -> np.ndarray:
-        job, on_stacking_rows = self._stacking.job, self.stacking_votes()
-        places = np.full(job.data.n_rows, -1, np.int32)
-        places[self._stacking.rows] = np.arange(len(on_stacking_rows))
-        rows = np.arange(len(places), dtype=np.int32) if rows is None else rows
-        places = places[rows]
-        vote_counts, outside = on_stacking_rows[places], places < 0
-        if outside.any():
-            vote_counts[outside] = _votes_of(
-                self.ensemble(), job.data.values, job.device, rows[outside]
-            )
-        return vote_counts
+    def votes_on(self, rows: np.ndarray | None) -> np.ndarray:
+        job, own = self._stacking.job, (self._stacking.rows, self.stacking_votes())
+        return held_out_votes(job.device, self.ensemble(), job.data.values, rows, *own)
 
-    def partitioned_tally(self, shards: Any) -> Any:
-        stacking_rows, vote = (
-            shards.sample.take(self._stacking.rows),
-            partial(_votes_of, self.ensemble()),
-        )
-        return shards.tally_of_trained(vote, stacking_rows, self.stacking_votes())
-
-
-def _votes_of(
-    model: Ensemble, values: Array, device: Device, rows: np.ndarray | None = None
-) -> np.ndarray:
-    step = device.chunk_rows(2 * values.shape[1] * values.itemsize + model.row_bytes())
-    spans = spans_of(len(values if rows is None else rows), step)
-    chunks = (values[span if rows is None else rows[span]] for span in spans)
-    return np.concatenate([to_host(model.count_votes(device, chunk)) for chunk in chunks])
+    def all_votes(self, dataset: Dataset) -> Partitions:
+        own = self._stacking.rows, self.stacking_votes()
+        return dataset.held_out_votes(self._stacking.job.device, self.ensemble(), *own)
 
 
 class Bagged(Smooth):

@@ -1,0 +1,195 @@
+"""A user's table with its labels, encoded for training: the interface, and its form in memory."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.data.alignment import index_of, select_rows
+from gpu_ensembles.data.binning import Binner
+from gpu_ensembles.data.copies.search import Repeats, with_copies_grouped
+from gpu_ensembles.data.edge_rows import edge_rows
+from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
+from gpu_ensembles.data.labelled_rows import labelled_inputs
+from gpu_ensembles.data.labels import encode_labels
+from gpu_ensembles.data.leaks import find_leaks
+from gpu_ensembles.data.roles import CountValues
+from gpu_ensembles.data.targets import refuse_measurement
+from gpu_ensembles.data.training_set import TrainingSet
+from gpu_ensembles.data.weights import encode_groups, row_weights
+from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.choice import Device, nearest_device
+from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.training.bagging import Bagger, Bagging
+from gpu_ensembles.training.executor import Executor
+from gpu_ensembles.training.partitions import Partitions
+from gpu_ensembles.training.sampling import Sampler
+from gpu_ensembles.training.scoring import held_out_votes
+
+
+@dataclass(frozen=True)
+class FitInputs:
+    """The arguments of `fit`, and the `name` by which errors call the estimator."""
+
+    name: str
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+    class_weight: Any = None
+    n_threads: int = 1
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    """All the rows of one partition. `codes` is -1 for a row without a label.
+
+    `first` is the position of its first row in the whole table.
+    """
+
+    codes: np.ndarray
+    index: pd.Index
+    first: int
+
+    def restore(self, results: np.ndarray) -> np.ndarray:
+        """A result for every row, from one for each labelled row; NaN for the others."""
+        if len(results) == len(self.codes):
+            return results
+        whole = np.full((len(self.codes), *results.shape[1:]), np.nan, results.dtype)
+        whole[self.codes >= 0] = results
+        return whole
+
+    def labelled(self, results: np.ndarray) -> np.ndarray:
+        return results if self.codes.min(initial=0) >= 0 else results[self.codes >= 0]
+
+
+class Dataset:
+    """A table in memory. `gpu_ensembles.dask` has a subclass for one that stays on a cluster.
+
+    Every choice (bin edges, the sampling rate, the pool's weights) is made on `sample`, which here
+    is all the labelled rows. Results for all rows are `Partitions`, which here have one piece.
+    """
+
+    encoder: TableEncoder
+    sample: TrainingSet
+    rows: Partitions  # of RowLabels
+    n_threads: int  # for work on one partition
+    # Whether the weights act through the sampler however it draws.
+    always_samples_by_weight = False
+
+    def __init__(self, inputs: FitInputs, executor: Executor | None, encode_all: bool) -> None:
+        """With `encode_all`, rows without a label also have a say in the columns' types."""
+        name, X = inputs.name, inputs.X
+        self.X, self.executor, self.has_index = X, executor, index_of(X, inputs.y) is not None
+        self.labelled, self.labelled_X, self.sample_weight, groups = labelled_inputs(
+            name, X, inputs.y, inputs.sample_weight, inputs.groups
+        )
+        table = X if encode_all else self.labelled_X
+        self.encoder, values = fit_encoder(table, name, inputs.n_threads)
+        self._all_values, self.n_threads = values, inputs.n_threads
+        if encode_all and self.labelled.n_unlabelled:
+            values = values[module_of(values).asarray(self.labelled.mask)]
+        classes, labels = encode_labels(self.labelled.y, len(values), name)
+        self.sample = TrainingSet(
+            values,
+            self.encoder.n_categories,
+            classes,
+            labels,
+            row_weights(self.sample_weight, inputs.class_weight, classes, labels),
+            encode_groups(groups, len(values)),
+            row_weights(self.sample_weight, None, classes, labels),
+        )
+        self.lengths, self.n_rows = [self.labelled.n_rows], len(labels)
+        index = index_of(X, inputs.y)
+        self._index = pd.RangeIndex(self.labelled.n_rows) if index is None else index
+        self.rows = Partitions([RowLabels(self.labelled.restore(labels, -1), self._index, 0)])
+
+    @property
+    def n_unlabelled(self) -> int:
+        return sum(self.lengths) - self.n_rows
+
+    def refuse_measurement(self) -> None:
+        sample = self.sample
+        refuse_measurement(self.labelled, sample.classes, sample.labels, sample.values)
+
+    def rows_for_ids(self) -> tuple[Array, np.ndarray, CountValues | None]:
+        """The values and labels on which IDs are sought, and a count of any rows beyond them."""
+        return self._all_values, self.rows.items[0].codes, None
+
+    def keep_columns(self, columns: list[int]) -> None:
+        self.encoder, values = self.encoder.only(columns), self.sample.values[:, columns]
+        self.sample = replace(self.sample, values=values, n_categories=self.encoder.n_categories)
+        self._all_values = None
+
+    def group_copies(self) -> None:
+        """Put the copies of a row in one group, so that none leaks into another's votes."""
+        if (sample := self.sample).redundancy is None:
+            found = Repeats.find(sample.values, sample.n_categories, sample.labels, self.n_threads)
+            self._repeats, self.sample = found, with_copies_grouped(sample, found.copies)
+
+    def list_repeats(self) -> dict[str, pd.Series]:
+        """The sets of `copies`, and of `conflicts`: identical rows whose labels differ."""
+        self.group_copies()
+        index = self._index[self.labelled.mask] if self.n_unlabelled else self._index
+        conflicts = self._repeats.identical.with_conflicts(self.sample.labels)
+        sets = {"conflicts": conflicts, "copies": self._repeats.copies}
+        return {name: each.as_series(index) for name, each in sets.items()}
+
+    def find_leaks(self) -> list[int]:
+        """The columns from which the label can be read."""
+        self.group_copies()
+        sample = self.sample
+        return find_leaks(sample.values, sample.n_categories, sample.labels, lambda: sample.groups)
+
+    def select_rows(self, chosen: Any, what: str) -> np.ndarray:
+        """The positions of the rows that booleans, positions or index labels name."""
+        index = self._index if self.has_index else None
+        return np.flatnonzero(select_rows(chosen, index, sum(self.lengths), what))
+
+    def device_request(self, request: str) -> str:
+        """What to ask for in this process, given the estimator's `device`."""
+        return request
+
+    def device_name(self, device: Device) -> str:
+        """Where the members were fitted, given the device of this process."""
+        return device.name
+
+    def max_rate(self, n_trees: int) -> float:
+        """The highest sampling rate at which a forest of this size fits where it is grown."""
+        return math.inf
+
+    def fit_binner(self, cpu: Cpu) -> Binner:
+        values = self.sample.values
+        with nearest_device(values, cpu) as nearest:
+            return Binner.fit(cpu, edge_rows(cpu, nearest, values), self.sample.n_categories)
+
+    def sampler(self, device: Device, replace: bool) -> Sampler:
+        return Sampler(device, self.sample.labels, self.sample.weights, self.sample.groups, replace)
+
+    def spread(self, bagger: Bagger) -> Bagger:
+        """The same bagger, with its work shared among any workers."""
+        return replace(bagger, executor=self.executor)
+
+    def out_of_bag_votes(self, bagging: Bagging) -> Partitions:
+        """The vote counts of every labelled row."""
+        return Partitions([bagging.votes_on(None)])
+
+    def held_out_votes(
+        self, device: Device, model: Ensemble, trained_on: np.ndarray, own_votes: np.ndarray
+    ) -> Partitions:
+        """The same for a model trained on these rows of `sample`, which keep `own_votes`."""
+        values = self.sample.values
+        return Partitions([held_out_votes(device, model, values, None, trained_on, own_votes)])
+
+    def on_sample(self, results: Partitions) -> np.ndarray:
+        """The results of the rows of `sample`, from those of every labelled row."""
+        return results.items[0]
+
+    def restore(self, results: Partitions) -> Any:
+        """One array of rows by classes for the user's table, with NaN in rows without a label."""
+        like = self.on_sample(results)[:0]
+        whole = self.rows.map(RowLabels.restore, results) if self.n_unlabelled else results
+        return whole.to_array(self.lengths, like)
