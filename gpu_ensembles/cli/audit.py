@@ -2,6 +2,7 @@
 
 import time
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,13 +89,14 @@ def _inputs(table: "Table", pred_probs: str | None) -> dict[str, Any]:
 
     if pred_probs is None:
         return {"X": table.field("X"), "y": table.field("labels"), "groups": table.field("groups")}
-    rows = table.gather(table.map(attrgetter("rows"), table.parts))
+    rows = table.parts.map(attrgetter("rows")).gather()
     classes = list(map(str, table.sample.y.categories))
+    frames = read_probability_file(pred_probs, classes, rows)
     # With no model of ours, the rows without a label get their suggestions from the audit.
     return {
         "X": table.field("features"),
         "y": table.field("labels_of_all_rows"),
-        "pred_probs": table.join(read_probability_file(pred_probs, classes, rows)),
+        "pred_probs": table.join(replace(table.parts, items=frames)),
     }
 
 

@@ -1,6 +1,7 @@
 """The table that `audit` writes: its findings on each row, then the user's own cells."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,9 @@ class Review:
         own = table.sample.cells.column_names
         self.names = {name: _free_name(name, set(map(folded, own))) for name in COLUMNS}
         self._header = [*self.names.values(), *own]
-        issues = table.split(audit.table)
-        parts = table.map(_rows_to_review, table.parts, issues, everything=everything, model=model)
-        self._table, self._parts = table, table.persist(parts)
-        p_wrong = table.gather(table.map(_sort_key, self._parts))
+        select = partial(_rows_to_review, everything=everything, model=model)
+        self._parts = table.parts.map(select, table.parts.split(audit.table, "the audit")).persist()
+        p_wrong = self._parts.map(_sort_key).gather()
         self._starts = np.cumsum([0, *map(len, p_wrong[:-1])])
         self._order = np.argsort(-np.concatenate(p_wrong), kind="stable")
 
@@ -50,7 +50,7 @@ class Review:
             ascending = np.sort(wanted)
             by_part = np.split(ascending, ascending.searchsorted(self._starts[1:]))
             positions = [each - start for each, start in zip(by_part, self._starts, strict=True)]
-            taken = self._table.gather(self._table.map(take_rows, self._parts, positions))
+            taken = self._parts.map(take_rows, positions).gather()
             named = [part.rename_columns(self._header) for part in taken]
             rows = pa.concat_tables(named, promote_options="permissive")
             rows = rows.set_column(

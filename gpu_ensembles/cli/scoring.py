@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -76,17 +77,16 @@ def fit_and_score(model: Any, table: Table, seed: int) -> Score | None:
         model.fit(X, y, groups=groups, client=table.client)
         return score
     model.set_params(oob_score=True).fit(X, y, groups=groups, client=table.client)
-    summaries = table.map(
+    summarise = partial(
         Predictions.of,
-        table.split(y),
-        table.split(model.oob_decision_function_),
         classes=model.classes_,
         matrix=getattr(model, "noise_matrix_", None),
-        n_parts=len(table.parts),
+        n_parts=len(table.parts.items),
     )
+    votes = table.parts.split(model.oob_decision_function_, "the votes")
     # Votes on each training row have no use in a model file, and can outweigh the model.
     del model.oob_decision_function_
-    return score_of("out-of-bag", table.gather(summaries))
+    return score_of("out-of-bag", table.parts.split(y, "y").map(summarise, votes).gather())
 
 
 def _held_out_score(

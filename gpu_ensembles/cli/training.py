@@ -21,7 +21,7 @@ def read_table(
     show_stage(f"Reading {args.file}")
     choices, options = options_from(args, ColumnChoices), options_from(args, ReadOptions)
     table = backend.read(args.file, choices, options, in_memory)
-    by_part, unlabelled = zip(*table.gather(table.map(_count_labels, table.parts)), strict=True)
+    by_part, unlabelled = zip(*table.parts.map(_count_labels).gather(), strict=True)
     sample, class_sizes, n_unlabelled = table.sample, sum(by_part, Counter[str]()), sum(unlabelled)
     notes = [*sample.notes, describe_unlabelled(n_unlabelled)] if n_unlabelled else sample.notes
     show_notes(notes)

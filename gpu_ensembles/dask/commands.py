@@ -1,18 +1,15 @@
 """What the commands do with `--scheduler`: workers read a Parquet table, each some parts of it."""
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 from distributed import Client
 
 from gpu_ensembles.dask.copy_keys import CopyKeys
-from gpu_ensembles.dask.partitions import parts_of
+from gpu_ensembles.dask.partitions import DaskPartitions
 from gpu_ensembles.dask.workers import Workers
 from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
 from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
@@ -23,6 +20,7 @@ from gpu_ensembles.tables.options import ColumnChoices, ReadOptions, counted
 from gpu_ensembles.tables.parts import Backend, Table
 from gpu_ensembles.tables.table_file import Chunk, TableFile
 from gpu_ensembles.tables.training import TrainingTable, interpret
+from gpu_ensembles.training.partitions import Partitions
 
 CONNECTION_SECONDS = 10
 # Sizes count eight bytes a cell, and fractions are of the memory of a worker or of this process.
@@ -80,58 +78,33 @@ class ClusterTable(Table):
         self, client: Client, file: TableFile, parts: list[TableFile], choices: ColumnChoices
     ) -> None:
         self.client, self._n_rows = client, sum(part.n_stored_rows for part in parts)
+        files = DaskPartitions(parts, None, client)
 
         def count_values(name: str) -> tuple[float, int]:
-            by_part = self.map(count_part, parts, name=name, fraction=COUNTED_VALUES / self._n_rows)
-            counts = ValueCounts.merge(self.gather(by_part))
+            count = partial(count_part, name=name, fraction=COUNTED_VALUES / self._n_rows)
+            counts = ValueCounts.merge(files.map(count).gather())
             return counts.n_distinct, counts.n_filled
 
         target = file.resolve(choices.target, "--target")
-        samples = self.gather(self.map(sample_part, parts, target=target, n_rows=self._n_rows))
+        samples = files.map(partial(sample_part, target=target, n_rows=self._n_rows)).gather()
         self.sample = interpret(file, Chunk.join(samples), choices, count_values)
         self.sample.notes.append(
             f"The table stays on the cluster, in {counted(len(parts), 'part')}."
         )
         self.fraction = len(self.sample.rows) / self._n_rows
-        self.parts = self.map(ColumnTypes.of(self.sample).read, parts)
+        self.parts = files.map(ColumnTypes.of(self.sample).read)
 
-    def map(
-        self, function: Callable[..., Any], *by_part: Sequence[Any], **shared: Any
-    ) -> list[Any]:
-        # As a node of the graph, the shared arguments go to each worker only once.
-        once = dask.delayed(partial(function, **shared), pure=False, traverse=False)
-        return list(map(partial(dask.delayed(operator.call, pure=False), once), *by_part))
-
-    def persist(self, results: list[Any]) -> list[Any]:
-        return self.client.compute(results)
-
-    def gather(self, results: list[Any]) -> list[Any]:
-        return self.client.compute(results, sync=True)
-
-    def join(self, results: list[Any]) -> Any:
-        return _Collection([dask.delayed(each, traverse=False) for each in results])
-
-    def split(self, result: Any) -> list[Any]:
-        return parts_of(result)
+    def join(self, pieces: Partitions) -> Any:
+        return pieces
 
     def groups_with_copies(self) -> Any:
         if self.sample.groups is not None:
             return self.field("groups")
         encoder, values = fit_encoder(self.sample.X, "fit")
         keys = CopyKeys.from_sample(values[:], encoder.n_categories, self._n_rows)
-        return self.join(self.map(_copy_keys, self.parts, encoder=encoder, keys=keys))
+        return self.join(self.parts.map(partial(_copy_keys, encoder=encoder, keys=keys)))
 
 
 def _copy_keys(part: TrainingTable, encoder: TableEncoder, keys: CopyKeys) -> np.ndarray:
     rows = part.rows[: len(part.y)]
     return keys.of(encoder.transform(part.X, "fit")[:], rows) if len(rows) else rows
-
-
-@dataclass(frozen=True)
-class _Collection:
-    """Delayed values, which the estimators take for the partitions of a Dask collection."""
-
-    parts: list[Any]
-
-    def to_delayed(self, optimize_graph: bool) -> list[Any]:
-        return self.parts

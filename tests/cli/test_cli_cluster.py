@@ -76,3 +76,18 @@ def test_the_commands_leave_a_large_folder_on_the_cluster(client, folder, run, m
     assert (review["row"] == review["n"] + 1).all()
     assert set(review["town"]) == {"'=Ayr", "Ely"}
     assert folder["wrong"][review["n"]].mean() > 0.9
+
+
+@pytest.mark.parametrize("own", ["", "--pred-probs p.npy"])
+def test_the_report_of_a_table_on_the_cluster_shows_its_rows(client, folder, run, monkeypatch, own):
+    monkeypatch.setattr(on_cluster, "WHOLE_FRACTION", 0)
+    is_true = pd.get_dummies(folder["true"]).to_numpy()
+    np.save("p.npy", 0.7 * is_true + 0.3 * np.random.default_rng(0).dirichlet([1] * 3, len(folder)))
+    options = f"--scheduler {client.scheduler.address} --time-limit 3 {own}"
+    said = run(f"audit rows --target label --out review.csv --report r.html {options}")
+    assert "stays on the cluster" in said
+    review, page = pd.read_csv("review.csv"), Path("r.html").read_text("utf-8")
+    assert folder["wrong"][review["n"]].mean() > 0.9
+    assert review["suggested"][-2:].tolist() == folder["true"][[5, 1500]].tolist()
+    for row, n in review[["row", "n"]][:5].to_numpy():
+        assert f"<td>{n}</td>" in page.partition(f">{row}</th><td>")[2].partition("\n")[0]
