@@ -3,14 +3,13 @@
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpu_ensembles.audit.evidence import Evidence
 from gpu_ensembles.audit.findings import Findings, examine
-from gpu_ensembles.audit.label_issues import LabelIssues
 from gpu_ensembles.audit.result import LabelAudit
 from gpu_ensembles.audit.user_probabilities import user_probabilities
 from gpu_ensembles.dask.dispatch import for_partitions, map_partitions, open_dataset
@@ -20,6 +19,7 @@ from gpu_ensembles.data.labels import require_labels
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.choice import count_threads
 from gpu_ensembles.estimators.base import fit_dataset
+from gpu_ensembles.estimators.reviewed import Reviews
 from gpu_ensembles.estimators.robust import RobustClassifier
 from gpu_ensembles.noise.known_noise import check_noise, read_noise
 from gpu_ensembles.training.dataset import Dataset, FitInputs, RowLabels
@@ -33,6 +33,7 @@ def audit_labels(
     y: Any,
     groups: Any = None,
     *,
+    reviewed: Any = None,
     confirmed: Any = None,
     pred_probs: Any = None,
     noise: Any = "auto",
@@ -57,9 +58,13 @@ def audit_labels(
         Like `groups`, a pandas Series is matched to X by its index.
     groups : array of shape (n_rows,), optional
         The rows of a group are left out of a sample together. Copies of a row are grouped anyway.
+    reviewed : Series, dict, or array of shape (n_rows,), optional
+        The true labels of rows that someone has checked, chosen in any way; y stays as first
+        given. Key them as `table` is indexed, or give a value for every row, missing where nobody
+        looked. A label may be a class that y lacks, or "(wrong)" if the right one is unknown.
     confirmed : booleans of shape (n_rows,), row positions from 0, or pandas Index, optional
-        Rows whose labels are known to be right. They are never flagged. An Index holds row
-        labels, such as those of `most_suspect().index`.
+        Rows whose labels are known to be right. They are never flagged, but unlike `reviewed` they
+        say nothing of the other rows. An Index holds row labels, as `most_suspect().index` does.
     pred_probs : array or table of shape (n_rows, n_classes), optional
         Out-of-sample probabilities from your own model, to use in place of ours. Columns follow
         the sorted labels, or are named by them, with or without the prefix `probability_`.
@@ -89,7 +94,9 @@ def audit_labels(
     inputs = FitInputs(NAME, X, y, groups=groups, n_threads=count_threads(n_jobs))
     with ExitStack() as stack:
         dataset, has_features = _open(stack, inputs, pred_probs, client, device)
-        confirmed_rows = dataset.select_rows(confirmed, "confirmed")
+        reviews = Reviews.none(dataset.sample.classes, dataset.select_rows(confirmed, "confirmed"))
+        if reviewed is not None:
+            reviews = reviews.add(reviewed, dataset.rows, dataset.has_index)
         known = read_noise(noise, dataset.sample.classes)
         findings = Findings(n_unlabelled=dataset.n_unlabelled)
         if has_features:
@@ -100,14 +107,12 @@ def audit_labels(
         else:
             noise_model, probabilities, in_sample = user_probabilities(dataset, pred_probs, known)
             findings, model = replace(findings, in_sample=in_sample), None
-        classes = dataset.sample.classes
-        judge = partial(LabelIssues.find, noise_model, confirmed_rows, dataset.n_threads)
-        issues = dataset.rows.map(judge, probabilities).persist()
-        counts = np.sum(issues.map(attrgetter("counts")).gather(), axis=0)
-        as_table = partial(LabelIssues.table, classes=classes, has_missing=dataset.n_unlabelled > 0)
-        table = issues.map(as_table).persist().to_frame(dataset.X)
-    audit = LabelAudit._assemble(table, counts, classes, noise_model, known, findings, model)
-    return replace(audit, _has_index=dataset.has_index)
+        timed_out = model is not None and model.timed_out_
+        evidence = Evidence(
+            *(dataset.rows, probabilities.persist(), noise_model, known, reviews, findings),
+            *(timed_out, dataset.has_index, dataset.n_threads),
+        )
+        return LabelAudit(**evidence.estimates(), model=model, _evidence=evidence)
 
 
 def _open(

@@ -43,7 +43,8 @@ def _top_of(count: int, describe: Any, table: pd.DataFrame, *others: Any) -> tup
 
 def runs_of(table: pd.DataFrame) -> np.ndarray:
     """The lengths and the sums of runs of a partition's `p_wrong`, from the highest down."""
-    p_wrong = np.sort(table["p_wrong"].dropna().to_numpy())[::-1]
+    unfound = table["p_wrong"] * ~table["reviewed"] if "reviewed" in table else table["p_wrong"]
+    p_wrong = np.sort(unfound.dropna().to_numpy())[::-1]
     starts = np.union1d(np.arange(N_RUNS), np.geomspace(1, len(p_wrong) + 1, N_RUNS).astype(int))
     starts = starts[starts < len(p_wrong)]
     return np.stack([np.diff(starts, append=len(p_wrong)), np.add.reduceat(p_wrong, starts)])

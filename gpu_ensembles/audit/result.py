@@ -3,23 +3,21 @@
 import html
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from gpu_ensembles.audit import summary
-from gpu_ensembles.audit.findings import Findings
+from gpu_ensembles.audit.evidence import Evidence
 from gpu_ensembles.audit.ranking import most_suspect, running_sums, runs_of
 from gpu_ensembles.audit.review_plan import plan_review
 from gpu_ensembles.dask.dispatch import partitions_of
-from gpu_ensembles.noise.known_noise import KnownNoise
-from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 
-# A range as wide as this fraction of the rate of random labels says next to nothing.
-NEARLY_RANDOM = 0.75
+# The summary says how many errors this many more reviews should find.
+NEXT_REVIEWS = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,12 +30,18 @@ class LabelAudit:
         In the input's order and index: the `given` label, `p_wrong`, whether the row is `flagged`,
         and the `suggested` label, which for a flagged row is the likeliest other one. A row without
         a label has no `given` or `p_wrong`, and its `suggested` is the model's prediction.
+        Once there are reviews, the column `reviewed` marks their rows.
     n_rows, n_flagged : int
         How many rows have a label, and how many of them are flagged.
     noise_rate : float
         The expected fraction of the labels that are wrong.
     noise_rate_interval : tuple of two floats
-        The range in which that fraction lies, whether or not the classes overlap.
+        The range in which that fraction lies, whether or not the classes overlap. With reviews
+        it is a 95% interval. Both are for the labels as first given.
+    remaining_noise_rate, remaining_noise_rate_interval
+        The same once the reviewed rows are corrected.
+    n_reviewed, n_found : int
+        How many labels have been reviewed, and how many of those were wrong.
     caveat : str or None
         Why the labels could not be judged, if they could not: weak features, too little time, or
         `pred_probs` from the training rows.
@@ -63,6 +67,10 @@ class LabelAudit:
     table: pd.DataFrame
     noise_rate: float
     noise_rate_interval: tuple[float, float]
+    remaining_noise_rate: float
+    remaining_noise_rate_interval: tuple[float, float]
+    n_reviewed: int
+    n_found: int
     noise_matrix: pd.DataFrame
     caveat: str | None
     assumption: str
@@ -73,48 +81,7 @@ class LabelAudit:
     unchecked_classes: list[Any]
     warnings: list[str]
     model: Any
-    _has_index: bool = False  # whether `table` has the index of a pandas input
-
-    @classmethod
-    def _assemble(
-        cls,
-        table: Any,
-        counts: np.ndarray,
-        classes: np.ndarray,
-        noise: NoiseModel,
-        known: KnownNoise,
-        findings: Findings,
-        model: Any,
-    ) -> Self:
-        """`counts` is that of the `LabelIssues` on all rows."""
-        joint, fractions = counts + 1e-12 * np.eye(len(classes)), counts / counts.sum()
-        matrix = pd.DataFrame(
-            joint / joint.sum(axis=1, keepdims=True),
-            pd.Index(classes, name="true"),
-            pd.Index(classes, name="given"),
-        )
-        rate = known if isinstance(known, float) else max(0.0, float(1 - np.trace(fractions)))
-        given, is_unchecked = fractions.sum(axis=0), noise.trust <= FLAG_ABOVE
-        unchecked, timed_out = classes[is_unchecked].tolist(), getattr(model, "timed_out_", False)
-        is_weak = known is None and noise.high - noise.low > NEARLY_RANDOM * (1 - given @ given)
-        high = max(noise.high, rate, (1 - given @ given) * (findings.in_sample and known is None))
-        return cls(
-            table=table,
-            noise_rate=rate,
-            noise_rate_interval=(min(noise.low, rate), float(high)),
-            noise_matrix=matrix,
-            caveat=summary.caveat(
-                given @ is_unchecked > 0.5, is_weak, timed_out, findings.in_sample
-            ),
-            assumption=summary.assumption(known),
-            id_columns=findings.id_columns,
-            leaking_columns=findings.leaking_columns,
-            conflicts=findings.conflicts,
-            copies=findings.copies,
-            unchecked_classes=unchecked,
-            warnings=summary.warnings(findings, unchecked, timed_out),
-            model=model,
-        )
+    _evidence: Evidence
 
     def _on_partitions(self, function: Callable[[pd.DataFrame], Any]) -> list[Any]:
         return partitions_of(self.table).map(function).gather()
@@ -144,11 +111,44 @@ class LabelAudit:
         """The k rows of `table` to review first, in memory; by default all that are flagged."""
         return most_suspect(partitions_of(self.table), self.n_flagged if k is None else k)[0]
 
+    def next_to_review(self, k: int = NEXT_REVIEWS) -> pd.DataFrame:
+        """The k rows of `table` whose review helps most. None has been reviewed or confirmed.
+
+        Most are the likeliest errors. The others are drawn at random, which is what narrows the
+        range of the noise rate.
+        """
+        if not isinstance(k, Integral) or k < 0:
+            raise ValueError(f"k must be a whole number of rows, not {k!r}.")
+        return self._evidence.next_to_review(partitions_of(self.table), int(k))
+
+    def update(self, reviewed: Any) -> Self:
+        """A new audit that has learnt from these reviews and all earlier ones, with no refit.
+
+        `reviewed` is as for `audit_labels`. A new review of a row replaces an earlier one.
+        """
+        evidence = self._evidence
+        reviews = evidence.reviews.add(reviewed, evidence.rows, evidence.has_index)
+        evidence = replace(evidence, reviews=reviews)
+        return replace(self, **evidence.estimates(), _evidence=evidence)
+
+    def corrected_labels(self) -> pd.Series:
+        """The given labels with the reviews applied. A label reviewed as "(wrong)" is missing."""
+        return self._evidence.corrected_labels()
+
+    def true_accuracy(self, predictions: Any) -> tuple[float, float, float]:
+        """The accuracy of a prediction for each row against the true labels: estimate, low, high.
+
+        The predictions must come from a model that saw neither these rows nor their reviews. The
+        95% interval is wide until some rows have been reviewed.
+        """
+        return self._evidence.true_accuracy(predictions)
+
     def review_plan(self, sizes: Any = None) -> pd.DataFrame:
         """How many wrong labels to expect among the k most suspect rows, for each k in `sizes`.
 
         The columns are `expected_wrong`, that number as a fraction of k (`hit_rate`) and of all
-        wrong labels (`share_found`), and its range, from `low` to `high`.
+        wrong labels (`share_found`), and its range, from `low` to `high`. Rows that have been
+        reviewed come last, with nothing left to find.
         """
         n_rows, n_flagged = self.n_rows, self.n_flagged
         if sizes is None:
@@ -158,7 +158,7 @@ class LabelAudit:
         if sizes.dtype.kind not in "iu" or (sizes < 1).any():
             raise ValueError(f"sizes must be whole numbers of rows from 1 up, not {sizes}.")
         sizes = np.minimum(sizes, n_rows)
-        return plan_review(sizes, n_rows, self._expected_wrong, self.noise_rate_interval)
+        return plan_review(sizes, n_rows, self._expected_wrong, self.remaining_noise_rate_interval)
 
     def by_class(self) -> pd.DataFrame:
         """For each given label: its rows, flags, fraction wrong, and whether it was checked."""
@@ -198,7 +198,7 @@ class LabelAudit:
         span = f"{low:.1%} to {high:.1%}"
         if self.caveat:
             line = f"{self.caveat}: {span} of the {n_rows:,} may be wrong"
-        elif low == high:
+        elif low == high and not self.n_reviewed:
             line = f"As you stated, {self.noise_rate:.1%} of the {n_rows:,} labels are wrong"
         else:
             line = (
@@ -209,9 +209,22 @@ class LabelAudit:
         unchecked = f" {n_unchecked:,} could not be checked." if n_unchecked else ""
         return f"{line}; flagged: {self.n_flagged:,}.{unchecked}"
 
+    def _review_progress(self) -> list[str]:
+        (low, high), following = self.remaining_noise_rate_interval, self.next_to_review()
+        lines = [
+            f"Reviewed: {self.n_reviewed:,}, with {self.n_found:,} wrong. Once those are "
+            f"corrected, {self.remaining_noise_rate:.1%} remain (range {low:.1%} to {high:.1%})."
+        ]
+        if len(following):
+            expected = following["p_wrong"].sum()
+            lines.append(f"The next {len(following):,} reviews should find {expected:,.0f} more.")
+        return lines
+
     def __repr__(self) -> str:
         n_flagged, lines = self.n_flagged, [self._headline()]
-        if n_flagged:
+        if self.n_reviewed:
+            lines += self._review_progress()
+        elif n_flagged:
             worst = self.by_class().query("checked").nlargest(3, "wrong")["wrong"]
             lines.append(
                 "Noisiest: " + ", ".join(f"{k!r} ({v:.0%})" for k, v in worst.items()) + "."

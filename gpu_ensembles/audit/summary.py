@@ -9,8 +9,13 @@ from gpu_ensembles.noise.known_noise import KnownNoise
 MAX_NAMED = 8
 
 
-def assumption(known: KnownNoise) -> str:
+def assumption(known: KnownNoise, n_reviewed: int) -> str:
     """What the range and the review plan rest on."""
+    if n_reviewed:
+        return (
+            "The ranges are 95% intervals, and assume that the reviews are right and that every "
+            "row that was checked is among them."
+        )
     if known is None:
         return (
             "The table alone cannot tell wrong labels from hard rows: the low figures count only "
@@ -34,6 +39,11 @@ def caveat(is_unchecked: bool, is_weak: bool, timed_out: bool, in_sample: bool) 
 def named(names: list[Any]) -> str:
     more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
     return ", ".join(map(repr, names[:MAX_NAMED])) + more
+
+
+def new_classes(labels: list[Any]) -> list[str]:
+    """A misspelt review would otherwise pass for a class."""
+    return [f"The reviews name classes that no row was given: {named(labels)}."] * bool(labels)
 
 
 def describe_leaks(columns: list[Any]) -> str:

@@ -75,12 +75,6 @@ def _row_labels(X: Any, y: Any, labels: np.ndarray, first: int) -> RowLabels:
     return RowLabels(codes, pd.RangeIndex(first, first + len(X)) if index is None else index, first)
 
 
-def _rows_named(names: pd.Index, rows: RowLabels) -> pd.Series:
-    """The positions in the whole table of the rows whose index labels are among `names`."""
-    places = np.flatnonzero(rows.index.isin(names))
-    return pd.Series(rows.first + places, rows.index[places])
-
-
 def _unseen_rows_in(partition: Partition, seen_values: SeenValues) -> np.ndarray:
     return seen_values.unseen_rows(Cpu(), partition.values)
 
@@ -255,7 +249,9 @@ class PartitionedDataset(Dataset):
             chosen = np.concatenate(self._tables.split(chosen, what).map(np.asarray).gather())
         if not isinstance(chosen, pd.Index) and np.asarray(chosen).dtype.kind not in "UM":
             return np.flatnonzero(select_rows(chosen, None, sum(self.lengths), what))
-        found = pd.concat(self.rows.map(partial(_rows_named, pd.Index(chosen))).gather())
+        found = pd.concat(
+            self.rows.map(partial(RowLabels.positions_of, names=pd.Index(chosen))).gather()
+        )
         return found.to_numpy()[select_rows(pd.Index(chosen), found.index, len(found), what)]
 
     def device_request(self, request: str) -> str:

@@ -91,11 +91,11 @@ class DaskPartitions(Partitions):
         chunks = tuple(lengths), *((size,) for size in like.shape[1:])
         return da.concatenate(blocks).map_blocks(np.asarray, chunks=chunks, meta=like)
 
-    def to_frame(self, like: Any) -> Any:
+    def to_frame(self) -> Any:
         import dask.dataframe as dd
 
         empty = pd.concat(self.map(lambda frame: frame.head(0)).gather())
-        divisions = like.divisions if getattr(like, "known_divisions", False) else None
+        divisions = self.table.divisions if getattr(self.table, "known_divisions", False) else None
         # Or Dask would turn labels of any type that it holds as objects into text.
         with dask.config.set({"dataframe.convert-string": False}):
             frame = dd.from_delayed(self.items, meta=empty, divisions=divisions)

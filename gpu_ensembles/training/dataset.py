@@ -62,6 +62,11 @@ class RowLabels:
         whole[self.codes >= 0] = results
         return whole
 
+    def positions_of(self, names: pd.Index) -> pd.Series:
+        """The positions in the whole table of the rows whose index labels are among `names`."""
+        places = np.flatnonzero(self.index.isin(names))
+        return pd.Series(self.first + places, self.index[places])
+
     def labelled(self, results: np.ndarray) -> np.ndarray:
         return results if self.codes.min(initial=0) >= 0 else results[self.codes >= 0]
 

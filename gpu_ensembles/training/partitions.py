@@ -38,6 +38,6 @@ class Partitions:
         """One array, from pieces of these lengths that have the dtype and columns of `like`."""
         return self.items[0]
 
-    def to_frame(self, like: Any) -> Any:
-        """One data frame, from pieces that have the index of the table `like`."""
+    def to_frame(self) -> Any:
+        """One data frame, from pieces that have the table's index."""
         return self.items[0]

@@ -404,6 +404,18 @@ def test_a_partitioned_audit_of_given_probabilities_equals_one_in_memory(
         pd.testing.assert_frame_equal(found, local.table, check_index_type=False, atol=1e-6)
         assert same_page == page
 
+    truth = pd.Series(true, frame.index)
+    for _ in range(2):
+        rows = local.next_to_review(30).index
+        assert audit.next_to_review(30).index.tolist() == rows.tolist()
+        local, audit = local.update(truth[rows]), audit.update(truth[rows])
+    assert repr(audit) == repr(local)
+    assert audit.true_accuracy(parts["y"].fillna(0)) == pytest.approx(
+        local.true_accuracy(frame["y"].fillna(0))
+    )
+    corrected = client.compute(audit.corrected_labels(), sync=True)
+    np.testing.assert_equal(corrected.to_numpy(), local.corrected_labels().to_numpy())
+
 
 def test_a_cluster_that_starts_without_workers_is_woken(table):
     X, y = table[0][::30], table[1][::30]

@@ -46,7 +46,10 @@ class Suspects:
 
 def choose_suspects(audit: "LabelAudit", n_flagged: int, own: Any) -> Suspects:
     tables, classes = partitions_of(audit.table), audit.noise_matrix.index
-    count, read = min(n_flagged + RUNNERS_UP, MAX_ROWS), partial(_read_cells, audit._has_index)
+    count, read = (
+        min(n_flagged + RUNNERS_UP, MAX_ROWS),
+        partial(_read_cells, audit._evidence.has_index),
+    )
     table, described = most_suspect(tables, count, read, tables.split(own, "rows"))
     columns, cells = described[0][0], [cells for _, cells in described]
     given, suggested = (classes.get_indexer(table[name]) for name in ("given", "suggested"))
