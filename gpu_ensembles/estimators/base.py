@@ -1,14 +1,14 @@
 """The scikit-learn interface that every ensemble shares: checking input, choosing the device."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from itertools import starmap
-from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score, get_scorer
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,11 +19,7 @@ from gpu_ensembles.dask.dispatch import (
     without_collections,
 )
 from gpu_ensembles.data.encoding import TableEncoder
-from gpu_ensembles.data.labelled_rows import (
-    describe_unlabelled,
-    rows_to_score,
-)
-from gpu_ensembles.data.limits import MAX_MEMBERS
+from gpu_ensembles.data.labelled_rows import describe_unlabelled, rows_to_score
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 from gpu_ensembles.device.choice import Device, choose_device, count_threads
@@ -35,14 +31,17 @@ from gpu_ensembles.models.voting import Summary, vote
 from gpu_ensembles.training.dataset import Dataset, FitInputs
 from gpu_ensembles.training.engines import check_engine
 from gpu_ensembles.training.job import Job, train
-from gpu_ensembles.training.parameters import check_integer
+from gpu_ensembles.training.parameters import check_shared
 
-# Walking a tree costs about this part of growing it, row for row.
+# Walking a tree costs about this fraction of growing it, row for row.
 PREDICTION_WORK = 0.1
 
 
 class EnsembleClassifier(ClassifierMixin, BaseEstimator):
-    """A subclass checks its own parameters in `_check_parameters`, and sets `model_` in `_fit`."""
+    """The base of the estimators that predict by a vote.
+
+    A subclass sets `model_` in `_fit`, and extends `_check_parameters` for parameters of its own.
+    """
 
     n_estimators: int
     device: str
@@ -61,12 +60,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     _fits_partitions = False
 
     def _check_parameters(self) -> None:
-        check_integer("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise ValueError(
-                f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}."
-            )
-        get_scorer(getattr(self, "scoring", None))
+        check_shared(vars(self))
         check_engine(self.engine, self._member_estimator())
 
     def _member_estimator(self) -> Any:
@@ -80,12 +74,15 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     def _fit(self, job: Job) -> None:
         raise NotImplementedError
 
+    def _set_fitted(self, attributes: dict[str, Any]) -> None:
+        self.__dict__.update(attributes)
+
     def _work(self, data: TrainingSet) -> float:
         """Rows times members, by which "auto" judges whether a GPU would gain."""
         return data.n_rows * self.n_estimators
 
     def _least_gpu_bytes(self, data: TrainingSet) -> float:
-        """About what the smallest batch takes with the table, where that is known beforehand."""
+        """The GPU memory for the table and the smallest batch, where that is known beforehand."""
         return 0
 
     def fit(
@@ -106,24 +103,15 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         sample_weight : array of shape (n_rows,), optional
             Only the ratios matter. A row of weight zero is left out.
         groups : array of shape (n_rows,), optional
-            The rows of a group are in or out of a sample together, so that they cannot vouch
-            for each other.
+            The rows of a group are in or out of a sample together, so that one row's label
+            cannot leak into the out-of-bag votes on another.
         client : dask.distributed.Client, optional
             Its workers share the work; native trees come out as without them. A Dask table takes
             the current client by default.
         """
         self._check_parameters()
-        weights, n_threads = self._training_class_weight(), count_threads(self.n_jobs)
-        inputs = FitInputs(type(self).__name__, X, y, sample_weight, groups, weights, n_threads)
-        with open_dataset(inputs, client, self.device, self._fits_partitions) as dataset:
-            dataset.refuse_measurement()
-            fitted = fit_dataset(self, dataset)
-        if dataset.n_unlabelled:
-            warn(describe_unlabelled(dataset.n_unlabelled))
-        if ids := [each.name for each in fitted.encoder_.columns if each.kind == "identifier"]:
-            warn(f"Taken for row IDs and left out: {', '.join(map(repr, ids))}.")
-        self.__dict__ = fitted.__dict__
-        return self
+        inputs = X, y, sample_weight, groups, self._training_class_weight()
+        return fit_in_place(self, fit_dataset, inputs, client, self._fits_partitions)
 
     def _encode(self, X: Any) -> Array:
         """X as `model_` takes it."""
@@ -145,7 +133,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     def _vote(
         self, X: Any, summarise: Summary, hard: bool = False, model: Model | None = None
     ) -> Array:
-        """`summarise` of the tally, taken in chunks of rows. A CuPy array if X is on a GPU."""
+        """Apply `summarise` to the vote counts, in chunks of rows. CuPy if X is on a GPU."""
         values = self._encode(X)
         device = self._prediction_device(values)
         model = self.model_ if model is None else model
@@ -164,23 +152,17 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     @partitionwise
     def predict_proba(self, X: Any) -> Array:
-        """The members' mean class shares, with columns in the order of `classes_`."""
+        """The members' mean probabilities, with columns in the order of `classes_`."""
         return self._vote(X, vote_probabilities)
 
     @partitionwise
     def vote_fractions(self, X: Any) -> Array:
-        """The part of the members that vote for each class, each member for one class only."""
+        """The fraction of the members that predict each class."""
         return self._vote(X, vote_probabilities, hard=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label, which may be on a GPU or a Dask cluster."""
-        predicted, parts = self.predict(X), partitions_of(X)
-        others = (predicted, "X"), (y, "y"), (sample_weight, "sample_weight")
-        counts = parts.map(partial(_count_hits, self.classes_), *starmap(parts.split, others))
-        hits, total = np.sum(counts.gather(), axis=0)
-        if not total:
-            raise ValueError("No row has both a label and a weight, so there is nothing to score.")
-        return float(hits / total)
+        return accuracy(self, X, y, sample_weight)
 
     def _check_loaded(self) -> None:
         """Raise ValueError if the state that came from a file is inconsistent."""
@@ -207,12 +189,39 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 Estimator = TypeVar("Estimator", bound=EnsembleClassifier)
 
 
+def fit_in_place(
+    estimator: Any,
+    fit: Callable[[Any, Dataset], Any],
+    inputs: tuple[Any, Any, Any, Any, Any],
+    client: Any,
+    takes_partitions: bool = False,
+) -> Any:
+    """Read X, y, the weights, groups and class weights, then adopt the state of a fitted copy."""
+    named = FitInputs(type(estimator).__name__, *inputs, count_threads(estimator.n_jobs))
+    with open_dataset(named, client, estimator.device, takes_partitions) as dataset:
+        dataset.refuse_measurement()
+        fitted = fit(estimator, dataset)
+    if dataset.n_unlabelled:
+        warn(describe_unlabelled(dataset.n_unlabelled))
+    if ids := [each.name for each in fitted.encoder_.columns if each.kind == "identifier"]:
+        warn(f"Taken for row IDs and left out: {', '.join(map(repr, ids))}.")
+    estimator.__dict__ = fitted.__dict__
+    return estimator
+
+
 def fit_dataset(estimator: Estimator, dataset: Dataset) -> Estimator:
     """A fitted copy of the estimator. `fit` and the audit both train through this."""
     estimator._check_parameters()
+    data = dataset.sample
+    needs = estimator._work(data), estimator._least_gpu_bytes(data), estimator._member_estimator()
+    return fit_copy(estimator, dataset, *needs)
+
+
+def fit_copy(estimator: Any, dataset: Dataset, *needs: Any) -> Any:
+    """Run `_fit` on a fresh copy for each attempt. `needs` are the last arguments of `train`."""
     encoder, data = dataset.encoder, dataset.sample
 
-    def fit(job: Job) -> Estimator:
+    def fit(job: Job) -> Any:
         model = copy.copy(estimator)
         for name in fitted_names(model):
             delattr(model, name)
@@ -225,8 +234,18 @@ def fit_dataset(estimator: Estimator, dataset: Dataset) -> Estimator:
         model._fit(job)
         return model
 
-    needs = estimator._work(data), estimator._least_gpu_bytes(data), estimator._member_estimator()
     return train(fit, dataset, estimator, *needs)
+
+
+def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    predicted, partitions = model.predict(X), partitions_of(X)
+    others = (predicted, "X"), (y, "y"), (sample_weight, "sample_weight")
+    split = starmap(partitions.split, others)
+    counts = partitions.map(partial(_count_hits, model.classes_), *split)
+    hits, total = np.sum(counts.gather(), axis=0)
+    if not total:
+        raise ValueError("No row has both a label and a weight, so there is nothing to score.")
+    return float(hits / total)
 
 
 def _count_hits(

@@ -1,7 +1,7 @@
 """Bayesian voting."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY
 from typing import Any, cast
 
 import numpy as np
@@ -10,8 +10,7 @@ from sklearn.frozen import FrozenEstimator
 
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.estimators.base import EnsembleClassifier
-from gpu_ensembles.estimators.committee import on_folds
-from gpu_ensembles.estimators.independent import on_all_rows
+from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
 from gpu_ensembles.learners.estimator_traits import is_from_cuml
 from gpu_ensembles.learners.members import VOTE, join
 from gpu_ensembles.learners.trees.evidence import MAX_DEPTH, Evidence, as_counts, log_prior
@@ -20,19 +19,22 @@ from gpu_ensembles.models.averaged import Averaged
 from gpu_ensembles.models.ensemble import Ensemble, fixed_votes
 from gpu_ensembles.models.pool import WEIGHTED_TOTAL, Pool
 from gpu_ensembles.training.bagging import Bagging, OutOfBag
-from gpu_ensembles.training.engines import check_engine, choose_engine
+from gpu_ensembles.training.engines import check_engine
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.own_estimator import estimator_learner, fitted_ensemble
 from gpu_ensembles.training.parameters import check_integer, check_positive
+from gpu_ensembles.training.recipes import on_all_rows, on_folds
+from gpu_ensembles.training.subsampling import Plan
 from gpu_ensembles.training.tree_options import TreeOptions
 
 N_FOLDS = 5
 MAX_SMOOTHING = 1e6
 
 # A hypothesis, its log likelihood and its log prior.
-Weighed = tuple[Ensemble, float, float]
+Hypothesis = tuple[Ensemble, float, float]
 
 
+@declare_parameters
 class BayesianVotingClassifier(EnsembleClassifier):
     """The class probabilities of several hypotheses h, weighted by P(data | h) P(h).
 
@@ -50,23 +52,11 @@ class BayesianVotingClassifier(EnsembleClassifier):
     priors : array of shape (n_hypotheses,), optional
         P(h) of the listed `hypotheses`, of which only the ratios matter; by default equal.
     max_depth : int, default=6
-        The most splits between a tree's root and a leaf, up to 14.
-    max_features : {"sqrt", "log2"}, int, float or None, default=0.5
-        How many columns a tree's node searches: a count, a part of them, or None for all.
+        The maximum depth of a tree, up to 14.
+    shared: max_features
     smoothing : float, default=1.0
-        The Dirichlet prior of a tree's leaves, as so many rows of each class.
-    class_weight : dict or "balanced", optional
-        Weights by label, which multiply `sample_weight`.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
-        "auto" takes a working GPU when the job is large enough to gain, or X is on it.
-    engine : {"auto", "native", "cuml", "sklearn"}, default="auto"
-        Whose code fits the members. Without a GPU, "cuml" falls back to "sklearn".
-    n_jobs : int, optional
-        CPU threads; all cores by default.
-    random_state : int or RandomState, optional
-        With the native engine, one seed gives one model on any device.
-    verbose : bool, optional
-        Whether to show progress. By default long fits do, in a terminal or notebook.
+        The Dirichlet prior of a tree's leaves, as a pseudo-count of each class.
+    shared: class_weight, device, engine, n_jobs, random_state, verbose
 
     Attributes
     ----------
@@ -74,40 +64,22 @@ class BayesianVotingClassifier(EnsembleClassifier):
         ln P(data | h), and ln P(h) up to a constant. A tree that was sampled twice is there once.
     posteriors_ : ndarray of shape (n_hypotheses,)
         The weights, which add up to 1. The model keeps only the hypotheses that can move a vote.
-    classes_, device_, engine_
-        The sorted labels, where the fit ran, and whose code ran it.
+    shared: classes_, device_, engine_
     """
 
-    model_: Averaged | Pool
-
-    def __init__(
-        self,
-        hypotheses: Sequence[Any] | None = None,
-        n_estimators: int = 300,
-        *,
-        priors: Any = None,
-        max_depth: int = 6,
-        max_features: str | float | None = 0.5,
-        smoothing: float = 1.0,
-        class_weight: dict[Any, float] | str | None = None,
-        device: str = "auto",
-        engine: str = "auto",
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool | None = None,
-    ) -> None:
-        self.hypotheses = hypotheses
-        self.n_estimators = n_estimators
-        self.priors = priors
-        self.max_depth = max_depth
-        self.max_features = max_features
-        self.smoothing = smoothing
-        self.class_weight = class_weight
-        self.device = device
-        self.engine = engine
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    hypotheses: Sequence[Any] | None = None
+    n_estimators: int = 300
+    _: KW_ONLY
+    priors: Any = None
+    max_depth: int = 6
+    max_features: str | float | None = 0.5
+    smoothing: float = 1.0
+    class_weight: ClassWeight = None
+    device: str = "auto"
+    engine: str = "auto"
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: bool | None = None
 
     def _check_parameters(self) -> None:
         listed = self.hypotheses
@@ -120,7 +92,6 @@ class BayesianVotingClassifier(EnsembleClassifier):
         super()._check_parameters()
         self._log_priors()
         check_integer("max_depth", self.max_depth, 1, MAX_DEPTH)
-        TreeOptions(self.max_features).check()
         check_positive("smoothing", self.smoothing, MAX_SMOOTHING)
 
     def _log_priors(self) -> np.ndarray:
@@ -145,54 +116,49 @@ class BayesianVotingClassifier(EnsembleClassifier):
         return isinstance(model, Pool) or super()._could_have_fitted(model)
 
     def _fit(self, job: Job) -> None:
-        weighed = self._sampled(job) if self.hypotheses is None else self._listed(job)
-        parts, *logs = zip(*weighed, strict=True)
+        hypotheses = self._sampled(job) if self.hypotheses is None else self._listed(job)
+        models, *logs = zip(*hypotheses, strict=True)
         self.log_likelihoods_, self.log_priors_ = map(np.array, logs)
         self.posteriors_ = softmax(self.log_likelihoods_ + self.log_priors_)
         kept = np.flatnonzero(self.posteriors_ * WEIGHTED_TOTAL >= 0.5)
-        parts, weights = tuple(parts[number] for number in kept), self.posteriors_[kept]
+        models, weights = tuple(models[number] for number in kept), self.posteriors_[kept]
         if self.hypotheses is None:
-            # The trees share their view, which a pool would store and apply once for each.
-            trees = join([part.members for part in parts])
-            self.model_ = Averaged(parts[0].transformer, trees, fixed_votes(weights))
+            # The trees share their transformer, which a pool would store and apply once for each.
+            trees = join([model.members for model in models])
+            self.model_ = Averaged(models[0].transformer, trees, fixed_votes(weights))
         else:
-            self.model_ = Pool(parts, weights)
+            self.model_ = Pool(models, weights)
 
-    def _sampled(self, job: Job) -> Iterator[Weighed]:
+    def _sampled(self, job: Job) -> Iterator[Hypothesis]:
         data, learner = job.data, TreeOptions(self.max_features, self.max_depth).learner(job)
         bagging = Bagging(job.bagger(job.sampler(), learner), 1)
-        job.progress.begin("Sampling trees", self.n_estimators)
-        bagging.grow_to(self.n_estimators)
+        trees = Plan(job, bagging, self.n_estimators).grow("Sampling trees").members
         evidence = Evidence(job.device, data, learner.features, float(self.smoothing))
         seen = set()
-        for tree, log_likelihood in evidence(cast(Trees, bagging.members())):
+        for tree, log_likelihood in evidence(cast(Trees, trees)):
             if (splits := tree.nodes.tobytes()) not in seen:
                 seen.add(splits)
                 prior = log_prior(tree, self.n_features_in_)
                 yield Ensemble(learner.transformer, tree), log_likelihood, prior
 
-    def _listed(self, job: Job) -> Iterator[Weighed]:
+    def _listed(self, job: Job) -> Iterator[Hypothesis]:
         data, listed, counts = job.data, self.hypotheses or (), as_counts(job.data)
         for hypothesis, prior in zip(listed, self._log_priors(), strict=True):
             if isinstance(hypothesis, FrozenEstimator):
                 model = fitted_ensemble(job, hypothesis)
-                vote_counts = to_host(
-                    model.count_votes(job.device, model.read(job.dataset.labelled_X, data.values))
-                )
+                values = model.read(job.dataset.labelled_X, data.values)
+                vote_counts = to_host(model.count_votes(job.device, values))
             else:
-                engine, _ = choose_engine(self.engine, job.device.name, 1, None, 0, hypothesis)
-                model, vote_counts = _cross_validate(replace(job, engine=engine), hypothesis)
-            # One wrong label must not rule a hypothesis out, so no share counts as zero.
+                model, vote_counts = _cross_validate(job.for_estimator(hypothesis), hypothesis)
+            # One wrong label must not rule a hypothesis out, so no probability counts as zero.
             probabilities = vote_counts[np.arange(data.n_rows), data.labels].clip(1) / VOTE
             yield model, float(counts @ np.log(probabilities)), prior
 
 
 def _cross_validate(job: Job, estimator: Any) -> tuple[Ensemble, np.ndarray]:
-    """A fit on all rows, and held-out votes: on its own rows, memorising them would win."""
-    learner = estimator_learner(job, estimator)
-    (committee, n_folds), final = on_folds(job, learner, N_FOLDS), on_all_rows(job, learner)
-    job.progress.begin(f"Fitting {type(estimator).__name__}", n_folds + 1)
-    committee.count_on(held_out := OutOfBag(committee.bagger))
-    committee.grow_to(n_folds)
-    final.grow_to(1)
-    return Ensemble(learner.transformer, final.members()), held_out.vote_counts()
+    """A fit on all rows, and cross-validated votes: training-set votes would reward memorising."""
+    learner, stage = estimator_learner(job, estimator), f"Fitting {type(estimator).__name__}"
+    committee = on_folds(job, learner, N_FOLDS)
+    committee.bagging.count_on(held_out := OutOfBag(committee.bagging.bagger))
+    committee.grow(stage)
+    return on_all_rows(job, learner, 1).grow(stage), held_out.vote_counts()

@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -15,16 +16,18 @@ from gpu_ensembles.dask.dispatch import partitionwise
 from gpu_ensembles.data.copies.search import with_copies_grouped
 from gpu_ensembles.data.weights import read_weights
 from gpu_ensembles.device.arrays import Array
-from gpu_ensembles.estimators.base import EnsembleClassifier
+from gpu_ensembles.estimators.base import EnsembleClassifier, accuracy, fit_copy, fit_in_place
 from gpu_ensembles.estimators.cleansing.pipeline import CleaningPipeline, fit_keyword, widen
 from gpu_ensembles.estimators.cleansing.suspects import CLEAN_NOTHING, NAMED_THRESHOLDS
 from gpu_ensembles.estimators.cleansing.threshold_choice import THRESHOLDS, compare_thresholds
+from gpu_ensembles.estimators.declaration import Seed, declare_parameters
 from gpu_ensembles.estimators.forest import SubsampledForestClassifier
 from gpu_ensembles.learners import estimator_traits as traits
 from gpu_ensembles.learners.estimator_inputs import AsGiven
+from gpu_ensembles.training.dataset import Dataset
 from gpu_ensembles.training.engines import check_engine
 from gpu_ensembles.training.job import Job
-from gpu_ensembles.training.parameters import check_choice, check_integer
+from gpu_ensembles.training.parameters import check_choice, check_integer, check_shared
 from gpu_ensembles.training.scoring import Scoring
 
 # Our own forests have no more trees than this in the folds.
@@ -39,7 +42,12 @@ def _final_has(method: str) -> Callable[[Any], bool]:
     return check
 
 
-class CleansedClassifier(EnsembleClassifier):
+def _fitted_copy(model: Any, dataset: Dataset) -> Any:
+    return fit_copy(model, dataset, dataset.sample.n_rows * model.n_estimators)
+
+
+@declare_parameters
+class CleansedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """Drops or relabels the rows that a forest's out-of-bag votes go against, then fits anew.
 
     It cleans a copy, and only inside `fit`: the rows that it is scored on stay as they are.
@@ -52,10 +60,10 @@ class CleansedClassifier(EnsembleClassifier):
     action : {"filter", "relabel"}, default="filter"
         Whether a row is dropped or given its voted class.
     threshold : float, "auto", "majority" or "consensus", default="auto"
-        A row is cleaned when the share of votes against its label is above this. "majority" is
+        A row is cleaned when the fraction of votes against its label is above this. "majority" is
         0.5, "consensus" needs every vote, and "auto" chooses from 0.5, 0.6 ... 1 (clean nothing).
     protect_classes : bool, default=True
-        Whether to touch no more rows with a label than are estimated to have it wrongly. Without
+        Whether to clean at most as many rows of each label as are estimated to be wrong. Without
         this a rare class can lose all its rows.
     n_folds : int or None, default=5
         The folds that compare thresholds with cleaning nothing. None skips that for a given one.
@@ -63,19 +71,13 @@ class CleansedClassifier(EnsembleClassifier):
         The trees of the detector, and of the default estimator.
     sampling_rate : float or "auto", default="auto"
         The detector's, as for `SubsampledForestClassifier`.
-    scoring : str or callable, optional
-        A scikit-learn scorer for both "auto"s. The default is accuracy, except that settings which
-        give away a rare class are passed over.
+    shared: scoring
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
-        For the detector, and for an estimator of this library that has no setting of its own.
+        The device of the detector, and of an estimator of this library that sets none itself.
+        `n_jobs` is passed on in the same way.
     engine : {"auto", "native", "cuml", "sklearn"}, default="auto"
-        Who grows the trees of the detector and of the default estimator.
-    n_jobs : int, optional
-        CPU threads, all cores by default; passed on as `device` is.
-    random_state : int or RandomState, optional
-        With the native engine, one seed gives one result on any device.
-    verbose : bool, optional
-        Whether to show progress. By default long fits do, in a terminal or notebook.
+        The library that grows the trees of the detector and of the default estimator.
+    shared: n_jobs, random_state, verbose
 
     Attributes
     ----------
@@ -92,49 +94,41 @@ class CleansedClassifier(EnsembleClassifier):
     gain_ : float
         The score of `threshold_` less that of cleaning nothing; NaN if it was not measured.
     helped_ : bool or None
-        Whether rows were touched and `threshold_` beat cleaning nothing; None if not measured.
+        Whether rows were cleaned and `threshold_` beat cleaning nothing; None if not measured.
     trained_classes_ : ndarray
-        The places in `classes_` of the classes that `estimator_` saw.
-    classes_, device_, engine_
-        The sorted labels, where the detector ran, and whose code ran it.
+        The positions in `classes_` of the classes that `estimator_` saw.
+    shared: classes_, device_, engine_
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        action: str = "filter",
-        threshold: float | str = "auto",
-        protect_classes: bool = True,
-        n_folds: int | None = 5,
-        n_estimators: int = 300,
-        sampling_rate: float | str = "auto",
-        scoring: Scoring = None,
-        device: str = "auto",
-        engine: str = "auto",
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.action = action
-        self.threshold = threshold
-        self.protect_classes = protect_classes
-        self.n_folds = n_folds
-        self.n_estimators = n_estimators
-        self.sampling_rate = sampling_rate
-        self.scoring = scoring
-        self.device = device
-        self.engine = engine
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    action: str = "filter"
+    threshold: float | str = "auto"
+    protect_classes: bool = True
+    n_folds: int | None = 5
+    n_estimators: int = 300
+    sampling_rate: float | str = "auto"
+    scoring: Scoring = None
+    device: str = "auto"
+    engine: str = "auto"
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: bool | None = None
 
-    def _member_estimator(self) -> None:
-        """The members are the detector's trees, whatever the final estimator."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, client: Any = None
+    ) -> Self:
+        """Clean the rows, then fit the final estimator. The arguments are as for the ensembles."""
+        self._check_parameters()
+        return fit_in_place(self, _fitted_copy, (X, y, sample_weight, groups, None), client)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label, which may be on a GPU or a Dask cluster."""
+        return accuracy(self, X, y, sample_weight)
 
     def _check_parameters(self) -> None:
-        super()._check_parameters()
+        check_shared(vars(self))
+        check_engine(self.engine)
         check_engine("auto", self.estimator)
         check_choice("action", self.action, ("filter", "relabel"))
         check_choice("protect_classes", self.protect_classes, (True, False))
@@ -157,12 +151,12 @@ class CleansedClassifier(EnsembleClassifier):
 
     def _placement(self) -> dict[str, Any]:
         """The settings that a final estimator of ours takes over."""
-        if not isinstance(self.estimator, EnsembleClassifier | None):
+        if not isinstance(self.estimator, EnsembleClassifier | CleansedClassifier | None):
             return {}
         unset = {"device": "auto", "n_jobs": None}
         return {k: getattr(self, k) for k, v in unset.items() if getattr(self.estimator, k, v) == v}
 
-    def _stages(
+    def _pipeline(
         self, job: Job, groups: np.ndarray | None, is_trial: bool = False
     ) -> CleaningPipeline:
         shared = {name: getattr(self, name) for name in ("device", "engine", "n_jobs", "verbose")}
@@ -182,10 +176,8 @@ class CleansedClassifier(EnsembleClassifier):
             scoring=self.scoring,
             random_state=job.seed % 2**31,
         )
-        table, relabel = (
-            AsGiven(self.n_features_in_, None).read(job.dataset.labelled_X),
-            self.action != "filter",
-        )
+        table = AsGiven(self.n_features_in_, None).read(job.dataset.labelled_X)
+        relabel = self.action == "relabel"
         client = getattr(job.dataset.executor, "client", None)
         return CleaningPipeline(
             table, job.data, groups, detector, final, relabel, self.protect_classes, client
@@ -195,24 +187,22 @@ class CleansedClassifier(EnsembleClassifier):
         job = self._with_given_weights(job)
         data = job.data
         groups = with_copies_grouped(data, None, job.n_threads).groups
-        stages = self._stages(job, groups)
+        pipeline = self._pipeline(job, groups)
         rows = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
-        suspects, self.sampling_rate_ = stages.detect(rows)
-        is_better = self._choose_threshold(job, self._stages(job, groups, is_trial=True))
+        suspects, self.sampling_rate_ = pipeline.detect(rows)
+        is_better = self._choose_threshold(job, self._pipeline(job, groups, is_trial=True))
 
         touched = suspects.touched(self.threshold_)
         positions = np.flatnonzero(job.dataset.labelled.mask)[rows]
-        self.touched_rows_, self.new_labels_ = (
-            positions[touched],
-            data.classes[suspects.voted[touched]],
-        )
+        self.touched_rows_ = positions[touched]
+        self.new_labels_ = data.classes[suspects.voted[touched]]
         self.spared_rows_ = positions[suspects.above(self.threshold_) & ~touched]
         self.helped_ = is_better and bool(touched.any())
         rows, labels = suspects.cleaned(self.threshold_)
-        self.estimator_, self.trained_classes_ = stages.train(rows, labels), np.unique(labels)
+        self.estimator_, self.trained_classes_ = pipeline.train(rows, labels), np.unique(labels)
 
     def _choose_threshold(self, job: Job, trial: CleaningPipeline) -> bool | None:
-        """Whether it beat cleaning nothing, if that was measured."""
+        """Set `threshold_`. Return whether it beat cleaning nothing, or None if not measured."""
         given = NAMED_THRESHOLDS.get(str(self.threshold), self.threshold)
         candidates = THRESHOLDS if given == "auto" else (CLEAN_NOTHING, float(given))
         scores: dict[float, float] = {}
@@ -235,44 +225,34 @@ class CleansedClassifier(EnsembleClassifier):
         vars(final).update(placement)
         return final
 
-    def _in_fit_order(self, X: Any) -> Any:
-        """scikit-learn takes columns by position unless all their names are strings."""
-        if not self.encoder_.has_other_names:
-            return X
-        return AsGiven(self.n_features_in_, self.encoder_.names).read(X).native(None)
+    def _delegate(self, method: str, X: Any) -> Array:
+        final = self._final()
+        # scikit-learn takes columns by position unless all their names are strings.
+        if self.encoder_.has_other_names:
+            X = AsGiven(self.n_features_in_, self.encoder_.names).read(X).native(None)
+        return getattr(final, method)(X)
 
     @partitionwise
     def predict(self, X: Any) -> Array:
         """The final estimator's class for each row."""
-        return self._final().predict(self._in_fit_order(X))
+        return self._delegate("predict", X)
 
     @available_if(_final_has("predict_proba"))
     @partitionwise
     def predict_proba(self, X: Any) -> Array:
-        """The final estimator's, in the order of `classes_`; zero for a class it never saw."""
-        return widen(
-            self._final().predict_proba(self._in_fit_order(X)),
-            self.trained_classes_,
-            len(self.classes_),
-        )
+        """The final estimator's probabilities, by `classes_`; zero for a class it never saw."""
+        return widen(self._delegate("predict_proba", X), self.trained_classes_, len(self.classes_))
 
     @available_if(_final_has("vote_fractions"))
     @partitionwise
     def vote_fractions(self, X: Any) -> Array:
-        """The final estimator's, in the order of `classes_`."""
-        return widen(
-            self._final().vote_fractions(self._in_fit_order(X)),
-            self.trained_classes_,
-            len(self.classes_),
-        )
+        """The final estimator's vote fractions, in the order of `classes_`."""
+        return widen(self._delegate("vote_fractions", X), self.trained_classes_, len(self.classes_))
 
     @available_if(_final_has("decision_function"))
     def decision_function(self, X: Any) -> Array:
-        """The final estimator's; minus infinity for a class that it never saw."""
-        scores, n_classes = (
-            self._final().decision_function(self._in_fit_order(X)),
-            len(self.classes_),
-        )
+        """The final estimator's scores; minus infinity for a class that it never saw."""
+        scores, n_classes = self._delegate("decision_function", X), len(self.classes_)
         if scores.ndim == 1 and n_classes > 2:
             scores = scores[:, None] * [-1, 1]
         return widen(scores, self.trained_classes_, n_classes, -np.inf)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.device.arrays import spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
@@ -19,10 +18,11 @@ from gpu_ensembles.training.sampling import Bags, Sampler
 
 @dataclass(frozen=True)
 class Bagger:
-    """What all the baggings of one fit share.
+    """Draws samples and fits members on them. All the `Bagging`s of one fit share one.
 
     The learner gives `members_per_sample` members in a row for each sample. All of them are out
-    of bag on the same rows.
+    of bag on the same rows. Where settings differ by member, `learner_for` gives the learner for
+    the members with the given numbers.
     """
 
     device: Device
@@ -32,6 +32,7 @@ class Bagger:
     progress: Progress = field(default_factory=Progress)
     members_per_sample: int = 1
     executor: Executor | None = None
+    learner_for: Callable[[np.ndarray], Learner] | None = field(default=None, kw_only=True)
 
     def batches(self, numbers: range, rate: float) -> Iterator[range]:
         draw_bytes = 4 * self.sampler.n_units * (2 * self.members_per_sample - 1)
@@ -55,7 +56,8 @@ class Bagger:
     def fit(self, numbers: range, bags: Bags) -> Members:
         keys = random_keys(self.seed, "members", self._samples_of(numbers))
         first = numbers.start % self.members_per_sample
-        return self.learner.fit(bags.samples, keys).part(first, first + len(numbers))
+        learner = self.learner_for(np.array(numbers)) if self.learner_for else self.learner
+        return learner.fit(bags.samples, keys).part(first, first + len(numbers))
 
     def grow(
         self, numbers: range, rate: float, out_of_bag: "OutOfBag | None"
@@ -70,24 +72,17 @@ class Bagger:
                 del bags, members
             return
         runs = [numbers[run.start : run.stop] for run in self.executor.divide(len(numbers))]
-        order = self, rate, out_of_bag is not None, out_of_bag and out_of_bag.given_rows
-        for batches, vote_counts in self.executor.map(self.device, _grow_elsewhere, order, runs):
+        task = self, rate, out_of_bag is not None, out_of_bag and out_of_bag.given_rows
+        for batches, vote_counts in self.executor.map(self.device, _grow_on_worker, task, runs):
             if out_of_bag is not None:
                 out_of_bag.add(vote_counts)
             yield from batches
 
 
-def _grow_elsewhere(order: tuple[Any, ...], numbers: range) -> tuple[list[Any], Any]:
-    bagger, rate, counts_votes, rows = order
+def _grow_on_worker(task: tuple[Any, ...], numbers: range) -> tuple[list[Any], Any]:
+    bagger, rate, counts_votes, rows = task
     out_of_bag = OutOfBag(bagger, rows) if counts_votes else None
     return list(bagger.grow(numbers, rate, out_of_bag)), out_of_bag and out_of_bag.vote_counts()
-
-
-def member_numbers(seed: int) -> Callable[[np.ndarray], np.ndarray]:
-    """Lets a learner tell from the keys that `Bagger.fit` gives it which members it is fitting."""
-    all_keys = random_keys(seed, "members", range(MAX_MEMBERS))
-    order = np.argsort(all_keys)
-    return lambda keys: order.take(np.searchsorted(all_keys, keys, sorter=order), mode="clip")
 
 
 class OutOfBag:
@@ -142,18 +137,21 @@ class Bagging:
         counted, n_rows = self.out_of_bag, len(self.bagger.learner.features)
         if rows is None and counted is not None and len(counted.rows) == n_rows:
             return counted.vote_counts()
-        self.count_on(out_of_bag := OutOfBag(self.bagger, rows))
-        self.out_of_bag = counted
-        return out_of_bag.vote_counts()
+        return self.count(OutOfBag(self.bagger, rows), range(len(self))).vote_counts()
 
     def count_on(self, out_of_bag: OutOfBag) -> None:
-        """Count votes on other rows from now on, starting with the members grown so far."""
-        self.out_of_bag = out_of_bag
-        for numbers, members in self._batches:
-            # Whoever grew the batch may have had more memory.
-            for part in self.bagger.batches(numbers, self.rate):
-                own = members.part(part.start - numbers.start, part.stop - numbers.start)
-                out_of_bag.count(own, self.bagger.draw(part, self.rate))
+        """Count votes on these rows from now on, starting with the members grown so far."""
+        self.out_of_bag = self.count(out_of_bag, range(len(self)))
+
+    def count(self, out_of_bag: OutOfBag, numbers: range) -> OutOfBag:
+        """Add the votes of these members, which are grown already, by redrawing their samples."""
+        for grown, members in self._batches:
+            wanted = range(max(grown.start, numbers.start), min(grown.stop, numbers.stop))
+            # The worker that grew a batch may have had more memory, so it is divided again.
+            for batch in self.bagger.batches(wanted, self.rate):
+                own = members.part(batch.start - grown.start, batch.stop - grown.start)
+                out_of_bag.count(own, self.bagger.draw(batch, self.rate))
+        return out_of_bag
 
     def members(self) -> Members:
         return join([members for _, members in self._batches])

@@ -58,6 +58,9 @@ class Exponentiator:
 class BetaEmphasis:
     """Vote-boosting: a row's weight is the beta density at its split of votes, whatever its label.
 
+    With v1 and v2 the votes of its two leading classes, p = (v1 + 1) / (v1 + v2 + 2), and the
+    weight is prior * (p (1 - p)) ** (shape - 1).
+
     `priors` are log weights that multiply the emphasis: the user's, and NEVER for held-out rows.
     """
 
@@ -99,7 +102,11 @@ class BetaEmphasis:
 
 
 class ErrorEmphasis:
-    """AdaBoost (SAMME), for one chain: rows that a member gets wrong gain weight."""
+    """AdaBoost (SAMME), for one chain: rows that a member gets wrong gain weight.
+
+    A member with weighted error e among K classes has the vote a = learning_rate *
+    (ln((1 - e) / e) + ln(K - 1)), and the weights of the rows that it gets wrong grow by exp(a).
+    """
 
     def __init__(
         self, device: Device, labels: Array, priors: Array, n_classes: int, learning_rate: float

@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 class Executor(Protocol):
     def divide(self, n_items: int) -> list[range]:
-        """Runs of items, enough to keep everyone busy."""
+        """Ranges of the items, enough to keep every worker busy."""
 
     def map(
         self, device: Device, function: Callable[..., Result], shared: Any, items: Sequence[Any]
@@ -29,7 +29,7 @@ def map_over(
     shared: Any,
     items: Sequence[Any],
 ) -> Iterator[Result]:
-    """`Executor.map`, or without a crew the same in this process."""
+    """`Executor.map`, or without an executor the same in this process."""
     if executor is None:
         return (function(shared, item) for item in items)
     return executor.map(device, function, shared, items)

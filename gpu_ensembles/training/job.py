@@ -56,13 +56,20 @@ class Job:
         dataset.sample = replace(self.data, **changes)
         return replace(self, dataset=dataset)
 
+    def for_estimator(self, estimator: Any) -> Self:
+        """The same job, with the engine that fits this estimator of the user's."""
+        engine, _ = choose_engine(self.requested_engine, self.device.name, 1, None, 0, estimator)
+        return replace(self, engine=engine)
+
     def sampler(self, replace: bool = True) -> Sampler:
-        """Draws from all the rows, by their weights and groups."""
+        """A sampler of all the rows, by their weights and groups."""
         return self.dataset.sampler(self.device, replace)
 
-    def bagger(self, sampler: Sampler, learner: Learner, members_per_sample: int = 1) -> Bagger:
-        parts = self.device, sampler, learner, self.seed, self.progress, members_per_sample
-        return self.dataset.spread(Bagger(*parts))
+    def bagger(
+        self, sampler: Sampler, learner: Learner, members_per_sample: int = 1, **options: Any
+    ) -> Bagger:
+        shared = self.device, sampler, learner, self.seed, self.progress, members_per_sample
+        return self.dataset.spread(Bagger(*shared, **options))
 
 
 def train(

@@ -9,7 +9,7 @@ from tqdm import tqdm
 QUIET_SECONDS = 2
 
 
-def _someone_is_watching() -> bool:
+def _is_interactive() -> bool:
     # The workers of a grid search share their parent's terminal, where bars would overlap.
     if multiprocessing.parent_process() is not None or sys.stderr is None:
         return False
@@ -23,7 +23,7 @@ class Progress:
     """
 
     def __init__(self, verbose: bool | int | None = False) -> None:
-        self._shown = _someone_is_watching() if verbose is None else bool(verbose)
+        self._shown = _is_interactive() if verbose is None else bool(verbose)
         self._delay = QUIET_SECONDS if verbose is None else 0
         self._bar: Any = None
 

@@ -58,7 +58,7 @@ class Sampler:
         self._units = self._scales = device.xp.empty(0, np.int32)
         self._row_scales: np.ndarray | None = None
         self._largest_unit = self._mean_unit = 1.0
-        self._favoured: tuple[np.ndarray, np.ndarray] | None = None
+        self._oversampled: tuple[np.ndarray, np.ndarray] | None = None
         if weights is not None or groups is not None:
             self._arrange_units(weights_or_ones(weights, self.n_rows), groups)
 
@@ -89,10 +89,10 @@ class Sampler:
         elif not present.all():
             self._scales = self.device.put(present.astype(np.int32))
 
-    def favour(self, rows: np.ndarray, chances: np.ndarray) -> None:
-        """Give these rows, with their groups, these further chances of being in a sample."""
+    def oversample(self, rows: np.ndarray, chances: np.ndarray) -> None:
+        """Give these rows, with their groups, these extra probabilities of being in a sample."""
         units, firsts = np.unique(to_host(self.units_of(self.device.put(rows))), return_index=True)
-        self._favoured = units, chances[firsts]
+        self._oversampled = units, chances[firsts]
 
     def units_of(self, rows: Array) -> Array:
         """The column of `Bags.draws` for each of these rows."""
@@ -123,8 +123,8 @@ class Sampler:
         draws = xp.zeros((n_members, self.n_units), np.int32)
         urn = self.n_units, self.n_drawable, int(self.replace), cumulative, len(cumulative), step
         device.run(draw_units, n_members, n_draws, device.put(keys), *urn, draws)
-        if self._favoured is not None:
-            units, chances = self._favoured
+        if self._oversampled is not None:
+            units, chances = self._oversampled
             randoms = np.stack([random_keys(key, "favoured", units) for key in keys.tolist()])
             columns, is_in = device.put(units), device.put(randoms < chances * 2.0**64)
             draws[:, columns] = xp.maximum(draws[:, columns], is_in)

@@ -1,4 +1,4 @@
-"""Scoring votes on training rows that the voters never saw."""
+"""Scoring votes on training rows that the members never saw."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,16 +18,16 @@ from gpu_ensembles.models.vote_counts import leaders, vote_probabilities
 
 Scoring: TypeAlias = str | Callable[..., float] | None
 
-# A setting is chosen on about this many rows, and on all those of a class with fewer than
-# its part of RARE_ROWS.
+# A setting is chosen on about this many rows, which include every row of a class that has fewer
+# than RARE_ROWS / n_classes.
 SCORED_ROWS = 100_000
 RARE_ROWS = 10_000
-# With very many classes fewer rows are scored, which bounds the tallies.
+# With very many classes fewer rows are scored, which bounds the memory of the vote counts.
 SCORED_CELLS = 2**23
 
 
-class _Recorded(ClassifierMixin, BaseEstimator):
-    """Lets any scikit-learn scorer read class shares as if they were a model's predictions."""
+class _StoredProbabilities(ClassifierMixin, BaseEstimator):
+    """Lets any scikit-learn scorer read stored probabilities as a model's predictions."""
 
     def __init__(self, classes_: np.ndarray) -> None:
         self.classes_ = classes_
@@ -49,17 +49,17 @@ class ScoredRows:
     weights: np.ndarray | None
 
     @classmethod
-    def for_choosing(cls, data: TrainingSet, seed: int, most: int | None = None) -> Self:
-        return cls(None, data.classes, data.labels, data.weights).thinned(seed, most)
+    def for_choosing(cls, data: TrainingSet, seed: int, limit: int | None = None) -> Self:
+        return cls(None, data.classes, data.labels, data.weights).thinned(seed, limit)
 
-    def thinned(self, seed: int, most: int | None = None) -> Self:
-        """As many of the rows as it takes to choose a setting."""
+    def thinned(self, seed: int, limit: int | None = None) -> Self:
+        """A subsample large enough to choose a setting, weighted to stand for all the rows."""
         n_rows, n_classes = len(self.labels), len(self.classes)
-        n_wanted = min(most or SCORED_ROWS, SCORED_CELLS // n_classes)
+        n_wanted = min(limit or SCORED_ROWS, SCORED_CELLS // n_classes)
         if n_rows <= n_wanted:
             return self
         sizes = np.maximum(np.bincount(self.labels, minlength=n_classes), 1)
-        n_rare = min(RARE_ROWS, most / 4) if most else RARE_ROWS
+        n_rare = min(RARE_ROWS, limit / 4) if limit else RARE_ROWS
         chances = np.clip(n_rare / n_classes / sizes, n_wanted / n_rows, 1)
         randoms = random_keys(seed, "scored", range(n_rows)) >> np.uint64(32)
         is_kept = randoms < (chances * 2**32).astype(np.uint64)[self.labels]
@@ -80,7 +80,7 @@ class ScoredRows:
         return results if self.rows is None else results[self.rows]
 
     def voted(self, vote_counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The tally, labels and weights of the rows that have both a vote and a weight."""
+        """The vote counts, labels and weights of the rows that have both a vote and a weight."""
         weights = weights_or_ones(self.weights, len(vote_counts))
         # A product with ones sums short rows several times faster than `any` does.
         kept = (vote_counts @ np.ones(vote_counts.shape[1], vote_counts.dtype) > 0) & (weights > 0)
@@ -96,15 +96,8 @@ class ScoredRows:
         if scoring is None or scoring == "accuracy":
             return float((weights * (leaders(vote_counts) == labels)).sum() / weights.sum())
         options = {} if self.weights is None else {"sample_weight": weights}
-        scorer = get_scorer(scoring)
-        return float(
-            scorer(
-                _Recorded(self.classes),
-                vote_probabilities(vote_counts),
-                self.classes[labels],
-                **options,
-            )
-        )
+        model, probabilities = _StoredProbabilities(self.classes), vote_probabilities(vote_counts)
+        return float(get_scorer(scoring)(model, probabilities, self.classes[labels], **options))
 
 
 def held_out_votes(

@@ -18,7 +18,7 @@ from gpu_ensembles.learners.trees.rules import growth_rules
 from gpu_ensembles.learners.trees.trees import Trees
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.training.job import Job
-from gpu_ensembles.training.parameters import check_choice, check_integer, count_features
+from gpu_ensembles.training.parameters import count_features
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,6 @@ class TreeOptions:
     max_depth: int | None = None
     min_samples_leaf: int = 1
     splitter: str = "best"
-
-    def check(self) -> None:
-        count_features(self.max_features, 1)
-        if self.max_depth is not None:
-            check_integer("max_depth", self.max_depth, 1)
-        check_integer("min_samples_leaf", self.min_samples_leaf, 1)
-        check_choice("splitter", self.splitter, ("best", "random"))
 
     def learner(self, job: Job, trees_per_sample: int = 1) -> Learner:
         """Trees on the bin codes, by the job's engine. Only cuML grows several to a sample."""
@@ -77,7 +70,7 @@ class TreeOptions:
 
 
 def least_gpu_bytes(data: TrainingSet, rate: float) -> float:
-    """The bins, labels and draws of all rows, and one tree at this sampling rate."""
+    """The memory for the bins, labels and draws of all rows, and for one tree at this rate."""
     return data.n_rows * (data.values.shape[1] + 8 + GPU_ROW_BYTES * -math.expm1(-rate))
 
 
@@ -98,7 +91,7 @@ def full_tree_learner(job: Job, max_features: str | float | None = None) -> Lear
 
 
 def importances(model: Ensemble, n_features: int) -> np.ndarray:
-    """Each column's part of the fall in impurity; all zero if no tree has a split."""
+    """Each column's fraction of the decrease in impurity; all zero if no tree has a split."""
     sources, gains = cast(Binner, model.transformer).sources, cast(Trees, model.members).gains
     totals = np.bincount(sources, gains, n_features)
     return totals / max(totals.sum(), 1)

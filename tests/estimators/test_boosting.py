@@ -17,6 +17,7 @@ from gpu_ensembles import (
 )
 from gpu_ensembles.datasets import make_twonorm
 from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.learners.trees.nodes import LEAF
 from gpu_ensembles.learners.trees.pruning import prune
 from gpu_ensembles.training import scoring
@@ -256,3 +257,16 @@ def test_adaboost_survives_flawless_and_hopeless_members():
     hopeless = AdaBoostClassifier(100_000, random_state=0).fit(np.zeros((40, 1)), y)
     assert hopeless.estimator_errors_.tolist() == [0.5]
     assert hopeless.predict_proba([[0]]).sum() == 1
+
+
+def test_adaboost_importances_count_each_member_by_its_vote():
+    X, y = make_twonorm(300, random_state=0)
+    model = AdaBoostClassifier(12, member="stump", random_state=0).fit(X, y)
+    stumps = [model.model_.members.part(k, k + 1) for k in range(len(model.model_))]
+    # Moving one column to its extremes changes the votes of only the stumps that split on it.
+    low, high = (np.where(np.eye(20), value, 0) for value in (-99, 99))
+    low, high = (model.model_.transformer.transform(Cpu(), rows) for rows in (low, high))
+    used = np.vstack([s.predictions(Cpu(), low) != s.predictions(Cpu(), high) for s in stumps])
+    assert used.sum(axis=1).tolist() == [1] * len(stumps)
+    expected = model.estimator_weights_ @ used / model.estimator_weights_.sum()
+    np.testing.assert_allclose(model.feature_importances_, expected, atol=1e-6)

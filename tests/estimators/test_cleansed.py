@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from gpu_ensembles import CleansedClassifier, SubsampledForestClassifier, load, save
 from gpu_ensembles.estimators.cleansing import threshold_choice
+from gpu_ensembles.estimators.cleansing.pipeline import fit_keyword
 from gpu_ensembles.estimators.cleansing.suspects import NAMED_THRESHOLDS, Suspects
 from gpu_ensembles.training import folds
 from gpu_ensembles.training.scoring import ScoredRows
@@ -327,3 +328,11 @@ def test_a_users_estimator_gets_columns_by_names_that_are_not_strings():
     table = pd.DataFrame(X[:, :2] * [1, -1], columns=[2019, 2020])
     model = cleansed(LogisticRegression(), **FIXED).fit(table, GIVEN)
     assert np.array_equal(model.predict(table[[2020, 2019]]), model.predict(table))
+
+
+def test_groups_go_to_a_search_whose_splitter_asks_for_them():
+    class BySite(GroupKFold):
+        pass
+
+    searches = [GridSearchCV(Spy(), {}, cv=cv) for cv in (BySite(2), 3, None)]
+    assert [fit_keyword(search, "groups") for search in searches] == ["groups", None, None]

@@ -1,11 +1,19 @@
 """What every estimator must do."""
 
+import dataclasses
 import inspect
 
 import pytest
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpu_ensembles import MLPEnsembleClassifier, SubsampledForestClassifier, SVMEnsembleClassifier
+from gpu_ensembles import (
+    CleansedClassifier,
+    MLPEnsembleClassifier,
+    SubsampledForestClassifier,
+    SVMEnsembleClassifier,
+)
+from gpu_ensembles.estimators.base import EnsembleClassifier
 from tests.small_models import KINDS
 
 # The checks fit each estimator many times, and some want accuracy: these are quick, yet learn.
@@ -59,3 +67,29 @@ def test_scikit_learn_contract(estimator, check):
 def test_every_parameter_is_documented(estimator):
     text = inspect.getdoc(estimator)
     assert [name for name in estimator.get_params(deep=False) if f"\n{name} : " not in text] == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_at_most_one_base_class_lies_below_scikit_learns(kind):
+    ours = [base for base in kind.__mro__[1:] if base.__module__.startswith("gpu_ensembles")]
+    assert [base for base in ours if issubclass(base, BaseEstimator)] in ([], [EnsembleClassifier])
+
+
+def test_cleansing_is_a_meta_estimator():
+    assert issubclass(CleansedClassifier, MetaEstimatorMixin)
+    assert not issubclass(CleansedClassifier, EnsembleClassifier)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_estimator_is_a_dataclass(kind):
+    """Dask would hash and rebuild one from its parameters, without its fitted attributes."""
+    assert not dataclasses.is_dataclass(kind)
+
+
+def test_a_subclass_may_write_its_own_init():
+    class Stumps(SubsampledForestClassifier):
+        def __init__(self, n_estimators=3):
+            super().__init__(n_estimators, max_depth=1, sampling_rate=1.0)
+
+    assert Stumps().get_params() == {"n_estimators": 3}
+    assert len(Stumps(4).fit([[0], [1]], [0, 1]).model_) == 4

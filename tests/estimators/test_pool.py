@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -30,6 +32,7 @@ from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.models.pool import Pool
 from gpu_ensembles.models.vote_counts import vote_probabilities
 from gpu_ensembles.training.scoring import ScoredRows
+from gpu_ensembles.training.subsampling import Plan
 from gpu_ensembles.training.tuning import mixture_choice
 from gpu_ensembles.training.tuning.mixture_choice import choose_mixture, count_steps
 from gpu_ensembles.training.tuning.simplex import Simplex, blend, count_points
@@ -114,12 +117,12 @@ def test_a_part_with_more_votes_out_of_bag_has_no_more_say():
     np.testing.assert_allclose(blend([(often, 100), (seldom, 120)]), [[100, 120], [30, 90]])
 
 
-def test_every_point_is_scored_as_its_own_members_would_be():
+def test_every_point_is_scored_as_its_own_members_would_be(monkeypatch):
     X, y = make_waveform(200, random_state=0)
     weights = np.random.RandomState(0).rand(200)
     model, grown = small_pool(n_estimators=14, n_steps=4, oob_score=True), []
-    grow = model._grow
-    model._grow = lambda *arguments: grown.append(grow(*arguments)) or grown[-1]
+    grow = Plan.grow
+    monkeypatch.setattr(Plan, "grow", lambda plan, stage: (grown.append(plan.bagging), grow(plan)))
     model.fit(X, y, weights)
 
     def votes_of(bagging, k):
@@ -299,7 +302,7 @@ def test_own_estimators_join_and_read_the_table_as_given():
         ({"parts": [GaussianNB()]}, "SubsampledBaggingClassifier"),
         ({"parts": [AdaBoostClassifier()]}, "bagged ensembles"),
         ({"parts": [("a", PARTS[0]), ("a", PARTS[1])]}, "named 'a'"),
-        ({"parts": [SVMEnsembleClassifier(sampling_rate=1)]}, "leaves out"),
+        ({"parts": [SVMEnsembleClassifier(sampling_rate=1)]}, "svm. needs rows that are left out"),
         ({"parts": [MLPEnsembleClassifier(alpha=-1)]}, "alpha"),
         ({"n_steps": 0}, "n_steps"),
         ({"n_steps": 1000, "n_estimators": 1000}, "mixtures"),
@@ -308,3 +311,25 @@ def test_own_estimators_join_and_read_the_table_as_given():
 def test_wrong_parameters_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         small_pool(**options).fit(*make_twonorm(20))
+
+
+def test_set_params_reaches_the_default_ensembles():
+    model = HeterogeneousEnsembleClassifier().set_params(forest__max_depth=3, n_steps=2)
+    params = clone(model).get_params()
+    assert (params["forest__max_depth"], params["n_steps"], params["svm__n_searches"]) == (3, 2, 10)
+    assert model.set_params(svm=SVMEnsembleClassifier(C=2)).get_params()["svm__C"] == 2
+    with pytest.raises(ValueError, match="Invalid parameter 'tree'"):
+        model.set_params(tree__max_depth=3)
+
+
+def test_a_grid_search_tunes_an_ensemble_of_the_pool():
+    X, y = make_waveform(200, random_state=0)
+    forest = SubsampledForestClassifier(sampling_rate=1.0)
+    pool = HeterogeneousEnsembleClassifier([forest], 15, random_state=0)
+    search = GridSearchCV(pool, {"forest__max_depth": [1, 6]}, cv=2).fit(X, y)
+    alone = GridSearchCV(clone(forest), {"max_depth": [1, 6]}, cv=2)
+    alone.set_params(estimator__n_estimators=15, estimator__random_state=0).fit(X, y)
+    scores, expected = (each.cv_results_["mean_test_score"].tolist() for each in (search, alone))
+    assert scores == expected
+    assert scores[0] != scores[1]
+    assert forest.max_depth is None

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import clone
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, module_of, to_host
-from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.cleansing.suspects import Suspects
-from gpu_ensembles.estimators.forest import SubsampledForestClassifier
 from gpu_ensembles.learners.estimator_inputs import GivenRows
 from gpu_ensembles.training.scoring import ScoredRows
 
@@ -29,7 +28,7 @@ class CleaningPipeline:
     table: GivenRows
     data: TrainingSet
     groups: np.ndarray | None
-    detector: SubsampledForestClassifier
+    detector: Any
     final: Any
     relabel: bool
     protect: bool
@@ -51,12 +50,10 @@ class CleaningPipeline:
             groups,
             client=self.client,
         )
-        probabilities = widen(
-            forest.oob_decision_function_, np.unique(given.labels), data.n_classes
-        )
-        return Suspects.find(
-            given, probabilities, self.relabel, self.protect
-        ), forest.sampling_rate_
+        present = np.unique(given.labels)
+        probabilities = widen(forest.oob_decision_function_, present, data.n_classes)
+        suspects = Suspects.find(given, probabilities, self.relabel, self.protect)
+        return suspects, forest.sampling_rate_
 
     def train(self, rows: np.ndarray, labels: np.ndarray) -> Any:
         """A copy of the final estimator, fitted on a copy of these rows."""
@@ -74,13 +71,13 @@ class CleaningPipeline:
             if keyword is not None and values is not None
         }
         estimator = clone(self.final)
-        if self.client is not None and isinstance(estimator, EnsembleClassifier):
+        if self.client is not None and has_fit_parameter(estimator, "client"):
             options["client"] = self.client
         estimator.fit(self.table[rows].native(None), self.data.classes[labels], **options)
         return estimator
 
     def votes(self, estimator: Any, labels: np.ndarray, rows: np.ndarray, soft: bool) -> np.ndarray:
-        """On these rows, by an estimator trained with `labels`; probabilities if `soft`."""
+        """The votes on these rows of an estimator fitted to `labels`; probabilities if `soft`."""
         X, classes = self.table[rows].native(None), self.data.classes
         if soft and hasattr(estimator, "predict_proba"):
             return widen(_on_host(estimator.predict_proba(X)), np.unique(labels), len(classes))
@@ -114,8 +111,9 @@ def fit_keyword(estimator: Any, name: str) -> str | None:
     parameters = signature(estimator.fit).parameters.values()
     if not any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters):
         return None
-    # A wrapper such as a grid search hands weights on, and splits by groups only if told to.
+    # A wrapper such as a grid search hands weights on, and groups only if its splitter asks.
     if name == "groups":
-        return name if "Group" in type(getattr(estimator, "cv", None)).__name__ else None
+        splitter = get_routing_for_object(getattr(estimator, "cv", None))
+        return name if splitter.consumes("split", [name]) else None
     wrapped = getattr(estimator, "estimator", None)
     return name if wrapped is None else fit_keyword(wrapped, name)

@@ -9,23 +9,23 @@ from gpu_ensembles.device.products import one_blas_thread
 from gpu_ensembles.noise.noise_fitting import fit_noise_model
 from gpu_ensembles.training.scoring import ScoredRows
 
-# No share of the votes is above this.
+# No fraction of the votes is above this.
 CLEAN_NOTHING = 1.0
 NAMED_THRESHOLDS = {"majority": 0.5, "consensus": float(np.nextafter(1, 0))}
 
 
 @dataclass(frozen=True)
 class Suspects:
-    """For each of some training rows: its label, its voted class, and the share against its label.
+    """Training rows with their labels, voted classes, and fractions of votes against the label.
 
-    Only rows marked `touchable` are ever cleaned.
+    Only rows marked `cleanable` are ever cleaned.
     """
 
     rows: np.ndarray
     labels: np.ndarray
     voted: np.ndarray
     against: np.ndarray
-    touchable: np.ndarray
+    cleanable: np.ndarray
     relabel: bool
 
     @classmethod
@@ -33,29 +33,28 @@ class Suspects:
         cls, given: ScoredRows, probabilities: np.ndarray, relabel: bool, protect: bool
     ) -> Self:
         """`probabilities` are out of bag for the `given` rows, and NaN where no member voted."""
-        places, labels = np.arange(len(probabilities)), given.labels
+        positions, labels = np.arange(len(probabilities)), given.labels
         has_votes = ~np.isnan(probabilities).any(axis=1)
-        own = np.where(has_votes, probabilities[places, labels], 1)
+        own = np.where(has_votes, probabilities[positions, labels], 1)
         # A label that ties for the lead stands.
         voted = np.where(probabilities.max(axis=1) > own, probabilities.argmax(axis=1), labels)
-        touchable = has_votes.copy()
+        cleanable = has_votes.copy()
         if protect and has_votes.any():
-            judged = ScoredRows(None, given.classes, labels, given.weights)
-            touchable[has_votes] = _within_expected_noise(
-                judged.take(places[has_votes]), probabilities
-            )
-        # Rounding keeps a share that equals a threshold from passing it.
+            voted_on = ScoredRows(None, given.classes, labels, given.weights)
+            voted_on = voted_on.take(positions[has_votes])
+            cleanable[has_votes] = _within_expected_noise(voted_on, probabilities)
+        # Rounding keeps a fraction that equals a threshold from passing it.
         against = (1 - own).round(12)
-        rows = places if given.rows is None else given.rows
-        return cls(rows, labels, voted, against, touchable, relabel)
+        rows = positions if given.rows is None else given.rows
+        return cls(rows, labels, voted, against, cleanable, relabel)
 
     def above(self, threshold: float) -> np.ndarray:
-        """Which rows the plain method would change."""
+        """Which rows would be cleaned without `protect_classes`."""
         is_above = self.against > threshold
         return is_above & (self.voted != self.labels) if self.relabel else is_above
 
     def touched(self, threshold: float) -> np.ndarray:
-        return self.above(threshold) & self.touchable
+        return self.above(threshold) & self.cleanable
 
     def cleaned(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """The rows to train on, and their labels."""
@@ -65,13 +64,14 @@ class Suspects:
         return self.rows[~touched], self.labels[~touched]
 
 
-def _within_expected_noise(judged: ScoredRows, all_probabilities: np.ndarray) -> np.ndarray:
-    """Marks each label's most doubtful rows, as many as it is expected to have wrong.
+def _within_expected_noise(voted_on: ScoredRows, all_probabilities: np.ndarray) -> np.ndarray:
+    """Marks each label's most doubtful rows, as many as it is expected to have wrong: sum(p_wrong).
 
     Most votes go against a rare or overlapping class even where its labels are right. A fixed cap
     would not do, since noise can also make up nearly all the rows with a rare label.
     """
-    labels, probabilities, sample = judged.labels, all_probabilities[judged.rows], judged.thinned(0)
+    labels, probabilities = voted_on.labels, all_probabilities[voted_on.rows]
+    sample = voted_on.thinned(0)
     sizes = np.bincount(labels, minlength=probabilities.shape[1])
     # The optimiser's matrices are tiny: on a busy machine BLAS's threads only wait for each other.
     with one_blas_thread():

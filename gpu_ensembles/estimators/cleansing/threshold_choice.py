@@ -23,7 +23,7 @@ TRAINING_ROWS, VALIDATION_ROWS = 50_000, 50_000
 
 
 def compare_thresholds(
-    stages: CleaningPipeline,
+    pipeline: CleaningPipeline,
     thresholds: Sequence[float],
     n_folds: int,
     scoring: Scoring,
@@ -34,8 +34,8 @@ def compare_thresholds(
 
     One that leaves too little to fit on is left out, and all are if no fold can be run.
     """
-    data = stages.data
-    folds = assign_folds(data.labels, data.weights, stages.groups, n_folds, seed)
+    data = pipeline.data
+    folds = assign_folds(data.labels, data.weights, pipeline.groups, n_folds, seed)
     present, n_run = np.flatnonzero(folds != NO_FOLD), count_folds_to_run(folds, n_folds)
     all_rows = ScoredRows(None, data.classes, data.labels, data.weights)
     all_counts: dict[float, list[np.ndarray]] = {threshold: [] for threshold in thresholds}
@@ -47,10 +47,10 @@ def compare_thresholds(
     for fold in range(n_run):
         training = _at_most(present[folds[present] != fold], TRAINING_ROWS, seed)
         here = np.flatnonzero(folds[held_out.rows] == fold)
-        if not len(here) or not stages.can_detect(training):
+        if not len(here) or not pipeline.can_detect(training):
             continue
         places.append(here)
-        suspects, _ = stages.detect(training)
+        suspects, _ = pipeline.detect(training)
         # A lower threshold only adds to the rows touched, so their number identifies them.
         by_count: dict[int, np.ndarray] = {}
         for threshold in list(all_counts):
@@ -58,9 +58,8 @@ def compare_thresholds(
             try:
                 if count not in by_count:
                     rows, labels = suspects.cleaned(threshold)
-                    by_count[count] = stages.votes(
-                        stages.train(rows, labels), labels, held_out.rows[here], scoring is not None
-                    )
+                    model, soft = pipeline.train(rows, labels), scoring is not None
+                    by_count[count] = pipeline.votes(model, labels, held_out.rows[here], soft)
                 all_counts[threshold].append(by_count[count])
             except ValueError as error:
                 if threshold == CLEAN_NOTHING:
@@ -74,12 +73,12 @@ def compare_thresholds(
     if not places:
         return {}
     race: Race[float] = Race(held_out.take(np.concatenate(places)), scoring)
-    for threshold, parts in all_counts.items():
-        race.enter(threshold, np.concatenate(parts))
+    for threshold, counts in all_counts.items():
+        race.enter(threshold, np.concatenate(counts))
     return {threshold: race.scores[threshold] for threshold in race.ranking(all_counts)}
 
 
-def _at_most(rows: np.ndarray, most: int, seed: int) -> np.ndarray:
-    if len(rows) <= most:
+def _at_most(rows: np.ndarray, limit: int, seed: int) -> np.ndarray:
+    if len(rows) <= limit:
         return rows
-    return np.sort(rows[np.argpartition(random_keys(seed, "training", rows), most)[:most]])
+    return np.sort(rows[np.argpartition(random_keys(seed, "training", rows), limit)[:limit]])

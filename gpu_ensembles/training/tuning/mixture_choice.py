@@ -9,33 +9,33 @@ from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import spans_of
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.training.scoring import SCORED_ROWS, ScoredRows, Scoring
-from gpu_ensembles.training.tuning.racing import SKILL_WEIGHT, Race, youden_j
+from gpu_ensembles.training.tuning.racing import J_WEIGHT, Race, adjusted_accuracy, youden_j
 from gpu_ensembles.training.tuning.simplex import Simplex, count_points
 
 DEFAULT_STEPS = 30
 DEFAULT_POINTS = 2_000
 MAX_POINTS = 200_000
-# The cumulative tallies of all parts hold about this many cells, of four bytes.
+# The cumulative vote counts of all the ensembles hold about this many cells, of four bytes.
 VOTE_CELLS = 2**26
-# A mixture's pull on the choice falls by a factor e for this many standard errors behind the best.
+# A mixture that is z standard errors behind the best has the weight exp(-z / TOLERANCE).
 TOLERANCE = 0.2
-# The places between the choice and each pure ensemble that are tried to save a rare class.
-DETOURS = np.linspace(0, 1, 9)[1:, None]
+# To keep a rare class, these fractions of the way to each pure ensemble are tried.
+MOVES = np.linspace(0, 1, 9)[1:, None]
 POINTS_PER_TASK = 16
 
 
-def count_steps(n_parts: int, n_members: int, asked: int | None) -> int:
-    """A step is at least one member. By default, the more parts, the longer the steps."""
+def count_steps(n_ensembles: int, n_members: int, asked: int | None) -> int:
+    """A step is at least one member. By default, the more ensembles, the fewer steps."""
     if asked is None:
         affordable = (
-            n for n in range(DEFAULT_STEPS, 1, -1) if count_points(n_parts, n) <= DEFAULT_POINTS
+            n for n in range(DEFAULT_STEPS, 1, -1) if count_points(n_ensembles, n) <= DEFAULT_POINTS
         )
         asked = next(affordable, 1)
     n_steps = min(asked, n_members)
-    if (n_points := count_points(n_parts, n_steps)) > MAX_POINTS:
+    if (n_points := count_points(n_ensembles, n_steps)) > MAX_POINTS:
         raise ValueError(
-            f"n_steps={asked} gives {n_points:,} mixtures of {n_parts} parts, and the limit is "
-            f"{MAX_POINTS:,}; lower n_steps."
+            f"n_steps={asked} gives {n_points:,} mixtures of {n_ensembles} ensembles, and the "
+            f"limit is {MAX_POINTS:,}; lower n_steps."
         )
     return n_steps
 
@@ -55,11 +55,11 @@ def choose_mixture(
 ) -> tuple[int, np.ndarray, np.ndarray]:
     """The chosen point, and every point's error and score."""
     accuracies, scores, agreement = _score_all(simplex, all_counts, scored, scoring, n_threads)
-    # Whoever names a score gets the best by that score alone.
-    spread = _spread(agreement, scored.weights) if scoring is None else 0
-    # A right answer adds to the skill as well as to the accuracy.
-    spread *= 1 + SKILL_WEIGHT * len(scored.classes) / (len(scored.classes) - 1)
-    point = _centre_of_best(simplex.compositions, scores, spread)
+    # A user's own scorer decides alone.
+    error = _standard_error(agreement, scored.weights) if scoring is None else 0
+    # A right answer adds to Youden's J as well as to the accuracy.
+    error *= 1 + J_WEIGHT * len(scored.classes) / (len(scored.classes) - 1)
+    point = _centre_of_best(simplex.compositions, scores, error)
     if scoring is None:
         point = _keeping_rare_classes(point, simplex, all_counts, scored)
     return point, 1 - accuracies, scores
@@ -72,7 +72,7 @@ def _score_all(
     scoring: Scoring,
     n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each point's accuracy and score, and for each row the part of the points that are right."""
+    """Each point's accuracy and score, and each row's fraction of points that are right."""
     n_points, n_rows = len(simplex.cuts), len(scored.labels)
     weights = weights_or_ones(scored.weights, n_rows)
     accuracies, scores = np.empty((2, n_points))
@@ -89,8 +89,8 @@ def _score_all(
             if scoring is not None or not total:
                 scores[point] = scored.score(votes, scoring)
             else:
-                skill = youden_j(votes, scored.labels, weights * voted)[0].mean()
-                scores[point] = accuracies[point] + SKILL_WEIGHT * skill
+                j = youden_j(votes, scored.labels, weights * voted)[0]
+                scores[point] = adjusted_accuracy(accuracies[point], j)
         return n_right
 
     tasks = [range(n_points)[span] for span in spans_of(n_points, POINTS_PER_TASK)]
@@ -101,14 +101,17 @@ def _score_all(
     return accuracies, scores, agreement / n_points
 
 
-def _spread(agreement: np.ndarray, weights: np.ndarray | None) -> float:
-    """The standard error of the difference in accuracy between two typical mixtures."""
+def _standard_error(agreement: np.ndarray, weights: np.ndarray | None) -> float:
+    """The standard error of the difference in accuracy between two typical mixtures.
+
+    It is sqrt(sum(w^2 * 2 a (1 - a))), for rows of normalised weight w and `agreement` a.
+    """
     weights = weights_or_ones(weights, len(agreement))
     fractions = weights / (weights.sum() or 1)
     return float(np.sqrt((fractions**2 * 2 * agreement * (1 - agreement)).sum()))
 
 
-def _centre_of_best(compositions: np.ndarray, scores: np.ndarray, spread: float) -> int:
+def _centre_of_best(compositions: np.ndarray, scores: np.ndarray, error: float) -> int:
     """The good point nearest to the mean of all, each weighted by how near it comes to the best.
 
     The best of hundreds owes its lead partly to luck, and on a small table mostly.
@@ -117,18 +120,20 @@ def _centre_of_best(compositions: np.ndarray, scores: np.ndarray, spread: float)
     if scores.max() == -np.inf:
         return _nearest(compositions, compositions.mean(axis=0))
     behind = scores.max() - scores
-    pulls = np.exp(-behind / (TOLERANCE * spread)) if spread else behind == 0
-    good = np.flatnonzero(behind <= spread)
-    return int(good[_nearest(compositions[good], np.average(compositions, axis=0, weights=pulls))])
+    weights = np.exp(-behind / (TOLERANCE * error)) if error else behind == 0
+    good = np.flatnonzero(behind <= error)
+    return int(
+        good[_nearest(compositions[good], np.average(compositions, axis=0, weights=weights))]
+    )
 
 
 def _keeping_rare_classes(
     point: int, simplex: Simplex, all_counts: Sequence[np.ndarray], scored: ScoredRows
 ) -> int:
-    """This point, or the shortest move toward a pure ensemble that gives fewer classes away."""
+    """This point, or the shortest move toward a pure ensemble that loses fewer rare classes."""
     compositions = simplex.compositions
     start, corners = compositions[point], compositions[compositions.argmax(axis=0)]
-    places = np.concatenate([start + DETOURS * (corner - start) for corner in corners])
+    places = np.concatenate([start + MOVES * (corner - start) for corner in corners])
     places = places[np.argsort(np.square(places - start).sum(axis=1), kind="stable")]
     points = list(dict.fromkeys([point, *(_nearest(compositions, place) for place in places)]))
     race: Race[int] = Race(scored, None)

@@ -12,20 +12,15 @@ from gpu_ensembles.learners.mlp.learner import NetworkLearner, Setting
 from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.models.vote_counts import vote_probabilities
 from gpu_ensembles.training.bagging import Bagger, OutOfBag
-from gpu_ensembles.training.progress import Progress
-from gpu_ensembles.training.sampling import Bags, Sampler
+from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.sampling import Bags
 from gpu_ensembles.training.scoring import ScoredRows, Scoring
+from gpu_ensembles.training.subsampling import Subsampling
+from gpu_ensembles.training.tuning.svm_search import SEARCH_ROWS
 
 
 def search_settings(
-    learner: NetworkLearner,
-    sampler: Sampler,
-    rate: float,
-    scored: ScoredRows,
-    scoring: Scoring,
-    seed: int,
-    n_searches: int,
-    progress: Progress,
+    job: Job, learner: NetworkLearner, sampling: Subsampling, n_searches: int
 ) -> list[Setting]:
     """Each search's winner among the learner's settings; of equals, the earliest.
 
@@ -33,14 +28,16 @@ def search_settings(
     searches' networks that left them out too. Judged alone, networks would be penalised for a
     variance that the ensemble averages away, and too strong a penalty would win.
     """
-    bagger, grid = Bagger(learner.device, sampler, learner, seed), learner.settings
-    keys = random_keys(seed, "searches", range(n_searches))
+    sampler, scoring, progress = sampling.sampler(job), sampling.scoring, job.progress
+    scored = ScoredRows.for_choosing(job.data, job.seed, SEARCH_ROWS)
+    bagger, grid = Bagger(learner.device, sampler, learner, job.seed), learner.settings
+    keys = random_keys(job.seed, "searches", range(n_searches))
     progress.begin("Searching for the networks' settings", n_searches * len(grid))
     out_of_bag = OutOfBag(bagger, scored.rows)
     units = sampler.units_of(learner.device.put(out_of_bag.rows))
     left_out: list[np.ndarray] = []
     scores, before = [], out_of_bag.vote_counts().copy()
-    for networks, bags in _fit_grid(bagger, learner, keys, rate):
+    for networks, bags in _fit_grid(bagger, learner, keys, sampling.search_rate(job.data)):
         out_of_bag.count(networks, bags)
         left_out += map(np.flatnonzero, to_host(bags.draws[:, units] == 0))
         progress.advance(len(networks))
@@ -57,7 +54,7 @@ def _fit_grid(
 ) -> Iterator[tuple[Networks, Bags]]:
     """A network for each setting and key, in that order, in pieces that hold one setting only.
 
-    Networks are cheap together and dear one by one, so a batch spans as many settings as it can.
+    Networks are much faster to fit together, so a batch spans as many settings as it can.
     """
     for numbers in bagger.batches(range(len(learner.settings) * len(keys)), rate):
         picks, searches = np.divmod(numbers, len(keys))

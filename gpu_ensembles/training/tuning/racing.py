@@ -1,4 +1,4 @@
-"""Comparing settings by their votes on rows that the voters never saw."""
+"""Racing: comparing settings by held-out votes, and dropping those significantly worse."""
 
 from collections.abc import Iterable
 from typing import Generic, TypeVar
@@ -10,53 +10,67 @@ from gpu_ensembles.training.scoring import ScoredRows, Scoring
 
 Setting = TypeVar("Setting")
 
-# A class is rare when it is given, or predicted, less often than this part of an even share.
+# A class is rare if it is given, or predicted, on less than RARE_FRACTION / n_classes of the rows.
 RARE_FRACTION = 0.3
-# A setting gives a rare class away when it loses this part of the best one's skill on it.
+# A setting loses a rare class if its Youden's J on it is lower than the best by this fraction.
 TOLERATED_LOSS = 0.25
+# A difference of this many standard errors is significant.
 SIGNIFICANT_ERRORS = 3
 # When one class's labels are wrong more often, accuracy barely tells a good model from one that
-# leans toward the swollen class. At this weight, two classes' balanced accuracy counts as much.
-SKILL_WEIGHT = 0.5
+# favours the class which gains them. At this weight, two classes' balanced accuracy counts as much.
+J_WEIGHT = 0.5
+
+
+def adjusted_accuracy(accuracy: float, j: np.ndarray) -> float:
+    """Accuracy + J_WEIGHT * the mean over the classes of Youden's J."""
+    return accuracy + J_WEIGHT * float(j.mean())
 
 
 class Race(Generic[Setting]):
     """The scores of settings. Entering a setting again replaces its score.
 
-    Unless `scoring` names a score, `skill_weight` times the classes' mean skill is added to it.
+    With `adjusted`, the default score is `adjusted_accuracy`.
     """
 
-    def __init__(self, scored: ScoredRows, scoring: Scoring, skill_weight: float = 0) -> None:
+    def __init__(self, scored: ScoredRows, scoring: Scoring, adjusted: bool = False) -> None:
         self._scored, self._scoring = scored, scoring
-        self._skill_weight = skill_weight if scoring is None else 0
+        self._adjusted = adjusted and scoring is None
         self.scores: dict[Setting, float] = {}
-        self._skills: dict[Setting, np.ndarray] = {}
+        self._by_class: dict[Setting, np.ndarray] = {}
         self._hits: dict[Setting, np.ndarray] = {}
 
     def enter(self, setting: Setting, vote_counts: np.ndarray) -> None:
-        scored, skills = self._scored, youden_j(*self._scored.voted(vote_counts))
-        bonus = self._skill_weight * float(skills[0].mean())
-        self.scores[setting], self._skills[setting] = (
-            scored.score(vote_counts, self._scoring) + bonus,
-            skills,
-        )
-        self._hits[setting] = leaders(vote_counts) == scored.labels
+        score = self._scored.score(vote_counts, self._scoring)
+        by_class = self._by_class[setting] = youden_j(*self._scored.voted(vote_counts))
+        self.scores[setting] = adjusted_accuracy(score, by_class[0]) if self._adjusted else score
+        self._hits[setting] = leaders(vote_counts) == self._scored.labels
 
     def ranking(self, settings: Iterable[Setting]) -> list[Setting]:
         """Best first, and ties in the order given."""
         settings = list(settings)
         scores = np.nan_to_num([self.scores[setting] for setting in settings], nan=-np.inf)
-        # Whoever names a score gets the best by that score alone.
+        # A user's own scorer decides alone.
         n_lost = np.zeros(len(settings))
         if self._scoring is None:
             n_lost = self.count_lost_classes(settings)
         return [settings[index] for index in np.lexsort((-scores, n_lost))]
 
     def count_lost_classes(self, settings: list[Setting]) -> np.ndarray:
-        return _count_lost_classes(np.array([self._skills[each] for each in settings]))
+        """For each setting, on how many rare classes J < (1 - TOLERATED_LOSS) best J - its error.
+
+        A class counts only if the best setting's J on it is significantly above zero.
+        """
+        by_class = np.array([self._by_class[each] for each in settings])
+        j, n_classes = by_class[:, 0], by_class.shape[2]
+        best, error, frequency = by_class[j.argmax(axis=0), :, np.arange(n_classes)].T
+        guarded = (frequency < RARE_FRACTION / n_classes) & (best > SIGNIFICANT_ERRORS * error)
+        return (guarded & (best - j > TOLERATED_LOSS * best + error)).sum(axis=1)
 
     def is_significantly_worse(self, setting: Setting, leader: Setting) -> bool:
-        """Whether its score trails and, row for row, its accuracy does so beyond doubt."""
+        """Whether its score is lower, and McNemar's test finds its accuracy lower too.
+
+        With d = weight * (leader is right - setting is right), that is sum(d) > 3 sqrt(sum(d^2)).
+        """
         if not self.scores[setting] < self.scores[leader]:
             return False
         losses = self._hits[leader].astype(np.int8) - self._hits[setting]
@@ -65,10 +79,11 @@ class Race(Generic[Setting]):
 
 
 def youden_j(vote_counts: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each class: the skill on it, that skill's standard error under guessing, and its rarity.
+    """For each class: J = recall - false positive rate, its standard error, and a frequency.
 
-    Skill is recall less the rate of false alarms. Recall alone would reward a setting for
-    repeating wrong labels at random.
+    The error is that of guessing, sqrt(q (1 - q) / n), for a class of n rows that is predicted on a
+    fraction q of all rows. The frequency is the lesser of q and the class's own fraction. Recall
+    alone would reward a setting for repeating wrong labels at random.
     """
     n_classes, predicted = vote_counts.shape[1], leaders(vote_counts)
     weights = weights / weights.sum()
@@ -76,14 +91,6 @@ def youden_j(vote_counts: np.ndarray, labels: np.ndarray, weights: np.ndarray) -
     called = np.bincount(predicted, weights, n_classes)
     hits = np.bincount(labels, weights * (predicted == labels), n_classes)
     with np.errstate(divide="ignore", invalid="ignore"):
-        skill = hits / given - (called - hits) / (1 - given)
+        j = hits / given - (called - hits) / (1 - given)
         error = np.sqrt(called * (1 - called) / np.bincount(labels, minlength=n_classes))
-    return np.nan_to_num([skill, error, np.minimum(given, called)], posinf=0, neginf=0)
-
-
-def _count_lost_classes(skills: np.ndarray) -> np.ndarray:
-    """For each setting, how many rare classes it gives away that another learns."""
-    n_classes = skills.shape[2]
-    best, error, share = skills[skills[:, 0].argmax(axis=0), :, np.arange(n_classes)].T
-    guarded = (share < RARE_FRACTION / n_classes) & (best > SIGNIFICANT_ERRORS * error)
-    return (guarded & (best - skills[:, 0] > TOLERATED_LOSS * best + error)).sum(axis=1)
+    return np.nan_to_num([j, error, np.minimum(given, called)], posinf=0, neginf=0)

@@ -1,4 +1,4 @@
-"""Choosing the sampling rate from the out-of-bag votes of small pilot ensembles."""
+"""Choosing the sampling rate from the out-of-bag votes of small trial ensembles."""
 
 import math
 
@@ -10,27 +10,27 @@ from gpu_ensembles.training.bagging import Bagger, Bagging, OutOfBag
 from gpu_ensembles.training.scoring import ScoredRows, Scoring
 from gpu_ensembles.training.tuning.racing import Race
 
-# Every pilot gives a row the same number of votes. With equal members a high rate would have fewer
-# and look worse than it is.
+# Every trial ensemble gives a row this many out-of-bag votes. With equal numbers of members, a high
+# rate would have fewer votes and look worse than it is.
 TRIAL_VOTES = 56
 MIN_VOTES = 8
-# The search goes down the grid until this many rates in a row are clearly worse than the best.
+# The search goes down the grid until this many rates in a row are significantly worse.
 PATIENCE = 2
-# A class of at least so many rows, in at most so many groups, sets a floor under the rate.
+# A class of at least MIN_ROWS rows in at most FEW_GROUPS groups sets a minimum rate.
 MIN_ROWS, FEW_GROUPS = 10, 3
 
 
 def rate_grid(n_units: int, replace: bool) -> list[float]:
-    """Down to samples of sqrt(n). Taking all rows without replacement would leave no votes."""
+    """Rates down to samples of sqrt(n) units. Without replacement, 1 would leave no row out."""
     steps = (step / 10**decade for decade in range(1, 7) for step in (1, 0.5, 0.2))
     lower = [round(rate, 8) for rate in (0.6, 0.35, 0.2, *steps) if rate * math.sqrt(n_units) >= 1]
     return [1.0 if replace else 0.8, *lower]
 
 
-def lowest_rate(data: TrainingSet) -> float:
+def min_rate(data: TrainingSet) -> float:
     """The rate that puts a class which lies in few groups into most samples.
 
-    Out-of-bag votes cannot speak for such a class: without its group, a member never sees it.
+    Out-of-bag votes cannot judge such a class: without its group, a member never sees it.
     """
     if data.groups is None:
         return 0
@@ -49,13 +49,13 @@ def choose_rate(
     highest: float = math.inf,
     lowest: float = 0,
 ) -> tuple[Bagging, dict[float, float]]:
-    """The winning pilot, and the score of every rate that was tried."""
+    """The winning trial ensemble, and the score of every rate that was tried."""
     sampler = bagger.sampler
     grid = rate_grid(sampler.n_drawable, sampler.replace)
     rates = list(dict.fromkeys(min(rate, highest) for rate in grid if rate >= min(lowest, grid[0])))
-    # Members that share a sample vote much alike, so a pilot counts samples.
-    most_votes = TRIAL_VOTES * bagger.members_per_sample
-    votes = min(most_votes, max(MIN_VOTES, n_members * sampler.out_of_bag_fraction(rates[0])))
+    # Members that share a sample vote much alike, so a trial counts samples.
+    max_votes = TRIAL_VOTES * bagger.members_per_sample
+    votes = min(max_votes, max(MIN_VOTES, n_members * sampler.out_of_bag_fraction(rates[0])))
     sizes = [int(votes / sampler.out_of_bag_fraction(rate)) for rate in rates]
     bagger.progress.begin("Choosing the rate", sum(sizes))
     trials: dict[float, Bagging] = {}

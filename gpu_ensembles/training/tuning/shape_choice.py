@@ -23,11 +23,11 @@ from gpu_ensembles.training.tuning.racing import Race
 # Nearest to plain bagging first, which is how ties are settled.
 SHAPES = (1.0, 1.5, 0.75, 0.5, 2.5, 0.25, 5.0, 0.1, 10.0, 20.0, 40.0)
 N_FOLDS = 5
-# Hopeless shapes are dropped after these parts of the rounds. Shapes far from 1 need many rounds
-# to show their worth, so merely trailing is not enough.
+# Significantly worse shapes are dropped after these fractions of the rounds. Shapes far from 1
+# need many rounds to show their worth, so a lower score alone is not enough.
 STAGES = (1 / 8, 1 / 4, 1 / 2, 1)
-FIRST_JUDGEMENT = 20
-# Every chain has a tally of rows by classes.
+MIN_ROUNDS = 20
+# Every chain has vote counts of rows by classes.
 VOTE_CELLS = 2**28
 
 
@@ -54,13 +54,13 @@ class _Chains:
                 boosting.grow_round()
             return replace(self, n_rounds=n_rounds)
         runs = bagger.executor.divide(len(self.streams))
-        first, *rest = bagger.executor.map(bagger.device, _grow_elsewhere, (self, n_rounds), runs)
+        first, *rest = bagger.executor.map(bagger.device, _grow_on_worker, (self, n_rounds), runs)
         bagger.progress.advance(n_rounds - self.n_rounds)
         return replace(self, emphasis=first.followed_by(rest), n_rounds=n_rounds)
 
 
-def _grow_elsewhere(order: tuple[_Chains, int], run: range) -> BetaEmphasis:
-    chains, n_rounds = order
+def _grow_on_worker(task: tuple[_Chains, int], run: range) -> BetaEmphasis:
+    chains, n_rounds = task
     return chains.only(np.array(run)).grown_to(n_rounds).emphasis
 
 
@@ -68,9 +68,9 @@ def choose_shape(
     bagger: Bagger, data: TrainingSet, scoring: Scoring, n_rounds: int
 ) -> tuple[float, dict[float, float]]:
     """The best shape, and each one's score at the last stage that it reached."""
-    most = VOTE_CELLS // (N_FOLDS * len(SHAPES) * data.n_classes)
+    max_rows = VOTE_CELLS // (N_FOLDS * len(SHAPES) * data.n_classes)
     device = bagger.device
-    chosen = ScoredRows.for_choosing(data, bagger.seed).thinned(bagger.seed + 1, most)
+    chosen = ScoredRows.for_choosing(data, bagger.seed).thinned(bagger.seed + 1, max_rows)
     groups = data.groups if data.groups is None or chosen.rows is None else data.groups[chosen.rows]
     folds = assign_folds(chosen.labels, chosen.weights, groups, N_FOLDS, bagger.seed)
     if folds.max() < 1:
@@ -96,8 +96,8 @@ def choose_shape(
     race: Race[float] = Race(chosen.take(rows), scoring)
 
     bagger.progress.begin("Choosing the shape", n_rounds)
-    for part in STAGES:
-        chains = chains.grown_to(min(n_rounds, math.ceil(max(part * n_rounds, FIRST_JUDGEMENT))))
+    for fraction in STAGES:
+        chains = chains.grown_to(min(n_rounds, math.ceil(max(fraction * n_rounds, MIN_ROUNDS))))
         for index, shape in enumerate(shapes):
             race.enter(shape, to_host(chains.emphasis.vote_counts[index * n_run :][held_out]))
         ranking = race.ranking(shapes)
