@@ -53,7 +53,8 @@ class BayesianVotingClassifier(EnsembleClassifier):
         P(h) of the listed `hypotheses`, of which only the ratios matter; by default equal.
     max_depth : int, default=6
         The maximum depth of a tree, up to 14.
-    shared: max_features
+    max_features : {"sqrt", "log2"}, int, float or None, default=0.5
+        How many columns a tree searches at each split: a count, a fraction, or None for all.
     smoothing : float, default=1.0
         The Dirichlet prior of a tree's leaves, as a pseudo-count of each class.
     shared: class_weight, device, engine, n_jobs, random_state, verbose

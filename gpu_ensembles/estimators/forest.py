@@ -29,7 +29,9 @@ class SubsampledForestClassifier(EnsembleClassifier):
     ----------
     n_estimators : int, default=300
         The number of trees.
-    shared: sampling_rate, replace, max_features
+    shared: sampling_rate, replace
+    max_features : {"sqrt", "log2"}, int, float or None, default="sqrt"
+        How many columns a tree searches at each split: a count, a fraction, or None for all.
     splitter : {"best", "random"}, default="best"
         "random" tries one random threshold in each column that a split searches.
     shared: max_depth, min_samples_leaf, class_weight, oob_score, scoring, device, engine, n_jobs

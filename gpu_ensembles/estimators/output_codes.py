@@ -20,7 +20,7 @@ from gpu_ensembles.training.recipes import on_all_rows, trees_or_estimator
 
 @declare_parameters
 class OutputCodeClassifier(EnsembleClassifier):
-    """Binary members, each telling two random halves of the classes apart.
+    """Binary members, each of which separates two random halves of the classes.
 
     A member trains on all the rows, and votes for every class of the half that it predicts. It is
     meant for many classes: two or three have so few splits that the members repeat each other.

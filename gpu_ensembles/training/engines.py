@@ -46,7 +46,7 @@ def why_no_cuml() -> str | None:
 
 
 def check_engine(engine: Any, estimator: Any = None) -> None:
-    """What is refused here is refused on every machine."""
+    """Refuse an engine that cannot fit this estimator. The result is the same on any machine."""
     check_choice("engine", engine, ENGINES)
     if estimator is None:
         return

@@ -43,8 +43,8 @@ def _as_given(job: Job) -> AsGiven:
 
 
 @dataclass(frozen=True)
-class _ByRank:
-    """A classifier of the user's own labels, answering with their ranks as members do."""
+class _PredictsCodes:
+    """Wraps a fitted classifier to predict positions in its `classes_`, as members do."""
 
     fitted: Any
 
@@ -61,5 +61,5 @@ def fitted_ensemble(job: Job, fitted: Any) -> Ensemble:
     if unseen := [label for label in fitted.classes_ if label not in codes]:
         raise ValueError(f"{fitted!r} has the class {unseen[0]}, which is not in y.")
     classes = np.array([codes[label] for label in fitted.classes_])
-    member = Member(_ByRank(fitted), classes, None, job.data.n_rows)
+    member = Member(_PredictsCodes(fitted), classes, None, job.data.n_rows)
     return Ensemble(_as_given(job), EstimatorMembers((member,), len(codes), True, False))

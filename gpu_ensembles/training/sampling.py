@@ -1,8 +1,8 @@
 """Which rows a member sees.
 
-What is drawn is a unit: a row, or a whole group. Weights act through the chance of drawing a
-unit where they can. What that leaves (differences within a group, or everything when drawing
-without replacement) scales the row inside the learner.
+The sampler draws units: single rows, or whole groups. With replacement, a unit is drawn in
+proportion to its mean weight. What remains of a row's weight (its ratio to that mean, or all of it
+without replacement) is its scale, which the learner applies.
 """
 
 import math
@@ -21,7 +21,7 @@ from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.training.draws import TILE, count_sampled, draw_units, gather_sampled
 
 # The fixed-point value of the largest row scale, where the sample's total allows it.
-FINEST_SCALE = 2**16
+MAX_SCALE = 2**16
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Sampler:
         if chances.min() < chances.max():
             ticks = np.ceil(chances / chances.sum() * 2.0**52).astype(np.int64)
             self._cumulative = self.device.put(np.cumsum(ticks))
-        if scales[present].min() < 1 - 1 / FINEST_SCALE:
+        if scales[present].min() < 1 - 1 / MAX_SCALE:
             self._row_scales = scales
         elif not present.all():
             self._scales = self.device.put(present.astype(np.int32))
@@ -121,8 +121,15 @@ class Sampler:
         device, xp, n_members = self.device, self.device.xp, len(keys)
         scales = self._fixed_point_scales(n_draws)
         draws = xp.zeros((n_members, self.n_units), np.int32)
-        urn = self.n_units, self.n_drawable, int(self.replace), cumulative, len(cumulative), step
-        device.run(draw_units, n_members, n_draws, device.put(keys), *urn, draws)
+        population = (
+            self.n_units,
+            self.n_drawable,
+            int(self.replace),
+            cumulative,
+            len(cumulative),
+            step,
+        )
+        device.run(draw_units, n_members, n_draws, device.put(keys), *population, draws)
         if self._oversampled is not None:
             units, chances = self._oversampled
             randoms = np.stack([random_keys(key, "favoured", units) for key in keys.tolist()])
@@ -159,8 +166,8 @@ class Sampler:
             n_draws * self._largest_unit, 1.5 * n_draws * self._mean_unit + 50 * self._largest_unit
         )
         # Half of the range is left for rounding tiny scales up to 1.
-        finest = min(FINEST_SCALE, MAX_SAMPLE_WEIGHT // 2 / total)
-        if finest < 1:
+        largest = min(MAX_SCALE, MAX_SAMPLE_WEIGHT // 2 / total)
+        if largest < 1:
             raise ValueError(
                 f"A sample of {n_draws:,} draws is past the limit of about a billion rows per "
                 "member; lower sampling_rate."
@@ -168,5 +175,5 @@ class Sampler:
         if self._row_scales is None:
             return self._scales
         # With replacement a row's weight is also multiplied by its draws.
-        finest = min(finest, FINEST_SCALE / 16) if self.replace else finest
-        return self.device.put(np.ceil(self._row_scales * finest).astype(np.int32))
+        largest = min(largest, MAX_SCALE / 16) if self.replace else largest
+        return self.device.put(np.ceil(self._row_scales * largest).astype(np.int32))

@@ -53,7 +53,10 @@ class ScoredRows:
         return cls(None, data.classes, data.labels, data.weights).thinned(seed, limit)
 
     def thinned(self, seed: int, limit: int | None = None) -> Self:
-        """A subsample large enough to choose a setting, weighted to stand for all the rows."""
+        """A subsample large enough to choose a setting, weighted to stand for all the rows.
+
+        A row is kept with a probability p that is higher for a rare class, and weighted by 1 / p.
+        """
         n_rows, n_classes = len(self.labels), len(self.classes)
         n_wanted = min(limit or SCORED_ROWS, SCORED_CELLS // n_classes)
         if n_rows <= n_wanted:

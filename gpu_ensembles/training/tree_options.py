@@ -44,7 +44,7 @@ class TreeOptions:
         trees_per_sample: int = 1,
     ) -> NativeTreeLearner | EngineTreeLearner:
         """Trees on byte columns that come from the table's columns `sources`."""
-        # The engine that was asked for counts, so that the fallback hides no error.
+        # The requested engine is checked, so that this fails on a machine without a GPU too.
         if job.requested_engine == "cuml" and self.splitter == "random":
             raise ValueError(
                 "engine='cuml' has no splitter='random'; use engine='native' or 'sklearn'."

@@ -22,7 +22,7 @@ from gpu_ensembles.training.tuning.svm_search import SEARCH_ROWS
 def search_settings(
     job: Job, learner: NetworkLearner, sampling: Subsampling, n_searches: int
 ) -> list[Setting]:
-    """Each search's winner among the learner's settings; of equals, the earliest.
+    """Each search's best among the learner's settings. A tie goes to the earlier one.
 
     A search judges a setting on the rows that its sample leaves out, by the mean vote of all the
     searches' networks that left them out too. Judged alone, networks would be penalised for a
@@ -67,12 +67,15 @@ def _fit_grid(
 
 
 def _score(scored: ScoredRows, vote_counts: np.ndarray, scoring: Scoring) -> float:
-    """By default minus the Brier score: on wrong labels, small leads in accuracy are luck."""
+    """By default minus the Brier score, which is the mean over the rows of sum_c (p_c - [c = y])^2.
+
+    Accuracy would not do, since on wrong labels its small differences are luck.
+    """
     if scoring is not None:
         return scored.score(vote_counts, scoring)
     vote_counts, labels, weights = scored.voted(vote_counts)
     if len(vote_counts) == 0:
         return np.nan
-    misses = vote_probabilities(vote_counts)
-    misses[np.arange(len(labels)), labels] -= 1
-    return -float(np.einsum("r,rc,rc->", weights, misses, misses) / weights.sum())
+    residuals = vote_probabilities(vote_counts)
+    residuals[np.arange(len(labels)), labels] -= 1
+    return -float(np.einsum("r,rc,rc->", weights, residuals, residuals) / weights.sum())

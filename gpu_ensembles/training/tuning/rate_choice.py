@@ -28,7 +28,7 @@ def rate_grid(n_units: int, replace: bool) -> list[float]:
 
 
 def min_rate(data: TrainingSet) -> float:
-    """The rate that puts a class which lies in few groups into most samples.
+    """The rate 1 / g, at which most samples include a class that lies in only g groups.
 
     Out-of-bag votes cannot judge such a class: without its group, a member never sees it.
     """

@@ -33,7 +33,7 @@ VOTE_CELLS = 2**28
 
 @dataclass(frozen=True)
 class _Chains:
-    """The state of some chains between two stages, when they can move between processes."""
+    """Boosted ensembles, one for each shape and fold, in a form that can be sent to workers."""
 
     bagger: Bagger
     emphasis: BetaEmphasis
