@@ -24,6 +24,7 @@ BENCHMARKS = {
     "flags": ("accuracy.flags", "the audit's flags and range on CSV files"),
     "calibration": ("accuracy.calibration", "the calibration of p_wrong on synthetic problems"),
     "confirmed-errors": ("accuracy.confirmed_errors", "recall of errors that people confirmed"),
+    "reviews": ("accuracy.reviews", "what a few hundred reviewed rows teach, over a league"),
     "claims": ("claims.experiments", "which of the thesis's claims hold"),
 }
 

@@ -10,10 +10,10 @@ import pandas as pd
 
 from gpu_ensembles.audit import summary
 from gpu_ensembles.audit.findings import Findings
-from gpu_ensembles.audit.label_issues import LabelIssues, confirmed_posterior, labels_of
+from gpu_ensembles.audit.label_issues import LabelIssues, confirmed_posterior
 from gpu_ensembles.data.alignment import align
 from gpu_ensembles.data.labels import read_vector
-from gpu_ensembles.estimators.reviewed import Reviews
+from gpu_ensembles.estimators.reviewed import Reviews, labels_of
 from gpu_ensembles.noise.known_noise import KnownNoise
 from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 from gpu_ensembles.noise.review_choice import next_reviews, shortlist

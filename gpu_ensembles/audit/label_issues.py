@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from scipy import sparse
 from gpu_ensembles.device.arrays import spans_of
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.rowwise import RUN_CELLS, SECONDS_PER_CELL
-from gpu_ensembles.estimators.reviewed import Reviews
+from gpu_ensembles.estimators.reviewed import Reviews, labels_of
 from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 from gpu_ensembles.noise.review_sample import CONFIRMED, NOT_REVIEWED
 from gpu_ensembles.training.dataset import RowLabels
@@ -91,10 +91,3 @@ class LabelIssues:
         }
         columns |= {"reviewed": self.is_reviewed} if has_reviews else {}
         return pd.DataFrame(columns, self.rows.index, copy=False)
-
-
-def labels_of(classes: pd.Series, codes: np.ndarray, has_missing: bool) -> Any:
-    """-1 is a missing label, which NumPy's integers and booleans cannot hold."""
-    if has_missing and classes.dtype.kind in "biu":
-        classes = classes.convert_dtypes()
-    return classes.array.take(codes, allow_fill=has_missing)

@@ -55,9 +55,13 @@ def partitions_of(data: Any) -> Partitions:
     return DaskPartitions.of(data)
 
 
+def join_partitions(partitions: Partitions) -> Any:
+    """The pieces in a form that `open_dataset` takes as an input."""
+    return partitions if is_partitioned(partitions) else partitions.items[0]
+
+
 def map_partitions(function: Callable[[Any], Any], data: Any) -> Any:
-    """`function` of each partition, in a form that `open_dataset` takes as X."""
-    return partitions_of(data).map(function) if is_partitioned(data) else function(data)
+    return join_partitions(partitions_of(data).map(function))
 
 
 def without_collections(state: dict[str, Any]) -> dict[str, Any]:

@@ -68,6 +68,13 @@ class Reviews:
         return np.where(codes >= 0, codes, np.where(codes == WRONG, -1, rows.codes))
 
 
+def labels_of(classes: pd.Series, codes: np.ndarray, has_missing: bool) -> Any:
+    """-1 is a missing label, which NumPy's integers and booleans cannot hold."""
+    if has_missing and classes.dtype.kind in "biu":
+        classes = classes.convert_dtypes()
+    return classes.array.take(codes, allow_fill=has_missing)
+
+
 def _is_blank(label: Any) -> bool:
     return isinstance(label, str) and label.strip() in MISSING_TEXT
 

@@ -1,19 +1,22 @@
 """One classifier that needs no settings."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_ensembles.dask.dispatch import partitionwise
+from gpu_ensembles.data.labels import require_labels
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import class_weights
 from gpu_ensembles.device.arrays import Array, module_of
-from gpu_ensembles.estimators.base import EnsembleClassifier
+from gpu_ensembles.estimators.base import EnsembleClassifier, fit_dataset, fit_in_place
+from gpu_ensembles.estimators.corrected_inputs import CorrectedInputs
 from gpu_ensembles.models.corrected import CorrectedPool
 from gpu_ensembles.models.vote_counts import vote_probabilities
 from gpu_ensembles.noise.known_noise import check_noise, read_noise
+from gpu_ensembles.training.dataset import Dataset
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.parameters import check_choice, check_positive
 from gpu_ensembles.training.pool.forests import (
@@ -112,15 +115,51 @@ class RobustClassifier(EnsembleClassifier):
     def _could_have_fitted(self, model: object) -> bool:
         return isinstance(model, CorrectedPool)
 
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        reviewed: Any = None,
+        client: Any = None,
+    ) -> Self:
+        """Fit the pool and its noise model. If this fails, the earlier fit stays whole.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, client
+            As for every estimator.
+        reviewed : Series, dict, or array of shape (n_rows,), optional
+            The true labels of some rows, as for `audit_labels`; y stays as first given. The pool
+            trains on the corrected labels, and the reviews decide the correction for noise.
+        """
+        if reviewed is None:
+            return super().fit(X, y, sample_weight, groups, client=client)
+        self._check_parameters()
+        require_labels(y, type(self).__name__)
+        corrected = CorrectedInputs.read(X, y, sample_weight, reviewed)
+
+        def fit(estimator: Self, dataset: Dataset) -> Self:
+            dataset.reviewed = corrected.reviewed_rows(dataset.sample.classes)
+            return fit_dataset(estimator, dataset)
+
+        inputs = X, corrected.y, corrected.sample_weight, groups, None
+        return fit_in_place(self, fit, inputs, client, self._fits_partitions)
+
     def _fit(self, job: Job) -> None:
         known = read_noise(self.noise, self.classes_)
         # An unknown label is refused before the fit, and not after it.
         class_weights(self.class_weight, self.classes_, np.ones(len(self.classes_)))
-        seconds = self.time_limit or np.inf
-        fit = RobustTrainer(job, known, self.class_weight, seconds, self.oob_score).fit()
+        seconds, votes_on_all = (
+            self.time_limit or np.inf,
+            self.oob_score or bool(job.dataset.reviewed),
+        )
+        fit = RobustTrainer(job, known, self.class_weight, seconds, votes_on_all).fit()
         self.model_, self.noise_matrix_ = fit.model, fit.model.noise.matrix
         self.composition_, self.timed_out_ = fit.composition, fit.timed_out
-        if fit.out_of_bag is not None:
+        if self.oob_score and fit.out_of_bag is not None:
             data, probabilities = job.data, fit.out_of_bag.persist()
             sample = ScoredRows(None, data.classes, data.labels, data.weights)
             self.oob_score_ = sample.score(job.dataset.on_sample(probabilities))

@@ -23,6 +23,7 @@ from gpu_ensembles.models.corrected import CorrectedPool
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.models.pool import Pool
 from gpu_ensembles.noise.noise_model import NoiseModel
+from gpu_ensembles.noise.review_correction import ReviewedNoiseModel
 from gpu_ensembles.persist.migrations import Fields
 
 
@@ -58,6 +59,11 @@ RECORDS = {
         NoiseModel,
         "sharpness offsets floors matrix priors trust odds_scales hard_odds base_rate low high",
         sharpness="inverse_temperature",
+    ),
+    "ReviewedNoiseModel": Record(
+        ReviewedNoiseModel,
+        "inverse_temperature offsets floors matrix priors trust odds_scales hard_odds base_rate "
+        "low high mixing",
     ),
     "Numbers": Record(Numbers, "sources kinds fills"),
     "Pool": Record(Pool, "parts weights"),

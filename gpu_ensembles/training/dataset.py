@@ -71,6 +71,18 @@ class RowLabels:
         return results if self.codes.min(initial=0) >= 0 else results[self.codes >= 0]
 
 
+@dataclass(frozen=True)
+class ReviewedRows:
+    """Ascending positions in the whole table, each row's label as first given, and its review."""
+
+    positions: np.ndarray
+    given: np.ndarray
+    reviews: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
 class Dataset:
     """A table in memory. `gpu_ensembles.dask` has a subclass for one that stays on a cluster.
 
@@ -82,6 +94,7 @@ class Dataset:
     sample: TrainingSet
     rows: Partitions  # of RowLabels
     n_threads: int  # for work on one partition
+    reviewed: ReviewedRows | None = None
     # Whether the weights act through the sampler however it draws.
     always_samples_by_weight = False
 

@@ -43,3 +43,10 @@ def test_confirmed_errors_counts_the_flagged_ones(run_benchmark, tmp_path):
     np.savez(tmp_path / "set.npz", labels=labels, pred_probs=probabilities, **rows)
     printed = run_benchmark("confirmed-errors", tmp_path / "set.npz")
     assert "50% of 50 confirmed errors are flagged; 50 flags against 80 rows" in printed
+
+
+def test_reviews_measure_the_rate(run_benchmark, tmp_path):
+    (league := tmp_path / "league.py").write_text(LEAGUE)
+    output = run_benchmark("reviews --cases separable --fit injected --seed 0", league)
+    first = next(line for line in output.splitlines() if line.startswith("next"))
+    assert float(first.split()[2]) < 1

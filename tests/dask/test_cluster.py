@@ -417,6 +417,15 @@ def test_a_partitioned_audit_of_given_probabilities_equals_one_in_memory(
     np.testing.assert_equal(corrected.to_numpy(), local.corrected_labels().to_numpy())
 
 
+def test_a_partitioned_fit_learns_from_reviews(client, table, small_sample):
+    X, y, true = (each[::3] for each in table)
+    reviewed = {row: true[row] for row in range(0, len(y), 15)} | {1: "(wrong)"}
+    model = ge.RobustClassifier(random_state=0)
+    model.fit(*in_parts(X, y, n_rows=1000), reviewed=reviewed, client=client)
+    assert model.score(X, true) > 0.9
+    assert model.noise_matrix_.diagonal() == pytest.approx(0.8, abs=0.07)
+
+
 def test_a_cluster_that_starts_without_workers_is_woken(table):
     X, y = table[0][::30], table[1][::30]
     options = {

@@ -16,10 +16,11 @@ from gpu_ensembles.models.pool import Pool
 from gpu_ensembles.models.vote_counts import vote_probabilities
 from gpu_ensembles.noise.known_noise import KnownNoise
 from gpu_ensembles.noise.noise_fitting import fit_noise_model, unchecked_noise_model
-from gpu_ensembles.noise.noise_model import FLAG_ABOVE
+from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.partitions import Partitions
 from gpu_ensembles.training.pool.forests import Candidate, Forest, trial_forests
+from gpu_ensembles.training.pool.reviewed_noise import fit_reviewed_noise
 from gpu_ensembles.training.pool.selection import (
     MIN_UNITS,
     Stacked,
@@ -115,7 +116,14 @@ class RobustTrainer:
                 on_all = all_votes.map(add, on_all).persist()
         sizes = np.bincount(data.labels, weights_or_ones(data.weights, data.n_rows) > 0, len(shift))
         about = self.known, sizes, timed_out, data.redundancy or 1
-        noise = fit_noise_model(on_scored, scored.labels, scored.weights, *about)
+
+        def fit_noise(probabilities: np.ndarray, labels: np.ndarray, weights: Any) -> NoiseModel:
+            return fit_noise_model(probabilities, labels, weights, *about)
+
+        if reviewed := job.dataset.reviewed:
+            noise = fit_reviewed_noise(job.dataset, reviewed, on_all, scored, fit_noise)
+        else:
+            noise = fit_noise(on_scored, scored.labels, scored.weights)
 
         parts = tuple(each.candidate.ensemble() for each in selected)
         pool = Pool(parts, np.array([each.weight for each in selected]))
