@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 TABLE_HELP = "a table: CSV, TSV, JSON or ARFF (also gzipped), xlsx, or a Parquet file or folder"
+EXACT_LABELS_HELP = "labels that differ in case or spaces differ"
 OUT_HELP = "to write; or .tsv, .gz, .parquet or .xlsx"
 
 
@@ -75,6 +76,7 @@ def add_common_options(parser: ArgumentParser) -> None:
 
 
 def add_fit_options(parser: ArgumentParser) -> None:
+    add_reviewed(parser)
     parser.add_argument(
         "--noise-rate",
         type=noise_rate,
@@ -93,6 +95,18 @@ def add_fit_options(parser: ArgumentParser) -> None:
     add_file_options(parser)
 
 
+def add_reviewed(parser: ArgumentParser, required: bool = False) -> None:
+    parser.add_argument(
+        "--reviewed",
+        action="extend",
+        nargs="+",
+        default=[],
+        required=required,
+        metavar="FILE",
+        help="the review files of all rounds, with reviewed_label filled in",
+    )
+
+
 def add_scheduler(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers share the work"
@@ -109,7 +123,7 @@ def add_column_options(parser: ArgumentParser) -> None:
         ("--categorical", "read these, or the target, as categories although they hold numbers"),
     ]:
         add(option, action="extend", nargs="+", default=[], metavar="COLUMN", help=text)
-    add("--exact-labels", action="store_true", help="labels that differ in case or spaces differ")
+    add("--exact-labels", action="store_true", help=EXACT_LABELS_HELP)
 
 
 def add_file_options(parser: ArgumentParser) -> None:

@@ -54,7 +54,7 @@ def run(args: Namespace) -> Outcome:
     from gpu_ensembles.cli.training import read_table
 
     with arguments.open_backend(None, args.device) as backend:
-        table, summary = read_table(args, backend)
+        table, summary, _ = read_table(args, backend)
     show_stage(f"Comparing on {counted(summary['rows'], 'row')}")
     began = time.perf_counter()
     comparison = compare(

@@ -6,13 +6,17 @@ import time
 from argparse import Namespace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpu_ensembles.cli.arguments import check_device
 from gpu_ensembles.cli.outcome import Outcome, show_stage
 
+if TYPE_CHECKING:
+    from gpu_ensembles.audit.result import LabelAudit
+
 NOISE = 0.3
 N_TREES = 300
+N_REVIEWS = 50
 REPORT_NAME = "gpu-ensembles-demo"
 
 
@@ -56,11 +60,13 @@ def run(args: Namespace) -> Outcome:
     shown = X.copy()
     shown.insert(0, "flipped by the demo", np.where(flipped, "yes", "no"))
     audit.to_html(report, shown, title=f"Wisconsin breast cancer, with {n_flipped} labels flipped")
+    review_line, review = _review_round(audit, dict(zip(X.index, names[y], strict=True)))
     lines = [
         f"Wisconsin breast cancer: {len(y)} training rows, {n_flipped} labels flipped.",
         f"The audit flags {n_flagged} rows, and finds {n_found} of the {n_flipped}. "
         f"It puts the noise at {audit.noise_rate:.1%} (range {low:.1%} to {high:.1%}); "
         f"the truth is {flipped.mean():.1%}.",
+        review_line,
         "",
         f"{'':28}{'test error':>10}{'fit time':>11}",
         *(f"{n:28}{r['error']:10.1%}{r['fit_seconds']:9.3f} s" for n, r in results.items()),
@@ -77,10 +83,28 @@ def run(args: Namespace) -> Outcome:
         "found": n_found,
         "noise_rate": audit.noise_rate,
         "noise_rate_interval": audit.noise_rate_interval,
+        "review": review,
         "models": results,
         "report": str(report),
     }
     return Outcome(lines, summary)
+
+
+def _review_round(audit: "LabelAudit", truth: dict[int, str]) -> tuple[str, dict[str, Any]]:
+    """One round of review, in words and in figures. The original labels stand in for a person."""
+    audit = audit.update({row: truth[row] for row in audit.next_to_review(N_REVIEWS).index})
+    low, high = audit.noise_rate_interval
+    line = (
+        f"A review of the {audit.n_reviewed} rows that it asks for, answered from the original "
+        f"labels, finds {audit.n_found} wrong and gives {audit.noise_rate:.1%} "
+        f"(95% interval {low:.1%} to {high:.1%})."
+    )
+    return line, {
+        "reviewed": audit.n_reviewed,
+        "found_wrong": audit.n_found,
+        "noise_rate": audit.noise_rate,
+        "noise_rate_interval": audit.noise_rate_interval,
+    }
 
 
 def _unused_path() -> Path:

@@ -34,28 +34,34 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Outcome:
     from gpu_ensembles.audit.summary import describe_leaks
-    from gpu_ensembles.cli.scoring import fit_and_score
+    from gpu_ensembles.cli.reviewed import ReviewedRows
+    from gpu_ensembles.cli.scoring import EmptiedRows, fit_and_score
     from gpu_ensembles.cli.training import describe_fit, read_table
     from gpu_ensembles.data.labelled_rows import labels_checked
     from gpu_ensembles.persist.model_file import save
     from gpu_ensembles.tables.writer import check_outputs
 
-    check_outputs([args.out], [args.file])
+    check_outputs([args.out], [args.file, *args.reviewed])
     model = _estimator(args)
     with arguments.open_backend(args.scheduler, args.device) as backend:
-        table, about_table = read_table(args, backend, args.method not in PARTITIONED_METHODS)
+        # Only robust learns from the labels that the reviews replaced.
+        changes = ReviewedRows.completions if args.method == "robust" else ReviewedRows.corrections
+        in_memory = args.method not in PARTITIONED_METHODS
+        table, about_table, reviews = read_table(args, backend, in_memory, changes)
         leaks = table.leaking_columns()
+        emptied = EmptiedRows.find(table, reviews)
         table.sample.release_cells()
 
         show_stage(f"Fitting on {counted(about_table['rows'], 'row')}")
         began = time.perf_counter()
         with labels_checked():
-            score = fit_and_score(model, table, args.seed)
+            score = fit_and_score(model, table, args.seed, reviews, emptied)
     advice = "A column made from the label flatters the score: drop it and fit again."
     summary: dict[str, Any] = {
         "model": args.out,
         "method": args.method,
         **about_table,
+        **reviews.summary(),
         **describe_fit(model, time.perf_counter() - began),
         "chosen": {
             name: getattr(model, f"{name}_")
@@ -127,6 +133,13 @@ def _describe(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Pooled {named}{rest}.")
     if cleaning := summary["cleaning"]:
         lines.append(_describe_cleaning(**cleaning))
+    if summary["reviewed"]:
+        lines.append(
+            f"Used {counted(summary['reviewed'], 'review')}, with {summary['found_wrong']:,} "
+            "wrong. The scores are against the labels as first given."
+        )
+    if summary["newly_labelled"]:
+        lines.append(f"The reviews label {counted(summary['newly_labelled'], 'more row')}.")
     if score := summary["score"]:
         lines.append(
             f"{score['kind'].capitalize()} accuracy{', by group' * score['grouped']}: "

@@ -7,12 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupShuffleSplit
 
+from gpu_ensembles.cli.reviewed import ReviewedRows
 from gpu_ensembles.estimators.robust import RobustClassifier
 from gpu_ensembles.tables.parts import Table
+from gpu_ensembles.tables.training import TrainingTable
 
 HELD_OUT_FRACTION = 0.2
 # The AUC is taken on evenly spaced rows, at most this many cells of rows by classes.
@@ -51,7 +54,9 @@ class Predictions:
         n_parts: int = 1,
     ) -> Self:
         """With a noise `matrix`, P(given label j) = sum over k of P(class k) matrix[k, j]."""
-        labels, voted = pd.Index(classes).get_indexer(y), ~np.isnan(probabilities[:, 0])
+        labels = pd.Index(classes).get_indexer(y)
+        # The reviews may have corrected every row of a class, which the model then lacks.
+        voted = ~np.isnan(probabilities[:, 0]) & (labels >= 0)
         if not voted.all():
             labels, probabilities = labels[voted], probabilities[voted]
         hits = probabilities.argmax(axis=1) == labels
@@ -65,18 +70,55 @@ class Predictions:
         return cls(counts, -np.log(own.clip(MIN_PROBABILITY)).sum(), labels[::step], sample)
 
 
-def fit_and_score(model: Any, table: Table, seed: int) -> Score | None:
-    """Fit `model` on all rows. The score is None if too few rows could be kept unseen."""
-    # RobustClassifier keeps the copies of a row together by itself.
+@dataclass(frozen=True)
+class EmptiedRows:
+    """Rows reviewed as "(wrong)" leave the training, but must not leave the score."""
+
+    X: pa.Table
+    labels: list[Any]
+
+    @classmethod
+    def find(cls, table: Table, reviews: ReviewedRows) -> Self | None:
+        replaced = reviews.replaced_labels(table.sample.y.categories)
+
+        def of_part(part: TrainingTable) -> tuple[pa.Table, np.ndarray]:
+            rows = part.rows[len(part.y) :]
+            is_emptied = np.isin(rows, list(replaced))
+            return part.features[len(part.y) :].filter(is_emptied), rows[is_emptied]
+
+        found = table.parts.map(of_part).gather() if replaced else []
+        if not (labels := [replaced[row] for _, rows in found for row in rows.tolist()]):
+            return None
+        return cls(pa.concat_tables([X for X, _ in found], promote_options="permissive"), labels)
+
+
+def fit_and_score(
+    model: Any, table: Table, seed: int, reviews: ReviewedRows, emptied: EmptiedRows | None
+) -> Score | None:
+    """Fit `model` on all rows. The score is None if too few rows could be kept unseen.
+
+    It is against the labels as first given. Most reviewed rows were chosen because a model
+    disagreed with them, so their corrections would raise the score of an unchanged model.
+    `RobustClassifier` gets a table with those labels, and the others one with the corrections.
+    """
     is_robust, parameters = isinstance(model, RobustClassifier), model.get_params(deep=False)
-    groups = table.field("groups") if is_robust else table.groups_with_copies()
-    X, y = table.field("X"), table.field("y")
+    X, y, classes = table.field("X"), table.field("y"), table.sample.y.categories
+    if is_robust:
+        # It keeps the copies of a row together by itself.
+        arguments, replaced = {"groups": table.field("groups")}, {}
+        if reviewed := reviews.argument(classes):
+            y, arguments["reviewed"] = table.field("labels"), reviewed
+    else:
+        arguments = {"groups": table.groups_with_copies()}
+        replaced = reviews.replaced_labels(classes)
+    given = table.parts.map(partial(_first_labels, replaced))
     sees_all_rows = parameters.get("replace") is False and parameters.get("sampling_rate") == 1
     if "oob_score" not in parameters or sees_all_rows:
-        score = _held_out_score(clone(model), X, np.asarray(y), groups, seed, table.client)
-        model.fit(X, y, groups=groups, client=table.client)
+        data = X, np.asarray(y), np.asarray(table.join(given)), arguments["groups"]
+        score = _held_out_score(clone(model), *data, emptied, seed, table.client)
+        model.fit(X, y, **arguments, client=table.client)
         return score
-    model.set_params(oob_score=True).fit(X, y, groups=groups, client=table.client)
+    model.set_params(oob_score=True).fit(X, y, **arguments, client=table.client)
     summarise = partial(
         Predictions.of,
         classes=model.classes_,
@@ -86,11 +128,30 @@ def fit_and_score(model: Any, table: Table, seed: int) -> Score | None:
     votes = table.parts.split(model.oob_decision_function_, "the votes")
     # Votes on each training row have no use in a model file, and can outweigh the model.
     del model.oob_decision_function_
-    return score_of("out-of-bag", table.parts.split(y, "y").map(summarise, votes).gather())
+    parts = given.map(summarise, votes).gather()
+    if emptied:
+        parts.append(summarise(emptied.labels, model.predict_proba(emptied.X)))
+    return score_of("out-of-bag", parts)
+
+
+def _first_labels(replaced: dict[int, Any], part: TrainingTable) -> Any:
+    if not replaced:
+        return part.y
+    rows, labels = part.rows[: len(part.y)], np.array(part.y, object)
+    places = np.flatnonzero(np.isin(rows, list(replaced)))
+    labels[places] = [replaced[row] for row in rows[places].tolist()]
+    return labels
 
 
 def _held_out_score(
-    model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, seed: int, client: Any
+    model: Any,
+    X: Any,
+    y: np.ndarray,
+    given: np.ndarray,
+    groups: np.ndarray | None,
+    emptied: EmptiedRows | None,
+    seed: int,
+    client: Any,
 ) -> Score | None:
     splitter = GroupShuffleSplit(1, test_size=HELD_OUT_FRACTION, random_state=seed)
     train, test = next(splitter.split(y, groups=np.arange(len(y)) if groups is None else groups))
@@ -100,9 +161,17 @@ def _held_out_score(
     model.fit(X.take(train), y[train], groups=groups, client=client)
     # A class that only the held-out rows have gets a probability of 0.
     classes = np.sort(pd.unique(y))
-    predicted = pd.DataFrame(model.predict_proba(X.take(test)), columns=model.classes_)
-    probabilities = predicted.reindex(columns=classes, fill_value=0).to_numpy()
-    return score_of("held-out", [Predictions.of(y[test], probabilities, classes, None)])
+
+    def summarise(labels: Any, rows: Any) -> Predictions:
+        predicted = pd.DataFrame(model.predict_proba(rows), columns=model.classes_)
+        probabilities = predicted.reindex(columns=classes, fill_value=0).to_numpy()
+        return Predictions.of(labels, probabilities, classes, None)
+
+    parts = [summarise(given[test], X.take(test))]
+    if emptied:
+        step = round(1 / HELD_OUT_FRACTION)
+        parts.append(summarise(emptied.labels[::step], emptied.X[::step]))
+    return score_of("held-out", parts)
 
 
 def score_of(kind: str, parts: Sequence[Predictions]) -> Score | None:

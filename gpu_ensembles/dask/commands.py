@@ -16,7 +16,7 @@ from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
 from gpu_ensembles.device.arrays import spans_of
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.tables.column_types import ColumnTypes, count_part, sample_part
-from gpu_ensembles.tables.options import ColumnChoices, ReadOptions, counted
+from gpu_ensembles.tables.options import ColumnChoices, counted
 from gpu_ensembles.tables.parts import Backend, Table
 from gpu_ensembles.tables.table_file import Chunk, TableFile
 from gpu_ensembles.tables.training import TrainingTable, interpret
@@ -42,15 +42,17 @@ class Cluster(Backend):
         n_bytes = min(PART_FRACTION * self._workers.memory_bytes, MAX_PART_BYTES)
         return file.split(1 + int(n_bytes / 8 / len(file.names)))
 
-    def read(
-        self, path: str, choices: ColumnChoices, options: ReadOptions, in_memory: bool
-    ) -> Table:
-        file = TableFile(path, options, [choices.target])
+    def read(self, file: TableFile, choices: ColumnChoices, in_memory: bool) -> Table:
         parts = self._split(file)
         n_bytes = 8 * len(file.names) * sum(part.n_stored_rows for part in parts)
         if in_memory or n_bytes <= WHOLE_FRACTION * self._workers.memory_bytes:
-            return super().read(path, choices, options, in_memory)
+            return super().read(file, choices, in_memory)
         return ClusterTable(self.client, file, parts, choices)
+
+    def map(self, function: Callable[[TableFile], Any], file: TableFile) -> list[Any]:
+        if not (parts := self._split(file)):
+            return super().map(function, file)
+        return DaskPartitions(parts, None, self.client).map(function).gather()
 
     def predict(
         self, function: Callable[[Any, TableFile], Iterator[Any]], model: Any, file: TableFile

@@ -23,14 +23,9 @@ def read_labels(
     """The labels of the rows that have one, and a mask of those rows."""
     cells, places = distinct(column)
     texts, counts = cells.to_pylist(), np.bincount(places)
-    absent = {"", *missing, *(() if exact else MISSING_TEXT)}
-    spellings: dict[str, list[int]] = defaultdict(list)
-    for index in np.argsort(-counts, kind="stable").tolist():
-        if tidy(texts[index]) not in absent:
-            spellings[texts[index] if exact else _key(texts[index])].append(index)
     codes = np.full(len(texts), -1, np.min_scalar_type(-len(texts)))
     classes, merged = list[str](), list[str]()
-    for code, indices in enumerate(spellings.values()):
+    for code, indices in enumerate(group_spellings(texts, counts, exact, missing)):
         codes[indices] = code
         commonest = texts[indices[0]]
         classes.append(commonest if exact else commonest.strip())
@@ -51,7 +46,23 @@ def read_labels(
     return pd.Categorical.from_codes(codes[labelled], _typed(classes, column.type)), labelled
 
 
-def _key(label: str) -> str:
+def group_spellings(
+    texts: list[str], counts: np.ndarray, exact: bool, missing: Collection[str]
+) -> list[list[int]]:
+    """For each class, the positions of its spellings among `texts`, the commonest first."""
+    absent = {"", *missing, *(() if exact else MISSING_TEXT)}
+    spellings: dict[str, list[int]] = defaultdict(list)
+    for index in np.argsort(-counts, kind="stable").tolist():
+        if tidy(texts[index]) not in absent:
+            spellings[texts[index] if exact else label_key(texts[index])].append(index)
+    return list(spellings.values())
+
+
+def is_integer_label(label: str) -> bool:
+    return re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) is not None
+
+
+def label_key(label: str) -> str:
     """The same text for all spellings of one label, such as "1" and "1.0", or "Yes" and "yes"."""
     label = tidy(label)
     if whole := re.fullmatch(r"(-?\d+)[.,]00?", label):
@@ -63,7 +74,7 @@ def _typed(classes: list[str], stored: pa.DataType) -> np.ndarray:
     """Classes become integers, so that 10 sorts after 9, if that changes no spelling."""
     if stored == pa.bool_():
         return np.array(classes) == "true"
-    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in classes):
+    if all(map(is_integer_label, classes)):
         return np.array(classes).astype(np.int64)
     return np.array(classes, object)
 

@@ -47,7 +47,7 @@ class ParquetTable:
         schema = pa.schema(map(self.schema.field, columns))
         for file, groups in groupby(self.row_groups, itemgetter(0)):
             indices = [index for _, index, _ in groups]
-            with explaining_errors(file), _open(file) as parquet:
+            with explaining_errors(file), open_file(file) as parquet:
                 for batch in parquet.iter_batches(n_rows, indices, columns):
                     cells = dict(zip(batch.schema.names, batch.columns, strict=True))
                     cells |= {n: pa.repeat(key, len(batch)) for n, key in self.keys[file].items()}
@@ -61,7 +61,7 @@ def open_parquet(path: Path) -> ParquetTable:
         )
     types, keys, row_groups = {}, {}, []
     for file in list_files(path):
-        with explaining_errors(file), _open(file) as parquet:
+        with explaining_errors(file), open_file(file) as parquet:
             schema, footer = parquet.schema_arrow, parquet.metadata
         if len(set(schema.names)) < len(schema):
             raise TableError(f"{file} has two columns of one name. Rename one of them.")
@@ -91,7 +91,7 @@ def open_parquet(path: Path) -> ParquetTable:
     return ParquetTable(_common_schema(types), keys, row_groups)
 
 
-def _open(file: str) -> pq.ParquetFile:
+def open_file(file: str) -> pq.ParquetFile:
     # Buffering ahead would keep all the file's bytes until it is closed. In nanoseconds, Spark's
     # INT96 timestamps would wrap round outside the years 1677 to 2262.
     return pq.ParquetFile(file, pre_buffer=False, coerce_int96_timestamp_unit="us")

@@ -9,9 +9,9 @@ from gpu_ensembles.data.copies.search import copy_groups
 from gpu_ensembles.data.encoding import fit_encoder
 from gpu_ensembles.data.leaks import find_leaks
 from gpu_ensembles.device.choice import count_threads
-from gpu_ensembles.tables.options import ColumnChoices, ReadOptions
+from gpu_ensembles.tables.options import ColumnChoices
 from gpu_ensembles.tables.table_file import TableFile
-from gpu_ensembles.tables.training import TrainingTable, read_training_table
+from gpu_ensembles.tables.training import TrainingTable, interpret
 from gpu_ensembles.training.partitions import Partitions
 
 
@@ -55,11 +55,13 @@ class Backend:
 
     client: Any = None
 
-    def read(
-        self, path: str, choices: ColumnChoices, options: ReadOptions, in_memory: bool
-    ) -> Table:
+    def read(self, file: TableFile, choices: ColumnChoices, in_memory: bool) -> Table:
         """`in_memory` says that the table must be loaded here, however large it is."""
-        return Table(read_training_table(path, choices, options), self.client)
+        return Table(interpret(file, None, choices), self.client)
+
+    def map(self, function: Callable[[TableFile], Any], file: TableFile) -> list[Any]:
+        """`function(part)` for each part of the file, in order."""
+        return [function(file)]
 
     def predict(
         self, function: Callable[[Any, TableFile], Iterator[Any]], model: Any, file: TableFile

@@ -21,12 +21,16 @@ _ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)[ \t]*
 _NEXT_VALUE = re.compile(r"\S")
 
 
+def is_arff(file: TextFile) -> bool:
+    return _ARFF_START.match(file.start) is not None
+
+
 def read_records(
     file: TextFile, expected: Collection[str], options: ReadOptions
 ) -> pa.Table | None:
     """The table, or None if it is neither JSON nor ARFF. It should have the `expected` columns."""
     try:
-        if _ARFF_START.match(file.start):
+        if is_arff(file):
             return _read_arff(file.read())
         if _JSON_START.match(file.start) and not options.separator:
             return _read_json(file.read(), expected, options.decimal or ".")
@@ -37,7 +41,7 @@ def read_records(
         cause = error.message.replace("%d", str(error.line))
         raise TableError(f"{file.path} cannot be read as a table in ARFF: {cause}") from None
     except ValueError as error:
-        kind = "ARFF" if _ARFF_START.match(file.start) else "JSON"
+        kind = "ARFF" if is_arff(file) else "JSON"
         raise TableError(f"{file.path} cannot be read as a table in {kind}: {error}") from error
     return None
 

@@ -1,5 +1,7 @@
 """Holding a long table only once: the Arrow columns are views of the estimators' matrix."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,6 +9,7 @@ import pyarrow.compute as pc
 
 from gpu_ensembles.data.columns import FLOAT32_EXACT, FLOAT64_EXACT
 from gpu_ensembles.data.parsing.text import flags
+from gpu_ensembles.tables.options import TableError, quoted
 
 RELEASE_BYTES = 2**24
 
@@ -61,6 +64,36 @@ def _float_type(column: pa.ChunkedArray) -> type | None:
         peak = max(abs(end or 0) for end in pc.min_max(column).as_py().values())
         return np.float32 if peak <= FLOAT32_EXACT else np.float64 if peak < FLOAT64_EXACT else None
     return {"bool": np.float32, "float": np.float32, "double": np.float64}.get(str(column.type))
+
+
+def replace_cells(
+    column: pa.ChunkedArray, rows: np.ndarray, changes: Mapping[int, str | None]
+) -> pa.ChunkedArray:
+    """The column in its own type, with the cells of some of its `rows` changed. None is null."""
+    is_changed, kind = np.isin(rows, list(changes)), column.type
+    if not is_changed.any():
+        return column
+    cells, numbers = column.combine_chunks(), rows[is_changed].tolist()
+    is_coded = pa.types.is_dictionary(kind)
+    plain = kind.value_type if is_coded else pa.string() if kind == pa.string_view() else kind
+    values = []
+    for row in numbers:
+        try:
+            values.append(pa.scalar(changes[row], pa.string()).cast(plain))
+        except pa.ArrowException:
+            raise TableError(
+                f"Row {row} cannot take the label {quoted(str(changes[row]))} in a {kind} column."
+            ) from None
+    new = pa.array(values, plain)
+    if not is_coded:
+        return pa.chunked_array([pc.replace_with_mask(cells.cast(plain), is_changed, new)]).cast(
+            kind
+        )
+    # The categories keep their order, and any new ones follow them.
+    categories = pc.unique(pa.concat_arrays([cells.dictionary, new.drop_null()]))
+    codes = pc.index_in(pc.replace_with_mask(cells.cast(plain), is_changed, new), categories)
+    coded = pa.DictionaryArray.from_arrays(codes, categories, ordered=kind.ordered)
+    return pa.chunked_array([coded.cast(kind)])
 
 
 def take_rows(table: pa.Table, places: np.ndarray) -> pa.Table:

@@ -3,7 +3,7 @@
 import copy
 import difflib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +28,7 @@ from gpu_ensembles.tables.options import (
 )
 from gpu_ensembles.tables.parquet import ParquetTable, open_parquet
 from gpu_ensembles.tables.records import read_records
+from gpu_ensembles.tables.storage import replace_cells
 from gpu_ensembles.tables.text_file import TextFile
 from gpu_ensembles.tables.workbook import Sheet
 
@@ -36,6 +37,10 @@ PARQUET_PASSES = 8
 # Up to this many separators in a cell of several lines may be chance, as in an address.
 CHANCE_SEPARATORS = 3
 _TOTALS = ("total", "totals", "grand total", "sum")
+
+
+class NoRowsError(TableError):
+    """The table has a header and nothing else."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ class TableFile:
         self._first_row = 0  # the number of rows before the data, or before this part of it
         self.n_stored_rows = 0  # set only for the parts that `split` returns
         self._stored: ParquetTable | pa.Table | None = None
+        self._changes: dict[str, Mapping[int, str | None]] = {}
         if self.path.exists() and not (self.path.is_file() or self.path.is_dir()):
             raise TableError(f"{path} is a pipe, and a table must be a file or a folder.")
         signature = b"PAR1"
@@ -90,17 +96,34 @@ class TableFile:
                 self._source = Sheet(self.path, options, expected, self.notes)
             else:
                 text = TextFile(self.path, options, streamed, self.notes)
-                self.code_page = text.code_page
+                self._source, self.code_page = text, text.code_page
                 if (records := read_records(text, expected, options)) is not None:
                     self._use_stored(records)
                     return
-                text.find_dialect(options.separator)
-                self._source, self.separator = text, text.separator
+                self._find_dialect(text)
+                self.separator = text.separator
             head = list(islice(self._source.rows(), HEAD_ROWS + (options.header or 0)))
         self._layout = find_layout(head, expected, options, self.notes)
         self._first_row, self.has_header = self._layout.start, bool(self._layout.headers)
         header = self._layout.headers[0] if self.has_header else [""] * self._layout.width
         self.names = column_names(header, self.notes)
+
+    def _find_dialect(self, text: TextFile) -> None:
+        text.find_dialect(self.options.separator)
+
+    @property
+    def source(self) -> ParquetTable | Sheet | TextFile:
+        """The reader of the file's format. JSON and ARFF are text without a `separator`."""
+        return self._stored if isinstance(self._stored, ParquetTable) else self._source
+
+    def stored_name(self, name: str) -> str:
+        """A column's name as Parquet or JSON has it, before it was tidied."""
+        assert self._stored is not None
+        return self._stored.schema.names[self.names.index(name)]
+
+    def change_cells(self, name: str, changes: Mapping[int, str | None]) -> None:
+        """From now on, read these cells of a column, by row number, in place of the file's."""
+        self._changes = {name: changes} if changes else {}
 
     def _use_stored(self, table: ParquetTable | pa.Table) -> None:
         self._stored, self.has_header = table, True
@@ -173,6 +196,14 @@ class TableFile:
 
     def chunks(self, wanted: Collection[str] | None = None) -> Iterator[Chunk]:
         """At least one chunk, and none empty. Columns other than `wanted` may be left out."""
+        for chunk in self._chunks_in_file(wanted):
+            cells = chunk.cells
+            for name in self._changes.keys() & cells.column_names:
+                column = replace_cells(cells[name], chunk.rows, self._changes[name])
+                cells = cells.set_column(cells.column_names.index(name), name, column)
+            yield Chunk(cells, chunk.rows)
+
+    def _chunks_in_file(self, wanted: Collection[str] | None) -> Iterator[Chunk]:
         held, done = list[Chunk](), self._first_row
         with explaining_errors(self.path):
             for cells in self._stored_blocks(wanted) if self._stored else self._text_blocks():
@@ -190,7 +221,7 @@ class TableFile:
                     held = []
                 held.append(block)
         if not held:
-            raise TableError(f"{self.path} has no rows of data.")
+            raise NoRowsError(f"{self.path} has no rows of data.")
         yield Chunk.join(held) if self._stored else self._checked_at_end(Chunk.join(held))
 
     @property

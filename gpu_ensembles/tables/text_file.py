@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import IO, Any
@@ -27,7 +27,7 @@ class TextFile:
         import chardet  # slow to import, and of no use for Parquet
 
         with open(path, "rb") as raw:
-            self.path, self._compression = path, "gzip" if raw.read(2) == b"\x1f\x8b" else None
+            self.path, self.compression = path, "gzip" if raw.read(2) == b"\x1f\x8b" else None
         found = chardet.detect(
             self._scan(streamed),
             encoding_era=chardet.EncodingEra.MODERN_WEB,
@@ -43,28 +43,28 @@ class TextFile:
         self.code_page = None if options.encoding or self.encoding in UNICODE else found
         if self.code_page:
             notes.append(f"Read the text as {found}. If it looks garbled, give --encoding.")
-        with self._open_text(newline=None) as file:
+        with self.open_text(newline=None) as file:
             self.start = file.read(SAMPLE_BYTES)
         if self.start.count("\0") > len(self.start) / 4:
             raise not_text
 
-    def _open_bytes(self) -> IO[bytes]:
-        return io.BufferedReader(pa.input_stream(self.path, self._compression))
+    def open_bytes(self) -> IO[bytes]:
+        return io.BufferedReader(pa.input_stream(self.path, self.compression))
 
-    def _open_text(self, newline: str | None = "") -> IO[str]:
+    def open_text(self, newline: str | None = "") -> IO[str]:
         encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
-        return io.TextIOWrapper(self._open_bytes(), encoding, newline=newline)
+        return io.TextIOWrapper(self.open_bytes(), encoding, newline=newline)
 
     def _scan(self, streamed: bool) -> bytes:
         """Refuse a file that unpacks to too much, and return a sample that shows its encoding."""
         cells, n_bytes = list[bytes](), 0
-        with self._open_bytes() as file:
+        with self.open_bytes() as file:
             while block := file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES):
                 if not cells and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                     cells = [block[:2]]  # UTF-16 cannot be cut into cells byte by byte
                 elif not cells and not block.isascii():
                     cells = list(filterfalse(bytes.isascii, re.split(b"[,;\0-\x1f]", block)))
-                if self._compression:
+                if self.compression:
                     # Of a streamed file, only the longest line must fit.
                     ends_line = streamed and re.search(b"[\r\n]", block)
                     n_bytes = 0 if ends_line else n_bytes + len(block)
@@ -77,58 +77,64 @@ class TextFile:
 
     def read(self) -> str:
         self._scan(streamed=False)
-        with self._open_text(newline=None) as file:
+        with self.open_text(newline=None) as file:
             return file.read()
 
     def find_dialect(self, separator: str | None) -> None:
         """Prepare to read the file as CSV, with this separator if one is given."""
         import clevercsv  # slow to import
 
-        with self._open_text() as file:
+        with self.open_text() as file:
             sample = "".join(file.readlines(2**15)[:100] + list(islice(file, 3)))
         # Padding around another separator would make the space look like one.
         tight = re.sub(r" *([,;|\t]) *", r"\1", sample.replace("\0", ""))
         candidates = [separator] if separator else SEPARATORS
         dialect = clevercsv.Sniffer().sniff(tight, candidates) if sample.strip() else None
-        self.separator = separator or (dialect and dialect.delimiter) or ","
-        self._quote = "'" if dialect and dialect.quotechar == "'" else '"'
-        self._escape = "\\" if dialect and dialect.escapechar == "\\" else None
-        padded_quote = re.search(f"{re.escape(self.separator)} +{self._quote}", sample)
-        self._padded = self.separator == " " or padded_quote is not None
-        self.suits_arrow = not self._padded and self.encoding.startswith("utf-8")
+        separator = separator or (dialect and dialect.delimiter) or ","
+        quote = "'" if dialect and dialect.quotechar == "'" else '"'
+        escape = "\\" if dialect and dialect.escapechar == "\\" else None
+        padded_quote = re.search(f"{re.escape(separator)} +{quote}", sample)
+        self.set_dialect(separator, quote, escape, separator == " " or padded_quote is not None)
 
-    def _reader(self, file: IO[str]) -> Any:
+    def set_dialect(
+        self, separator: str, quote: str = '"', escape: str | None = None, padded: bool = False
+    ) -> None:
+        """`padded` says that the spaces after a separator are no part of the cell."""
+        self.separator, self.quote, self.escape, self.padded = separator, quote, escape, padded
+        self.suits_arrow = not padded and self.encoding.startswith("utf-8")
+
+    def reader(self, file: Iterable[str]) -> Any:
         csv.field_size_limit(2**31 - 1)
         return csv.reader(
             (line.strip() + "\n" for line in file) if self.separator == " " else file,
             delimiter=self.separator,
-            quotechar=self._quote,
-            escapechar=self._escape,
-            skipinitialspace=self._padded,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=self.padded,
         )
 
     def rows(self) -> Iterator[list[str]]:
-        with self._open_text() as file:
-            yield from self._reader(file)
+        with self.open_text() as file:
+            yield from self.reader(file)
 
     def fast_blocks(self, start: int, width: int) -> Iterator[pa.Table]:
         """The rows after the first `start`, read by Arrow many times faster than by `rows`.
 
         This needs `suits_arrow`, and raises `ArrowInvalid` at a row of another width.
         """
-        with self._open_text() as file:
-            reader = self._reader(file)
+        with self.open_text() as file:
+            reader = self.reader(file)
             list(islice(reader, start))
             n_lines = reader.line_num
         names = [str(j) for j in range(width)]
         read = pa.csv.ReadOptions(column_names=names, skip_rows=n_lines, block_size=BLOCK_BYTES)
         parse = pa.csv.ParseOptions(
             delimiter=self.separator,
-            quote_char=self._quote,
-            escape_char=self._escape or False,
+            quote_char=self.quote,
+            escape_char=self.escape or False,
             newlines_in_values=True,
             ignore_empty_lines=False,
         )
         convert = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        stream = pa.input_stream(self.path, self._compression)
+        stream = pa.input_stream(self.path, self.compression)
         yield from map(pa.table, pa.csv.open_csv(stream, read, parse, convert))

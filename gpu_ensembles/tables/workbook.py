@@ -53,9 +53,11 @@ class Sheet:
             notes.append(
                 f"Read sheet {quoted(sheet.name)} of {listed(shown)}; --sheet picks another."
             )
+        self.name, self.merged_ranges = sheet.name, sheet.merged_cell_ranges or []
+        self.other_names = [name for name in book.sheet_names if name != sheet.name]
         self._rows = sheet.to_python(skip_empty_area=False)
         # A cell merged down a column holds for each of its rows, but is stored in the first only.
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for (top, left), (bottom, right) in self.merged_ranges:
             if left == right < len(self._rows[0] if self._rows else ()):
                 for row in self._rows[top + 1 : bottom + 1]:
                     row[left] = self._rows[top][left]

@@ -16,6 +16,7 @@ from gpu_ensembles.data.parsing.text import as_text, is_opaque, may_hold
 from gpu_ensembles.tables.header import column_names
 from gpu_ensembles.tables.options import TableError
 from gpu_ensembles.tables.parquet import list_files
+from gpu_ensembles.tables.review_file import holds_reviews
 
 DECIMALS = 6  # of the probabilities that the commands write
 SHEET_ROWS = 1_048_576
@@ -26,7 +27,7 @@ _HARMLESS = r"^\s*([-+]\p{Sc}?[.,]?\d[\d., ]*([eE][-+]?\d+)?[%\p{Sc}]?|[-+]+|[=@
 
 
 def check_outputs(paths: Iterable[str | None], inputs: Sequence[str | None]) -> None:
-    """Refuse, before any work is done, outputs that are inputs, coincide or cannot be written."""
+    """Refuse, before any work is done, outputs that cannot be written or would lose something."""
     files = set()
     for path in (path for path in paths if path is not None):
         _check_output(path, list(filter(None, inputs)))
@@ -49,6 +50,8 @@ def _check_output(path: str, inputs: Sequence[str]) -> None:
             raise TableError(f"Cannot write {path}: it is an input. Choose another name.")
         if not out.is_file():
             return
+        if holds_reviews(path):
+            raise TableError(f"Cannot write {path}: it holds reviews. Choose another name.")
     folder = out.resolve().parent
     if not folder.is_dir():
         raise TableError(f"Cannot write {path}: its folder does not exist.")
@@ -105,10 +108,9 @@ def _lines(chunk: pa.Table, separator: str) -> bytes:
 def _field(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return as_text(column)
-    text = _printable(column)
+    text = printable(column)
     if may_hold(text, b"-+=@\t\r"):
-        suspects = pc.unique(text.filter(pc.match_substring_regex(text, _FORMULA)))
-        live = suspects.filter(pc.invert(pc.match_substring_regex(suspects, _HARMLESS)))
+        live = _formulas(text)
         if len(live):
             text = pc.if_else(
                 pc.is_in(text, live), pc.binary_join_element_wise("'", text, ""), text
@@ -119,7 +121,17 @@ def _field(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.match_substring_regex(text, f"[{_QUOTED}]"), in_quotes, text)
 
 
-def _printable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _formulas(text: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The distinct cells that a spreadsheet would run."""
+    suspects = pc.unique(text.filter(pc.match_substring_regex(text, _FORMULA)))
+    return suspects.filter(pc.invert(pc.match_substring_regex(suspects, _HARMLESS)))
+
+
+def is_formula(cell: str) -> bool:
+    return len(_formulas(pa.array([cell]))) > 0
+
+
+def printable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if is_opaque(column):
         texts = ["" if value is None else str(value) for value in column.to_pylist()]
         return pa.chunked_array([texts], pa.string())
@@ -149,4 +161,4 @@ def _sheet_values(column: pa.ChunkedArray) -> list[Any]:
         # A spreadsheet keeps 15 digits, and would round a longer ID.
         values = (value if value == value else None for value in column.to_pylist())
         return [str(value) if value and abs(value) >= 10**15 else value for value in values]
-    return _printable(column).to_pylist()
+    return printable(column).to_pylist()

@@ -15,6 +15,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import gpu_ensembles
 from gpu_ensembles import SubsampledForestClassifier, load, save
 from gpu_ensembles.cli.methods import METHODS, make_estimator
+from gpu_ensembles.cli.reviewed import ReviewedRows
 from gpu_ensembles.cli.scoring import Predictions, fit_and_score, score_of
 from gpu_ensembles.device.choice import why_no_gpu
 from gpu_ensembles.tables import table_file, text_file
@@ -221,7 +222,11 @@ def test_without_out_of_bag_votes_whole_groups_are_held_out():
     def score_by(group):
         choices = ColumnChoices("y", group, keep=["x"])
         return fit_and_score(
-            model, Table(read_training_table("t.csv", choices, ReadOptions()), None), 0
+            model,
+            Table(read_training_table("t.csv", choices, ReadOptions()), None),
+            0,
+            reviews=ReviewedRows(),
+            emptied=None,
         )
 
     assert score_by(None).accuracy == 1

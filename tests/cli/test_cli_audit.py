@@ -33,7 +33,7 @@ def test_flagged_rows_come_back_as_typed_with_their_row_numbers(run, table, flip
     lines = ["Sizes in March", header, *lines[:50], "", *lines[50:]]
     Path("train.csv").write_text("\n".join(lines))
     summary, out = run(f"{AUDIT} --json"), written()
-    assert list(out) == [*FINDINGS, *table]
+    assert list(out) == [*FINDINGS, "reviewed_label", *table, "row_check"]
     assert summary["flagged"] == summary["written_rows"] == len(out["row"])
     assert len(set(out["id"]) & set(table["id"][flipped])) >= 10
     for row, *cells in zip(out["row"], *(out[name] for name in table), strict=True):
@@ -190,7 +190,7 @@ def test_the_options_reach_the_audit(run, monkeypatch):
     monkeypatch.setattr("gpu_ensembles.audit.labels.audit_labels", audit_labels)
     assert (
         "3 groups, [('device', 'cpu'), ('drop_ids', False), ('noise', 0.15), ('random_state', 7), "
-        "('time_limit', 2.5)]"
+        "('reviewed', None), ('time_limit', 2.5)]"
     ) in run(f"{AUDIT} --group code --seed 7 --time-limit 2.5 --device cpu --noise-rate 15%", 1)
 
 
@@ -228,6 +228,9 @@ def test_the_demo_finds_its_flips_and_replaces_no_file(run, monkeypatch):
     Path("gpu-ensembles-demo.html").write_text("mine")
     summary = run("demo --json")
     assert summary["found"] > 0.7 * max(summary["flipped"], summary["flagged"])
+    low, high = summary["review"]["noise_rate_interval"]
+    assert low < 0.3 < high
+    assert summary["review"]["found_wrong"] > summary["review"]["reviewed"] / 2
     errors = {name: result["error"] for name, result in summary["models"].items()}
     assert errors["RobustClassifier"] < errors["scikit-learn's forest"]
     assert Path("gpu-ensembles-demo.html").read_text() == "mine"

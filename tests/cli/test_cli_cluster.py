@@ -91,3 +91,28 @@ def test_the_report_of_a_table_on_the_cluster_shows_its_rows(client, folder, run
     assert review["suggested"][-2:].tolist() == folder["true"][[5, 1500]].tolist()
     for row, n in review[["row", "n"]][:5].to_numpy():
         assert f"<td>{n}</td>" in page.partition(f">{row}</th><td>")[2].partition("\n")[0]
+
+
+def test_a_round_of_review_on_the_cluster(client, folder, run, monkeypatch):
+    monkeypatch.setattr(on_cluster, "WHOLE_FRACTION", 0)
+    is_true = pd.get_dummies(folder["true"]).to_numpy()
+    np.save("p.npy", 0.7 * is_true + 0.3 * np.random.default_rng(0).dirichlet([1] * 3, len(folder)))
+    cluster = f"--target label --scheduler {client.scheduler.address}"
+    run(f"audit rows {cluster} --pred-probs p.npy --next 60 --out r1.csv")
+    review = pd.read_csv("r1.csv")
+    review["reviewed_label"] = ["(wrong)", *folder["true"][review["n"][1:]]]
+    review.to_csv("r1.csv", index=False)
+    n_wrong = folder["wrong"][review["n"]].sum()
+
+    assert run(f"correct rows {cluster} --reviewed r1.csv --out fixed --json")["changed"] == n_wrong
+    fixed = pd.read_parquet("fixed")["label"][review["n"]].fillna("(wrong)")
+    assert fixed.tolist() == review["reviewed_label"].tolist()
+    options = "--pred-probs p.npy --reviewed r1.csv --next 60 --json"
+    there = run(f"audit fixed {cluster} {options} --out there.csv")
+    here = run(f"audit rows --target label {options} --out here.csv")
+    assert (there["reviewed"], there["found_wrong"]) == (60, n_wrong)
+    assert there["noise_rate"] == pytest.approx(here["noise_rate"], abs=0.01)
+    assert not pd.read_csv("there.csv")["row"].isin(review["row"]).any()
+    for method in "forest --members 20", "robust --time-limit 1":
+        summary = run(f"fit rows {cluster} --reviewed r1.csv --method {method} --out model --json")
+        assert (summary["found_wrong"], summary["score"]["rows"]) == (n_wrong, 2998)

@@ -1,0 +1,42 @@
+"""The classes of a file's label column, and which of them a person means by what they typed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+
+from gpu_ensembles.data.parsing.text import tidy
+from gpu_ensembles.tables.labels import label_key
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)")
+
+
+def _as_number(text: str) -> object:
+    """A spreadsheet saves 007 as 7, and 1.50 as 1.5 or 1,5."""
+    text = tidy(text)
+    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text
+
+
+# From the strictest comparison to the loosest.
+_KEYS: list[Callable[[str], object]] = [str, tidy, label_key, _as_number]
+
+
+class Classes:
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names: list[str] = []
+        self._by_key = [defaultdict[object, list[str]](list) for _ in _KEYS]
+        for name in names:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        self.names.append(name)
+        for key, known in zip(_KEYS, self._by_key, strict=True):
+            known[key(name)].append(name)
+
+    def find(self, text: str) -> str | None:
+        """The one class that `text` can mean, with or without the apostrophe of a formula."""
+        for candidate in (text, text.removeprefix("'")):
+            for key, known in zip(_KEYS, self._by_key, strict=True):
+                if len(names := known.get(key(candidate), [])) == 1:
+                    return names[0]
+        return None
