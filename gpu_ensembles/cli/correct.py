@@ -27,7 +27,7 @@ def run(args: Namespace) -> Outcome:
 
     check_same_format(args.file, args.out)
     check_outputs([args.out], [args.file, *args.reviewed])
-    file, choices = open_table(args), arguments.options_from(args, ColumnChoices)
+    file, choices = open_table(args, streamed=True), arguments.options_from(args, ColumnChoices)
     target = file.resolve(args.target, "--target")
     with arguments.open_backend(args.scheduler, args.device) as backend:
         reviews = ReviewedRows.read(args.reviewed, file, choices, backend)

@@ -61,6 +61,10 @@ class ReviewedRows:
                 f"With no {ROW_CHECK}, only the given label shows that a row has not moved: "
                 f"{counted(n_unchecked, 'review')}."
             )
+        if alike := Classes(matcher.examples).equal_as_numbers():
+            notes.append(
+                f"A spreadsheet can confuse the labels {listed(alike)}, unless its cells are text."
+            )
         return cls(matcher.match(filled), matcher.examples, notes)
 
     def corrections(self) -> dict[int, str | None]:

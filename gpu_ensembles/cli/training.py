@@ -17,9 +17,9 @@ from gpu_ensembles.tables.table_file import TableFile
 from gpu_ensembles.tables.training import TrainingTable
 
 
-def open_table(args: Namespace) -> TableFile:
+def open_table(args: Namespace, streamed: bool = False) -> TableFile:
     show_stage(f"Reading {args.file}")
-    return TableFile(args.file, options_from(args, ReadOptions), [args.target])
+    return TableFile(args.file, options_from(args, ReadOptions), [args.target], streamed)
 
 
 def read_table(

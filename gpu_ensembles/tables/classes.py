@@ -33,6 +33,10 @@ class Classes:
         for key, known in zip(_KEYS, self._by_key, strict=True):
             known[key(name)].append(name)
 
+    def equal_as_numbers(self) -> list[str]:
+        """The classes that a spreadsheet could turn into one another."""
+        return [name for names in self._by_key[-1].values() if len(names) > 1 for name in names]
+
     def find(self, text: str) -> str | None:
         """The one class that `text` can mean, with or without the apostrophe of a formula."""
         for candidate in (text, text.removeprefix("'")):

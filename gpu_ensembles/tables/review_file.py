@@ -15,7 +15,7 @@ from gpu_ensembles.tables.workbook import Sheet
 ROW, GIVEN, REVIEWED_LABEL, ROW_CHECK = COLUMNS = "row", "given", "reviewed_label", "row_check"
 PREFIX = "audit_"
 _HEADER = rf'"?(?:{PREFIX})*{REVIEWED_LABEL}"?'
-_SEPARATOR = re.compile(rf"{_HEADER}([,;\t|])|([,;\t|]){_HEADER}", re.IGNORECASE)
+_SEPARATOR = re.compile(rf"{_HEADER}([,;\t|])|([,;\t|]) *{_HEADER}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,8 @@ class _ReviewFile(TableFile):
 
     def _find_dialect(self, text: TextFile) -> None:
         # The apostrophes that guard formulas would pass for quotes.
-        if found := _SEPARATOR.search(text.start):
-            text.set_dialect(found[1] or found[2])
-        else:
-            text.find_dialect(None)
+        found = _SEPARATOR.search(text.start)
+        text.set_dialect((found[1] or found[2]) if found else ",")
 
     def label_column(self) -> str | None:
         """The audit's column has more prefixes than any of the user's own."""
@@ -115,7 +113,9 @@ def holds_reviews(path: str) -> bool:
         files = _sheets_for_review(path)
     except TableError:
         with open(path, "rb") as file:
-            return bool(_SEPARATOR.search(file.readline(2**16).decode("latin-1")))
+            # Without its zero bytes, a header in UTF-16 reads like any other.
+            header = file.readline(2**16).replace(b"\0", b"").decode("latin-1")
+        return _SEPARATOR.search(header) is not None
     try:
         return any(any(file.filled(str(file.label_column()), [])) for file in files)
     except TableError:

@@ -94,6 +94,13 @@ def test_a_code_page_keeps_its_second_code_for_a_character_and_refuses_what_it_l
     assert Path("fixed").read_bytes() == content % b"b"
 
 
+def test_classes_that_are_one_number_need_their_exact_spelling(correct):
+    Path("table").write_text("x,label\n1,2.1\n2,2.10\n3,7\n")
+    assert "row 4: '2,1' is none" in correct([(4, "7", "2,1")], status=1)
+    assert "can confuse the labels '2.1', '2.10'" in correct([(4, "7", "2.10")])
+    assert Path("fixed").read_text().endswith("3,2.10\n")
+
+
 CELLS = st.text("a,;\"' \\\n\ré", max_size=4)
 
 
