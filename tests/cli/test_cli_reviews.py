@@ -253,6 +253,21 @@ def test_fit_learns_the_reviews_but_is_scored_on_the_labels_as_given(run, truth,
     assert score["accuracy"] == pytest.approx(agreement, abs=2 / np.sqrt(4 * score["rows"]))
 
 
+@pytest.mark.parametrize("method", ["robust", "forest --members 9"])
+def test_reviews_may_replace_a_whole_class_by_a_new_one(run, method):
+    table = read("train.csv")
+    table["label"] = table["label"].map({"big": "1", "small": "2"}).mask(table.index < 8, "3")
+    table.to_csv("train.csv", index=False)
+    np.save("p.npy", np.random.default_rng(0).dirichlet([1] * 3, 200))
+    audit = AUDIT.replace("p.csv", "p.npy")
+    run(f"{audit} --all --out r1.csv")
+    read("r1.csv").query("given == '3'").assign(reviewed_label="(new) 10").to_csv("r1.csv")
+    run(f"{CORRECT} r1.csv")
+    assert figures(run, "r1.csv", audit.replace("train", "fixed")) == figures(run, "r1.csv", audit)
+    run(f"{FIT.replace('train', 'fixed')} --method {method} --reviewed r1.csv")
+    assert ge.load("model").classes_.tolist() == [1, 2, 10]
+
+
 def test_the_audits_own_model_takes_reviews(run, review):
     table, audit = read("train.csv"), "audit train.csv --target label"
     summary = run(f"{audit} --reviewed r1.csv --all --out out.csv --json")
