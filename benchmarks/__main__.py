@@ -10,6 +10,7 @@ from benchmarks.harness import describe_machine
 BENCHMARKS = {
     "forest": ("speed.forest", "the forest's time and memory on the CPU"),
     "boosting": ("speed.boosting", "the time of vote-boosting and AdaBoost"),
+    "gradient-boosting": ("speed.gradient_boosting", "boosted trees beside LightGBM and XGBoost"),
     "svm": ("speed.svm", "the SVM ensemble's time"),
     "mlp": ("speed.mlp", "the time of bagged networks and the heterogeneous pool"),
     "classical": ("speed.classical", "the classical ensembles' time"),

@@ -46,6 +46,9 @@ if TYPE_CHECKING:
     from gpu_ensembles.estimators.forest import (
         SubsampledForestClassifier as SubsampledForestClassifier,
     )
+    from gpu_ensembles.estimators.gradient_boosting import (
+        GradientBoostingClassifier as GradientBoostingClassifier,
+    )
     from gpu_ensembles.estimators.heterogeneous import (
         HeterogeneousEnsembleClassifier as HeterogeneousEnsembleClassifier,
     )

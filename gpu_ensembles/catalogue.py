@@ -23,6 +23,7 @@ ESTIMATORS = {
     "CleansedClassifier": Entry("estimators.cleansed", "cleansed"),
     "AdaBoostClassifier": Entry("estimators.adaboost", "adaboost"),
     "VoteBoostingClassifier": Entry("estimators.vote_boosting", "vote-boosting"),
+    "GradientBoostingClassifier": Entry("estimators.gradient_boosting", "gradient-boosting"),
     "SVMEnsembleClassifier": Entry("estimators.svm", "svm"),
     "MLPEnsembleClassifier": Entry("estimators.mlp", "mlp"),
     "HeterogeneousEnsembleClassifier": Entry("estimators.heterogeneous", "pool"),

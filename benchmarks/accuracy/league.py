@@ -18,6 +18,7 @@ from benchmarks.harness import add_only
 ESTIMATORS = {
     "forest": "SubsampledForestClassifier",
     "vote-boosting": "VoteBoostingClassifier",
+    "gradient-boosting": "GradientBoostingClassifier",
     "svm": "SVMEnsembleClassifier",
     "mlp": "MLPEnsembleClassifier",
     "pool": "HeterogeneousEnsembleClassifier",

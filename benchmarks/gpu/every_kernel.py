@@ -20,6 +20,12 @@ def fit_everything():
     forest.set_params(splitter="random", min_samples_leaf=3, replace=False).fit(X, y % 2, weights)
     with sampling_bin_edges(100):
         forest.fit(cupy.asarray(X), y)
+    # Only a categorical column that bears on the label gets label statistics.
+    strings = tables.strings(600, 1)
+    shops = strings.X.assign(shop=[f"{label}-{row % 8}" for row, label in enumerate(strings.y)])
+    boosted = ge.GradientBoostingClassifier(2, max_depth=3, n_chains=2, noise=0, **options)
+    boosted.fit(shops, strings.y).predict(shops)
+    boosted.fit(X, y, weights).predict(X)
     X, y = X[:200], y[:200] % 3
     for model in (
         ge.VoteBoostingClassifier(2, shape=2.0, member="pruned_cart", **options),

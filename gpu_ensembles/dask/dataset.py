@@ -37,13 +37,16 @@ from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.training.bagging import Bagger, Bagging
-from gpu_ensembles.training.dataset import Dataset, FitInputs, RowLabels
+from gpu_ensembles.training.dataset import Dataset, FitInputs, Result, RowLabels
 from gpu_ensembles.training.partitions import Partitions
+from gpu_ensembles.training.progress import Progress
 from gpu_ensembles.training.scoring import RARE_ROWS, SCORED_ROWS, held_out_votes
 
 SAMPLED_ROWS, MIN_SAMPLED, SAMPLED_CELLS = SCORED_ROWS, 20_000, 2**25
 # The trees take about this much for each draw, and may fill this part of a worker's memory.
 MODEL_DRAW_BYTES, MODEL_FRACTION = 6, 1 / 4
+# A sample that one worker trains on may fill this part of its memory.
+GATHERED_FRACTION = 1 / 3
 # The partitions' distinct values are merged on the workers, so many at a time.
 MERGED_PARTS = 8
 
@@ -100,6 +103,34 @@ def _held_out_votes(
         shares_a_group[places[is_here]] = False
         vote_counts[shares_a_group] = 0
     return vote_counts
+
+
+def _training_set(
+    drawn: Partition, chances: np.ndarray, n_categories: tuple[int, ...], classes: np.ndarray
+) -> TrainingSet:
+    """The weights make rows that were drawn with these chances stand for the whole table."""
+    standing = None if chances.min() == chances.max() else chances.min() / chances[drawn.labels]
+
+    def weighed(weights: np.ndarray | None) -> np.ndarray | None:
+        if weights is None:
+            return standing
+        weights = weights * (1 if standing is None else standing)
+        if not weights.any():
+            raise ValueError("Nearly all rows have weight zero; filter them out first.")
+        return weights / weights.max()
+
+    groups = None if drawn.groups is None else pd.factorize(drawn.groups)[0].astype(np.int32)
+    if groups is not None and groups.max() == 0:
+        raise ValueError("groups holds a single group, so no row could be left out of a sample.")
+    return TrainingSet(
+        *(drawn.values, n_categories, classes, drawn.labels),
+        *(weighed(drawn.weights), groups, weighed(drawn.sample_weights)),
+    )
+
+
+def _fit_gathered(parts: list[Partition], request: str, fit: Callable[..., Any], about: Any) -> Any:
+    data = _training_set(Partition.concatenate(parts), *about)
+    return on_own_device(request, lambda device: fit(device, Progress(), data))
 
 
 class PartitionedDataset(Dataset):
@@ -181,29 +212,11 @@ class PartitionedDataset(Dataset):
         return self._in_place(results, np.zeros((0, len(self.schema.classes)), np.uint32))
 
     def _draw_sample(self) -> None:
-        """The sample's weights make it stand for the whole table."""
-        chances = self._chances
-        drawn = Partition.concatenate(self.client.gather(self._map(_sample_of, chances)))
-        standing = None if chances.min() == chances.max() else chances.min() / chances[drawn.labels]
-
-        def weighed(weights: np.ndarray | None) -> np.ndarray | None:
-            if weights is None:
-                return standing
-            weights = weights * (1 if standing is None else standing)
-            if not weights.any():
-                raise ValueError("Nearly all rows have weight zero; filter them out first.")
-            return weights / weights.max()
-
-        groups = None if drawn.groups is None else pd.factorize(drawn.groups)[0].astype(np.int32)
-        if groups is not None and groups.max() == 0:
-            raise ValueError(
-                "groups holds a single group, so no row could be left out of a sample."
-            )
-        self._drawn = drawn
-        self.sample = TrainingSet(
-            *(drawn.values, self.encoder.n_categories, self.schema.classes, drawn.labels),
-            *(weighed(drawn.weights), groups, weighed(drawn.sample_weights)),
+        self._drawn = Partition.concatenate(
+            self.client.gather(self._map(_sample_of, self._chances))
         )
+        about = self._chances, self.encoder.n_categories, self.schema.classes
+        self.sample = _training_set(self._drawn, *about)
 
     def _even_sample(self) -> Partition:
         """The rows of the sample in whose choice no label had a say."""
@@ -289,6 +302,19 @@ class PartitionedDataset(Dataset):
             bins=self.bins,
             class_sizes=self.schema.class_sizes,
         )
+
+    def on_most_rows(
+        self, fit: Callable[..., Result], device: Device, progress: Progress, row_bytes: int
+    ) -> Result:
+        """One worker gathers a random sample, and holds its values twice: in parts and whole."""
+        values = self.sample.values
+        row_bytes += 2 * values.shape[1] * values.itemsize
+        n_rows = self.workers.memory_bytes * GATHERED_FRACTION / row_bytes
+        # Memory limits differ a little between runs, and should not change the sample.
+        chances = self._chances.clip(min(1, float(f"{n_rows / self.n_rows:.1g}")))
+        about = self.workers.once((chances, self.encoder.n_categories, self.schema.classes))
+        arguments = self._map(_sample_of, chances), self.workers.request, self.workers.once(fit)
+        return self.client.submit(_fit_gathered, *arguments, about, pure=False).result()
 
     def out_of_bag_votes(self, bagging: Bagging) -> Partitions:
         bagger = cast(GatheringBagger, bagging.bagger)

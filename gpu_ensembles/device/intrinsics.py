@@ -4,10 +4,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 # A vector of this many bytes is one register on any processor.
 LANES = 16
+# The rows that `route_tile` takes at once: a few registers of bytes.
+TILE = 256
 
 
 @intrinsic
@@ -47,10 +50,12 @@ def take_flags(typing_context: Any, flags: Any, start: Any) -> Any:
     return types.uint64(flags, types.int64), generate
 
 
-def _lanes_at(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
-    """A pointer to LANES elements of a contiguous array of integers, as one vector."""
+def _lanes_at(
+    context: Any, builder: Any, kind: Any, array: Any, start: Any, size: int = LANES
+) -> Any:
+    """A pointer to `size` elements of a contiguous array of integers, as one vector."""
     data = context.make_array(kind)(context, builder, array).data
-    vector = ir.VectorType(ir.IntType(kind.dtype.bitwidth), LANES)
+    vector = ir.VectorType(ir.IntType(kind.dtype.bitwidth), size)
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
 
 
@@ -114,3 +119,78 @@ def prefetch_row(typing_context: Any, matrix: Any, row: Any) -> Any:
             builder.call(fetch, [builder.gep(array.data, [place]), word(0), word(3), word(1)])
 
     return types.none(matrix, types.int64), generate
+
+
+@intrinsic
+def atomic_add(typing_context: Any, totals: Any, place: Any, amount: Any) -> Any:
+    """Add to an int64 of a contiguous array that threads share, and return what it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.gep(data, [arguments[1]])
+        return builder.atomic_rmw("add", address, arguments[2], "monotonic")
+
+    return types.int64(totals, types.int64, types.int64), generate
+
+
+@intrinsic
+def load_lanes(typing_context: Any, values: Any, start: Any, like: Any) -> Any:
+    """A tuple of as many elements of a contiguous int32 array as the tuple `like` has."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _lanes_at(context, builder, values, arguments[0], arguments[1], len(like))
+        vector = builder.load(address, align=4)
+        items = [builder.extract_element(vector, ir.IntType(32)(k)) for k in range(len(like))]
+        return context.make_tuple(builder, signature.return_type, items)
+
+    return types.UniTuple(types.int32, len(like))(values, types.uint64, like), generate
+
+
+@intrinsic
+def add_lanes(typing_context: Any, sums: Any, start: Any, amounts: Any) -> Any:
+    """Add a tuple of int32 to as many elements of a contiguous array, in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _lanes_at(context, builder, sums, arguments[0], arguments[1], len(amounts))
+        vector = ir.VectorType(ir.IntType(32), len(amounts))(None)
+        for k in range(len(amounts)):
+            amount = builder.extract_value(arguments[2], k)
+            vector = builder.insert_element(vector, amount, ir.IntType(32)(k))
+        builder.store(builder.add(builder.load(address, align=4), vector), address, align=4)
+
+    return types.none(sums, types.uint64, amounts), generate
+
+
+@intrinsic
+def route_tile(typing_context: Any, bins: Any, root: Any, splits: Any, leaves: Any) -> Any:
+    """Find the leaves of TILE rows, whose `bins` are contiguous [column, TILE]. A leaf is a byte.
+
+    All the rows start in the leaf `root`, and stay in registers. Each of the int32 `splits`, which
+    are (old, new, column << 8 | threshold), moves the rows above its threshold from old to new.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, word = ir.VectorType(ir.IntType(8), TILE), ir.IntType(64)
+
+        def spread(value: Any) -> Any:
+            byte = builder.trunc(value, ir.IntType(8))
+            first = builder.insert_element(vector(None), byte, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), TILE)(None))
+
+        listed = context.make_array(splits)(context, builder, arguments[2])
+        state = cgutils.alloca_once_value(builder, spread(arguments[1]))
+        with cgutils.for_range(builder, builder.extract_value(listed.shape, 0)) as loop:
+            fields = builder.gep(listed.data, [builder.mul(loop.index, word(3))])
+            old, new, rule = (builder.load(builder.gep(fields, [word(k)])) for k in range(3))
+            start = builder.mul(builder.lshr(builder.zext(rule, word), word(8)), word(TILE))
+            column = _lanes_at(context, builder, bins, arguments[0], start, TILE)
+            names = builder.load(state)
+            moves = builder.and_(
+                builder.icmp_unsigned("==", names, spread(old)),
+                builder.icmp_unsigned(">", builder.load(column, align=1), spread(rule)),
+            )
+            builder.store(builder.select(moves, spread(new), names), state)
+        address = _lanes_at(context, builder, leaves, arguments[3], word(0), TILE)
+        builder.store(builder.load(state), address, align=1)
+
+    return types.none(bins, types.int64, splits, leaves), generate

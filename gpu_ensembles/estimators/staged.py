@@ -9,7 +9,7 @@ from gpu_ensembles.models.voting import Summary, vote_in_stages
 
 
 class StagedPredictionMixin:
-    """For an `EnsembleClassifier` whose `model_` has one member for each round."""
+    """For an `EnsembleClassifier` whose `model_` was grown in rounds."""
 
     def _vote_in_stages(self: Any, X: Any, summarise: Summary) -> Iterator[Array]:
         values = self._encode(X)

@@ -1,54 +1,111 @@
 """A fitted model that adds up signed scores, as boosted trees do."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
 from gpu_ensembles.data.binning import Binner
-from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.data.samples import offsets_of
+from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.block_members import count_outputs
-from gpu_ensembles.learners.members import check_arrays
-from gpu_ensembles.learners.trees.score_trees import ScoreTrees
+from gpu_ensembles.learners.members import check_arrays, check_offsets
+from gpu_ensembles.learners.trees.gradient.label_statistics import LabelStatistics
+from gpu_ensembles.learners.trees.score_trees import MAX_VALUE, ScoreTrees
 from gpu_ensembles.models.vote_counts import WEIGHTED_TOTAL
+from gpu_ensembles.noise.calibration import softmax
 
 
 @dataclass(frozen=True, eq=False)
 class AdditiveModel:
     """P(class | x) = softmax(intercepts + the sum of the trees' leaf values).
 
-    Two classes have one score, the log odds of the second.
+    Two classes have one score, the log odds of the second. The trees read the transformer's
+    columns, followed by those of any `statistics`. `trees_per_round` cuts them into rounds.
     """
 
     transformer: Binner
     trees: ScoreTrees
     intercepts: np.ndarray
+    trees_per_round: np.ndarray
+    statistics: LabelStatistics | None = None
 
     def __len__(self) -> int:
         return len(self.trees)
 
+    @property
+    def n_columns(self) -> int:
+        """The number of binned columns that the trees read."""
+        return self.transformer.n_outputs + (self.statistics.n_outputs if self.statistics else 0)
+
+    def sum_by_source(self, amounts: np.ndarray, n_sources: int) -> np.ndarray:
+        """Add up an amount for each binned column. A pair's is shared equally by its columns."""
+        own, others = np.split(amounts, [self.transformer.n_outputs])
+        totals = np.bincount(self.transformer.sources, own, n_sources)
+        if self.statistics is None:
+            return totals
+        pairs = self.statistics.sources
+        halves = others.reshape(len(pairs), -1).sum(axis=1).repeat(2) / 2
+        return totals + np.bincount(pairs.ravel(), halves, n_sources)
+
+    def weighted(self, factors: np.ndarray) -> Self:
+        """The model whose probabilities are multiplied by a factor for each class."""
+        return replace(self, intercepts=self.intercepts + scores_of_logs(np.log(factors)))
+
     def row_bytes(self) -> int:
-        return self.transformer.n_outputs + 32 * (len(self.intercepts) + 1)
+        return 2 * self.n_columns + 32 * (len(self.intercepts) + 2)
 
     def read(self, X: Any, encoded: Array) -> Array:
         return encoded
 
+    def bins(self, device: Device, values: Array) -> Array:
+        bins = self.transformer.transform(device, values)
+        if self.statistics is None:
+            return bins
+        return device.xp.concatenate([bins, self.statistics.transform(device, values)], axis=1)
+
     def scores(self, device: Device, values: Array) -> Array:
         """The signed scores of encoded rows, as float64 [row, output]."""
-        bins = self.transformer.transform(device, values)
-        return self.trees.scores(device, bins) + device.put(self.intercepts)
+        return self.trees.scores(device, self.bins(device, values)) + device.put(self.intercepts)
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
         """The probabilities in fixed point. The trees cast no votes, so `hard` changes nothing."""
-        xp, scores = device.xp, self.scores(device, values)
-        if scores.shape[1] == 1:
-            scores = xp.concatenate([xp.zeros_like(scores), scores], axis=1)
-        odds = xp.exp(scores - scores.max(axis=1, keepdims=True))
-        # Adding one keeps rounding from ruling out a class.
-        return (odds * (WEIGHTED_TOTAL / odds.sum(axis=1, keepdims=True)) + 1).astype(np.uint32)
+        return votes_of_scores(self.scores(device, values))
+
+    def staged_vote_counts(self, device: Device, values: Array) -> Iterator[Array]:
+        """`count_votes` after each round."""
+        bins, scores = self.bins(device, values), device.put(self.intercepts)
+        for first, end in pairwise(offsets_of(self.trees_per_round).tolist()):
+            scores = scores + self.trees.part(first, end).scores(device, bins)
+            yield votes_of_scores(scores)
 
     def check(self, n_sources: int, n_classes: int) -> None:
         self.transformer.check(n_sources)
-        self.trees.check(self.transformer.n_outputs, count_outputs(n_classes))
-        check_arrays("the intercepts", (self.intercepts, np.float64, (count_outputs(n_classes),)))
+        if self.statistics is not None:
+            self.statistics.check(n_sources)
+        n_outputs, rounds = count_outputs(n_classes), self.trees_per_round
+        self.trees.check(self.n_columns, n_outputs)
+        check_arrays("the intercepts", (self.intercepts, np.float64, (n_outputs,)), limit=MAX_VALUE)
+        check_arrays("the rounds", (rounds, np.int64, (max(len(rounds), 1),)))
+        check_offsets("the rounds", offsets_of(rounds), len(self), 1)
+
+
+def scores_of_logs(logs: np.ndarray) -> np.ndarray:
+    """The scores that give the classes these log probabilities, up to a constant."""
+    return np.diff(logs) if len(logs) == 2 else logs
+
+
+def probabilities_of_scores(scores: Array) -> Array:
+    xp = module_of(scores)
+    if scores.shape[1] == 1:
+        # tanh cannot overflow, and is several times faster than a softmax over two columns.
+        return 0.5 + xp.tanh(scores / 2) * xp.asarray([-0.5, 0.5])
+    return softmax(scores)
+
+
+def votes_of_scores(scores: Array) -> Array:
+    # Adding one keeps rounding from ruling out a class.
+    return (probabilities_of_scores(scores) * WEIGHTED_TOTAL + 1).astype(np.uint32)

@@ -6,6 +6,7 @@ from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, spans_of, t
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.memory import within_memory
+from gpu_ensembles.models.additive import AdditiveModel
 from gpu_ensembles.models.ensemble import Ensemble, Model
 
 # Turns vote counts into the result, row by row: predictions or probabilities, say.
@@ -29,11 +30,11 @@ def vote(
 
 
 def vote_in_stages(
-    model: Ensemble, device: Device, values: Array, summarise: Summary
+    model: Ensemble | AdditiveModel, device: Device, values: Array, summarise: Summary
 ) -> Iterator[Array]:
-    """The hard votes of the first member, the first two, and so on."""
+    """The votes after the first round, the first two, and so on. An ensemble's are hard."""
     all_counts = model.staged_vote_counts(device, values)
-    for _ in range(len(model)):
+    for _ in range(len(model if isinstance(model, Ensemble) else model.trees_per_round)):
         # The caller's code runs between the stages, and must not find the device changed.
         with device:
             stage = _on_device_of(summarise(next(all_counts)), values)

@@ -14,6 +14,7 @@ from gpu_ensembles.learners.kernel_ridge import KernelRidges
 from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.machines import Svms
+from gpu_ensembles.learners.trees.gradient.label_statistics import LabelStatistics
 from gpu_ensembles.learners.trees.rotated import RotatedTrees
 from gpu_ensembles.learners.trees.score_trees import ScoreTrees
 from gpu_ensembles.learners.trees.trees import Trees
@@ -44,7 +45,9 @@ class Record:
 
 
 RECORDS = {
-    "AdditiveModel": Record(AdditiveModel, "transformer trees intercepts"),
+    "AdditiveModel": Record(
+        AdditiveModel, "transformer trees intercepts trees_per_round statistics"
+    ),
     "Averaged": Record(Averaged, "view members votes", view="transformer"),
     "Binner": Record(Binner, "recipes tables"),
     "Coded": Record(Coded, "binary codes"),
@@ -54,6 +57,7 @@ RECORDS = {
     "KernelRidges": Record(
         KernelRidges, "centres width is_rough coefficients hard", is_rough="is_laplacian"
     ),
+    "LabelStatistics": Record(LabelStatistics, "sources keys offsets bins"),
     "Networks": Record(Networks, "first second n_classes hard"),
     "NoiseModel": Record(
         NoiseModel,

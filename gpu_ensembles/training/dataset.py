@@ -1,8 +1,9 @@
 """A user's table with its labels, encoded for training: the interface, and its form in memory."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,8 +27,11 @@ from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.training.bagging import Bagger, Bagging
 from gpu_ensembles.training.executor import Executor
 from gpu_ensembles.training.partitions import Partitions
+from gpu_ensembles.training.progress import Progress
 from gpu_ensembles.training.sampling import Sampler
 from gpu_ensembles.training.scoring import held_out_votes
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -190,6 +194,16 @@ class Dataset:
     def spread(self, bagger: Bagger) -> Bagger:
         """The same bagger, with its work shared among any workers."""
         return replace(bagger, executor=self.executor)
+
+    def on_most_rows(
+        self,
+        fit: Callable[[Device, Progress, TrainingSet], Result],
+        device: Device,
+        progress: Progress,
+        row_bytes: int,
+    ) -> Result:
+        """Run `fit` on as many rows as one process holds, given that it needs so much for each."""
+        return fit(device, progress, self.sample)
 
     def out_of_bag_votes(self, bagging: Bagging) -> Partitions:
         """The vote counts of every labelled row."""

@@ -32,6 +32,12 @@ def check_positive(name: str, value: Any, high: float, also: str = "") -> float:
     return float(value)
 
 
+def check_nonnegative(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}.")
+    return float(value)
+
+
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not any(value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

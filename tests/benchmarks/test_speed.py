@@ -53,3 +53,8 @@ def test_scaling_a_peer_counts_its_fixed_cost_once():
 def test_scaling_prints_its_table(run_benchmark, monkeypatch):
     monkeypatch.setattr("benchmarks.speed.scaling.in_new_process", lambda call, *args: call(*args))
     assert "| forest | 100 x 20 x 3 |" in run_benchmark("scaling --only forest --scale 0.005")
+
+
+def test_boosted_trees_are_timed_at_the_rounds_that_reach_the_loss(run_benchmark):
+    words = "gradient-boosting --only gpu_ensembles --rows 300 --classes 3 --columns 4 --rounds 2"
+    assert "6 rounds, log loss" in run_benchmark(words)

@@ -68,6 +68,7 @@ def in_parts(*arrays, n_rows=2500):
         forest(20, oob_score=True),
         forest(5, sampling_rate=0.3, engine="sklearn"),
         ge.VoteBoostingClassifier(24, random_state=0),
+        ge.GradientBoostingClassifier(20, random_state=0),
         ge.CommitteeClassifier(n_estimators=5, oob_score=True, random_state=0),
         ge.ClassSwitchingClassifier(n_estimators=5, random_state=0),
         ge.OutputCodeClassifier(n_estimators=6, random_state=0),
@@ -119,6 +120,17 @@ def test_the_bins_reach_each_worker_once_and_are_let_go(client, table):
             break
         time.sleep(0.05)
     assert not held
+
+
+def test_one_worker_boosts_as_many_rows_as_it_holds(client, table, monkeypatch):
+    X, y, _ = table
+    model = ge.GradientBoostingClassifier(10, noise=0, random_state=0)
+    monkeypatch.setattr("gpu_ensembles.dask.dataset.SAMPLED_ROWS", 500)
+    local, whole = clone(model).fit(X, y), clone(model).fit(*in_parts(X, y), client=client)
+    monkeypatch.setattr("gpu_ensembles.dask.dataset.GATHERED_FRACTION", 1e-9)
+    sampled = clone(model).fit(*in_parts(X, y), client=client)
+    assert whole.validation_loss_ == pytest.approx(local.validation_loss_, abs=0.003)
+    assert len(sampled.model_.trees.nodes) < 0.7 * len(whole.model_.trees.nodes)
 
 
 def test_a_killed_worker_changes_nothing(client, table, tmp_path):

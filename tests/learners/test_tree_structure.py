@@ -25,7 +25,7 @@ RNG = np.random.RandomState(0)
 BINS, LABELS = RNG.randint(255, size=(700, 4)).astype(np.uint8), RNG.randint(3, size=700)
 PEERS = [
     DecisionTreeClassifier(max_depth=depth, random_state=0).fit(BINS, LABELS)
-    for depth in (1, 4, None)
+    for depth in (1, 4, 12)
 ]
 
 
@@ -48,7 +48,7 @@ def follow(nodes, row):
 
 def with_scores(trees, bins, n_outputs):
     """The same splits with random leaf values, and the sums that they must give."""
-    rng, parts, sums = np.random.RandomState(1), [], np.zeros((len(bins), n_outputs))
+    rng, parts, sums = np.random.RandomState(1), [], np.zeros((len(bins), n_outputs), "f4")
     for number in range(len(trees)):
         nodes = trees.part(number, number + 1).nodes.copy()
         is_leaf = nodes[:, RULE] == LEAF
@@ -93,7 +93,7 @@ def test_an_additive_model_gives_the_softmax_of_its_scores(device_name, n_classe
     binner = fitted.fit(X, LABELS[:60]).model_.transformer
     trees, sums = with_scores(fitted.model_.members, binner.transform(Cpu(), X), n_outputs)
     arrays, intercepts = [], np.arange(n_outputs) - 0.5
-    stored = flatten(AdditiveModel(binner, trees, intercepts), arrays)
+    stored = flatten(AdditiveModel(binner, trees, intercepts, np.ones(3, int)), arrays)
     model = rebuild(stored, arrays.__getitem__, FORMAT_VERSION)
     model.check(4, n_classes)
     with open_device(device_name) as device:

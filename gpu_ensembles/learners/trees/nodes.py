@@ -7,3 +7,5 @@ no split needs threshold 255, and its link says where its value is: see `Trees` 
 
 RULE, LINK = 0, 1
 LEAF = 255
+# A tree of scores has at most so many leaves, so that a byte names one.
+MAX_SCORE_LEAVES = 256

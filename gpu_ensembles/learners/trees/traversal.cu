@@ -31,15 +31,3 @@ extern "C" __global__ void list_predictions(TRAVERSAL_PARAMETERS,
 extern "C" __global__ void find_leaves(TRAVERSAL_PARAMETERS, int* __restrict__ indices) {
     FOR_EACH_CELL(cell, n_rows * n_trees) indices[cell] = LEAF_OF(cell / n_rows, cell % n_rows).index;
 }
-
-// Here a thread takes one row through all the trees, since a float sum depends on its order.
-extern "C" __global__ void sum_leaf_values(TRAVERSAL_PARAMETERS,
-    const float* __restrict__ values, const i64* __restrict__ value_offsets, i64 n_outputs,
-    double* __restrict__ scores) {
-    FOR_EACH_CELL(row, n_rows) {
-        for (i64 tree = 0; tree < n_trees; ++tree) {
-            const float* leaf = values + (value_offsets[tree] + LEAF_OF(tree, row).link) * n_outputs;
-            for (i64 k = 0; k < n_outputs; ++k) scores[row * n_outputs + k] += widened(leaf[k]);
-        }
-    }
-}

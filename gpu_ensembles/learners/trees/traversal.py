@@ -142,28 +142,3 @@ def find_leaves(
             n_rows = _walk_all(words[node_offsets[tree] :], bins[first:end_row], work, True)
             for row in range(n_rows):
                 indices[tree, at(first + row)] = leaves[row]
-
-
-@twin(cell_nanoseconds=15)
-def sum_leaf_values(
-    first_row: int,
-    end_row: int,
-    n_trees: int,
-    bins: np.ndarray,
-    n_columns: int,
-    nodes: np.ndarray,
-    node_offsets: np.ndarray,
-    values: np.ndarray,
-    value_offsets: np.ndarray,
-    n_outputs: int,
-    scores: np.ndarray,
-) -> None:
-    words, work = nodes.reshape(-1).view(np.uint64), _working_arrays()
-    leaves = work[2]
-    for tree in range(n_trees):
-        for first in range(first_row, end_row, WALKERS):
-            n_rows = _walk_all(words[node_offsets[tree] :], bins[first:end_row], work, False)
-            for row in range(n_rows):
-                leaf = at(value_offsets[tree]) + (leaves[row] >> at(32))
-                for output in range(at(n_outputs)):
-                    scores[at(first + row), output] += values[leaf, output]

@@ -1,0 +1,1 @@
+"""Growing boosted trees from histograms of integer gradients, on either device."""
