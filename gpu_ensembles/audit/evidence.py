@@ -1,6 +1,6 @@
 """What an audit keeps so that it can learn from reviews, and the estimates that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter, methodcaller
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 from gpu_ensembles.audit import summary
 from gpu_ensembles.audit.findings import Findings
 from gpu_ensembles.audit.label_issues import LabelIssues, confirmed_posterior
+from gpu_ensembles.audit.lookup import fetch
 from gpu_ensembles.data.alignment import align
 from gpu_ensembles.data.labels import read_vector
 from gpu_ensembles.estimators.reviewed import Reviews, labels_of
@@ -81,6 +82,7 @@ class Evidence:
                 pd.Index(classes, name="true"),
                 pd.Index(classes[:n_given], name="given"),
             ),
+            "_counts": counts,
             "caveat": caveat,
             "assumption": summary.assumption(self.known, n_reviewed),
             "id_columns": findings.id_columns,
@@ -91,6 +93,12 @@ class Evidence:
             "warnings": summary.warnings(findings, unchecked, self.timed_out)
             + summary.new_classes(classes[n_given:].tolist()),
         }
+
+    def first_rate(self) -> Estimate:
+        """The noise rate as it was estimated before any review."""
+        codes, classes = self.reviews.codes, self.reviews.classes[: len(self.noise.priors)]
+        first = replace(self, reviews=Reviews(classes, codes[codes == CONFIRMED])).estimates()
+        return Estimate(first["noise_rate"], *first["noise_rate_interval"])
 
     def _rate_without_reviews(
         self, joint: np.ndarray, is_unchecked: np.ndarray
@@ -119,6 +127,15 @@ class Evidence:
         table = pd.concat([rows for rows, _ in lists])
         numbers = np.concatenate([numbers for _, numbers in lists])
         return table.iloc[next_reviews(table["p_wrong"].to_numpy(), numbers, k, seed=0)]
+
+    def labels_at(self, tables: Partitions, positions: np.ndarray) -> pd.DataFrame:
+        """Class codes of these rows: `known` as given or reviewed, and the `likeliest` true one.
+
+        `rival` is the likeliest class other than `compared`, which is the given label or, for a
+        row without one, the second likeliest class.
+        """
+        read = partial(_read_labels, self.reviews)
+        return fetch(self.rows, positions, read, tables, self.probabilities)
 
     def corrected_labels(self) -> Any:
         reviews = self.reviews
@@ -165,3 +182,23 @@ def _shortlist_of(
     numbers = rows.first + np.arange(len(codes))
     places = shortlist(table["p_wrong"].to_numpy(), codes, numbers, k, seed=0)
     return table.iloc[places], numbers[places]
+
+
+def _read_labels(
+    reviews: Reviews,
+    rows: RowLabels,
+    places: np.ndarray,
+    table: pd.DataFrame,
+    probabilities: np.ndarray,
+) -> pd.DataFrame:
+    given, reviewed = rows.codes[places], reviews.of(rows)[places]
+    likeliest = pd.Index(reviews.classes).get_indexer(table["suggested"].iloc[places])
+    is_taken = np.arange(probabilities.shape[1]) == likeliest[:, None]
+    second = np.where(is_taken, -1, probabilities[places]).argmax(axis=1)
+    columns = {
+        "known": np.where(reviewed >= 0, reviewed, given),
+        "likeliest": likeliest,
+        "rival": np.where(likeliest == given, second, likeliest),
+        "compared": np.where(given < 0, second, given),
+    }
+    return pd.DataFrame(columns, rows.index[places])

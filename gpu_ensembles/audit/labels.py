@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.audit.evidence import Evidence
+from gpu_ensembles.audit.explain.features import Features
 from gpu_ensembles.audit.findings import Findings, examine
 from gpu_ensembles.audit.result import LabelAudit
+from gpu_ensembles.audit.review_file import read_reviews
 from gpu_ensembles.audit.user_probabilities import user_probabilities
 from gpu_ensembles.dask.dispatch import for_partitions, map_partitions, open_dataset
 from gpu_ensembles.data.alignment import index_of
@@ -58,10 +60,11 @@ def audit_labels(
         Like `groups`, a pandas Series is matched to X by its index.
     groups : array of shape (n_rows,), optional
         The rows of a group are left out of a sample together. Copies of a row are grouped anyway.
-    reviewed : Series, dict, or array of shape (n_rows,), optional
+    reviewed : Series, dict, array of shape (n_rows,), or path, optional
         The true labels of rows that someone has checked, chosen in any way; y stays as first
         given. Key them as `table` is indexed, or give a value for every row, missing where nobody
         looked. A label may be a class that y lacks, or "(wrong)" if the right one is unknown.
+        A path names a file of decisions that was downloaded from the audit's page.
     confirmed : booleans of shape (n_rows,), row positions from 0, or pandas Index, optional
         Rows whose labels are known to be right. They are never flagged, but unlike `reviewed` they
         say nothing of the other rows. An Index holds row labels, as `most_suspect().index` does.
@@ -96,6 +99,7 @@ def audit_labels(
         dataset, has_features = _open(stack, inputs, pred_probs, client, device)
         reviews = Reviews.none(dataset.sample.classes, dataset.select_rows(confirmed, "confirmed"))
         if reviewed is not None:
+            reviewed = read_reviews(reviewed, dataset.rows, reviews.classes)
             reviews = reviews.add(reviewed, dataset.rows, dataset.has_index)
         known = read_noise(noise, dataset.sample.classes)
         findings = Findings(n_unlabelled=dataset.n_unlabelled)
@@ -112,7 +116,8 @@ def audit_labels(
             *(dataset.rows, probabilities.persist(), noise_model, known, reviews, findings),
             *(timed_out, dataset.has_index, dataset.n_threads),
         )
-        return LabelAudit(**evidence.estimates(), model=model, _evidence=evidence)
+        kept = Features.keep(dataset, groups) if has_features else None
+        return LabelAudit(**evidence.estimates(), model=model, _evidence=evidence, _features=kept)
 
 
 def _open(

@@ -1,12 +1,11 @@
 """Ranking the rows of an audit's table by `p_wrong`, without sorting it across partitions."""
 
-from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpu_ensembles.training.dataset import RowLabels
 from gpu_ensembles.training.partitions import Partitions
 
 # A partition's sorted `p_wrong` is summed up as so many single rows, and as many longer runs.
@@ -22,23 +21,22 @@ def highest(values: np.ndarray, count: int) -> np.ndarray:
     return places[np.argsort(-values[places], kind="stable")[:count]]
 
 
-def most_suspect(
-    tables: Partitions, count: int, describe: Callable[..., list] | None = None, *others: Iterable
-) -> tuple[pd.DataFrame, list[Any]]:
-    """The `count` rows with the highest `p_wrong`, and an item from `describe` for each.
-
-    `describe(index, positions, *others)` is called on each partition.
-    """
-    found = tables.map(partial(_top_of, count, describe), *others).gather()
-    table = pd.concat([top for top, _ in found])
-    order = highest(table["p_wrong"].to_numpy(), count)
-    items = [item for _, described in found for item in described]
-    return table.iloc[order], [items[k] for k in order] if items else []
+def most_suspect(tables: Partitions, count: int, unreviewed: bool = False) -> pd.DataFrame:
+    """The `count` rows with the highest `p_wrong`, of all rows or of those not yet reviewed."""
+    top = partial(_top_of, count, unreviewed)
+    return top(pd.concat(tables.map(top).gather()))
 
 
-def _top_of(count: int, describe: Any, table: pd.DataFrame, *others: Any) -> tuple[Any, list]:
-    order = highest(table["p_wrong"].to_numpy(), count)
-    return table.iloc[order], describe(table.index, order, *others) if describe else []
+def _top_of(count: int, unreviewed: bool, table: pd.DataFrame) -> pd.DataFrame:
+    p_wrong = table["p_wrong"].to_numpy()
+    if unreviewed and "reviewed" in table:
+        p_wrong = np.where(table["reviewed"], np.nan, p_wrong)
+    return table.iloc[highest(p_wrong, count)]
+
+
+def numbered(rows: RowLabels, table: pd.DataFrame) -> pd.DataFrame:
+    """Positions name rows even where index labels repeat."""
+    return table.assign(position=np.arange(rows.first, rows.first + len(table)))
 
 
 def runs_of(table: pd.DataFrame) -> np.ndarray:

@@ -12,12 +12,22 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.audit.evidence import Evidence
-from gpu_ensembles.audit.ranking import most_suspect, running_sums, runs_of
+from gpu_ensembles.audit.explain.explainer import Explainer
+from gpu_ensembles.audit.explain.explanation import Explanation, as_table
+from gpu_ensembles.audit.explain.features import Features
+from gpu_ensembles.audit.lookup import find_rows
+from gpu_ensembles.audit.ranking import most_suspect, numbered, running_sums, runs_of
+from gpu_ensembles.audit.review_file import read_reviews
 from gpu_ensembles.audit.review_plan import plan_review
+from gpu_ensembles.audit.text import cell_text
 from gpu_ensembles.dask.dispatch import partitions_of
+from gpu_ensembles.tables.options import counted
+from gpu_ensembles.training.partitions import Partitions
 
 # The summary says how many errors this many more reviews should find.
 NEXT_REVIEWS = 100
+# A notebook shows so many suspects, with so many of their columns.
+DISPLAYED_ROWS, DISPLAYED_COLUMNS = 10, 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +91,9 @@ class LabelAudit:
     unchecked_classes: list[Any]
     warnings: list[str]
     model: Any
+    _counts: np.ndarray  # the expected number of rows, by true class and given label
     _evidence: Evidence
+    _features: Features | None
 
     def _on_partitions(self, function: Callable[[pd.DataFrame], Any]) -> list[Any]:
         return partitions_of(self.table).map(function).gather()
@@ -109,7 +121,47 @@ class LabelAudit:
 
     def most_suspect(self, k: int | None = None) -> pd.DataFrame:
         """The k rows of `table` to review first, in memory; by default all that are flagged."""
-        return most_suspect(partitions_of(self.table), self.n_flagged if k is None else k)[0]
+        return most_suspect(partitions_of(self.table), self.n_flagged if k is None else k)
+
+    def _numbered(self) -> Partitions:
+        """The partitions of `table`, with each row's `position` in the whole of it."""
+        return self._evidence.rows.map(numbered, partitions_of(self.table))
+
+    @cached_property
+    def _explainer(self) -> Explainer | None:
+        features, tables = self._features, partitions_of(self.table)
+        return None if features is None else Explainer(features, self._evidence, tables)
+
+    def explain(self, rows: Any) -> pd.DataFrame:
+        """Why these rows are suspect: the rows most like each, and its telling columns.
+
+        Parameters
+        ----------
+        rows : index labels, or DataFrame
+            Rows of `table`, as `most_suspect()` and `next_to_review()` give them, or their index.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by `rows`. `similar_rows` and `telling_columns` are text. `compared` is the pair
+            of labels that the columns tell apart: the likeliest other one, and the given one.
+            `neighbors` lists the similar rows as named tuples, and `for_suggested` and `for_given`
+            the columns that speak for each label. An audit without a table X has none of either.
+        """
+        if not isinstance(rows, pd.DataFrame | pd.Index):
+            rows = pd.Index(list(rows) if pd.api.types.is_list_like(rows) else [rows])
+        names = rows.index if isinstance(rows, pd.DataFrame) else rows
+        found = find_rows(self._evidence.rows, names)
+        for faulty, fault in (
+            (names[~names.isin(found.index)], "is not in the table's index"),
+            (found.index[found.index.duplicated()], "names several rows of the table's index"),
+        ):
+            if len(faulty):
+                raise ValueError(f"Cannot explain row {faulty[:1].tolist()[0]!r}: it {fault}.")
+        if self._explainer is None:
+            return as_table([Explanation()] * len(names), names)
+        positions = found.to_numpy()[found.index.get_indexer(names)]
+        return as_table(self._explainer.explain(positions), names)
 
     def next_to_review(self, k: int = NEXT_REVIEWS) -> pd.DataFrame:
         """The k rows of `table` whose review helps most. None has been reviewed or confirmed.
@@ -117,9 +169,7 @@ class LabelAudit:
         Most are the likeliest errors. The others are drawn at random, which is what narrows the
         range of the noise rate.
         """
-        if not isinstance(k, Integral) or k < 0:
-            raise ValueError(f"k must be a whole number of rows, not {k!r}.")
-        return self._evidence.next_to_review(partitions_of(self.table), int(k))
+        return self._evidence.next_to_review(partitions_of(self.table), _row_count("k", k))
 
     def update(self, reviewed: Any) -> Self:
         """A new audit that has learnt from these reviews and all earlier ones, with no refit.
@@ -127,6 +177,7 @@ class LabelAudit:
         `reviewed` is as for `audit_labels`. A new review of a row replaces an earlier one.
         """
         evidence = self._evidence
+        reviewed = read_reviews(reviewed, evidence.rows, evidence.reviews.classes)
         reviews = evidence.reviews.add(reviewed, evidence.rows, evidence.has_index)
         evidence = replace(evidence, reviews=reviews)
         return replace(self, **evidence.estimates(), _evidence=evidence)
@@ -173,8 +224,11 @@ class LabelAudit:
         *,
         title: str | None = None,
         notes: Sequence[str] = (),
+        row_checks: Any = None,
+        next_rows: int = NEXT_REVIEWS,
+        next_command: str | None = None,
     ) -> None:
-        """Write the audit as one web page that works offline, of 5 MB at most.
+        """Write the audit as one web page for reviewing, which works offline and is under 5 MB.
 
         Parameters
         ----------
@@ -188,10 +242,18 @@ class LabelAudit:
             The page's heading.
         notes : list of str, optional
             Remarks for the foot of the page.
+        row_checks : array of shape (n_rows,), optional
+            A text for each row, such as a checksum, passed as `rows` is. The downloaded decisions
+            carry it in the column `row_check`.
+        next_rows : int, default=100
+            How many rows of `next_to_review` to list first.
+        next_command : str, optional
+            What to run once the decisions are downloaded. By default, the call of `update`.
         """
         from gpu_ensembles.audit.report.page import write_report
 
-        write_report(self, path, rows, title, notes)
+        next_rows = _row_count("next_rows", next_rows)
+        write_report(self, path, rows, title, notes, row_checks, next_rows, next_command)
 
     def _headline(self) -> str:
         n_rows, (low, high) = self.n_rows, self.noise_rate_interval
@@ -216,8 +278,8 @@ class LabelAudit:
             f"corrected, {self.remaining_noise_rate:.1%} remain (range {low:.1%} to {high:.1%})."
         ]
         if len(following):
-            expected = following["p_wrong"].sum()
-            lines.append(f"The next {len(following):,} reviews should find {expected:,.0f} more.")
+            reviews, expected = counted(len(following), "review"), following["p_wrong"].sum()
+            lines.append(f"The next {reviews} should find {expected:,.0f} more.")
         return lines
 
     def __repr__(self) -> str:
@@ -230,18 +292,32 @@ class LabelAudit:
                 "Noisiest: " + ", ".join(f"{k!r} ({v:.0%})" for k, v in worst.items()) + "."
             )
             lines += [
-                f"Review the top {step.Index:,} to find {step.low:,.0f} to {step.high:,.0f} "
-                "wrong labels."
+                f"Review the top {step.Index:,} to find {step.low:,.0f} to "
+                f"{counted(round(step.high), 'wrong label')}."
                 for step in self.review_plan().itertuples()
                 if n_flagged / 100 < step.Index <= n_flagged
             ]
         return "\n".join([*lines, self.assumption, *self.warnings])
 
     def _repr_html_(self) -> str:
-        suspects = self.most_suspect(min(10, self.n_flagged))
-        return f"<pre>{html.escape(repr(self))}</pre>" + (
-            suspects.to_html() if len(suspects) else ""
-        )
+        summary = f"<pre>{html.escape(repr(self))}</pre>"
+        suspects = most_suspect(self._numbered(), DISPLAYED_ROWS, unreviewed=True).query("flagged")
+        if suspects.empty:
+            return summary
+        shown = suspects[["given", "suggested", "p_wrong"]]
+        if self._features is not None:
+            names = self._features.column_names[:DISPLAYED_COLUMNS]
+            cells = self._features.cells(suspects["position"], names)
+            shown = pd.concat(
+                [shown, pd.DataFrame(cells, shown.index, names).map(cell_text)], axis=1
+            )
+        return summary + shown.to_html()
+
+
+def _row_count(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or int(value) < 0:
+        raise ValueError(f"{name} must be a whole number of rows, not {value!r}.")
+    return int(value)
 
 
 def _sums_by_class(table: pd.DataFrame) -> pd.DataFrame:

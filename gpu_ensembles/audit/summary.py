@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import pandas as pd
+
 from gpu_ensembles.audit.findings import Findings
+from gpu_ensembles.audit.text import shortened
 from gpu_ensembles.data.labelled_rows import describe_unlabelled
 from gpu_ensembles.noise.known_noise import KnownNoise
+from gpu_ensembles.tables.options import counted
 
-MAX_NAMED = 8
+MAX_NAMED, MAX_NAMED_SETS = 8, 3
 
 
 def assumption(known: KnownNoise, n_reviewed: int) -> str:
@@ -39,6 +43,18 @@ def caveat(is_unchecked: bool, is_weak: bool, timed_out: bool, in_sample: bool) 
 def named(names: list[Any]) -> str:
     more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
     return ", ".join(map(repr, names[:MAX_NAMED])) + more
+
+
+def _named_sets(sets: pd.Series) -> str:
+    """The first rows of the first sets, as in "rows 3, 17; rows 5, 9; and 4 more sets"."""
+    numbers, parts = sets.unique(), []
+    for number in numbers[:MAX_NAMED_SETS]:
+        rows = sets.index[sets == number]
+        more = f" and {len(rows) - MAX_NAMED:,} more" * (len(rows) > MAX_NAMED)
+        parts.append(f"rows {', '.join(map(shortened, rows[:MAX_NAMED]))}{more}")
+    if (n_more := len(numbers) - MAX_NAMED_SETS) > 0:
+        parts.append(f"and {counted(n_more, 'more set')}")
+    return "; ".join(parts)
 
 
 def new_classes(labels: list[Any]) -> list[str]:
@@ -76,7 +92,10 @@ def warnings(findings: Findings, unchecked: list[Any], timed_out: bool) -> list[
             "without the rest of its set."
         )
     if len(conflicts := findings.conflicts):
-        lines.append(f"{len(conflicts):,} rows have the same features as a row with another label.")
+        lines.append(
+            f"{len(conflicts):,} rows have the same features as a row with another label: "
+            f"{_named_sets(conflicts)}."
+        )
     if findings.n_unlabelled:
         lines.append(f"{describe_unlabelled(findings.n_unlabelled)} Each has a suggested one.")
     if unchecked:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from gpu_ensembles import audit_labels
-from gpu_ensembles.audit.report.text import cell_text, percent
+from gpu_ensembles.audit.text import cell_text, percent
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\">{{ 7*7 }}&amp;"
 MAX_BYTES = 5_000_000

@@ -1,71 +1,83 @@
-// Sorting and filtering only move or hide rows, so no cell is ever read as markup.
-"use strict";
+// The controls above the list: progress, and the file of decisions.
 
-const collator = new Intl.Collator(undefined, { numeric: true });
-const MISSING = /^(|\?|NA|N\/A|NaN|null)$/i;
+function progressText() {
+  const count = (rows) => rows.length - rows.filter(isUndecided).length;
+  const [rows, where] = round.length ? [round, "in this round"] : [data.rows, "rows"];
+  const more = decisions.byKey.size - count(rows);
+  const text = `${number(count(rows))} of ${number(rows.length)} ${where} decided`;
+  return [count(rows), rows.length, more ? `${text}, and ${number(more)} more` : text];
+}
 
-// The values of a column: numbers if all are, with either decimal mark. Missing ones are null.
-function sortKeys(rows, column) {
-  const texts = rows.map((row) => {
-    const cell = row.cells[column];
-    return (cell.dataset.value ?? cell.textContent).trim();
-  });
-  const readings = [
-    (text) => text.replace(/,(?=\d{3}(\D|$))/g, ""),
-    (text) => text.replace(/\.(?=\d{3}(\D|$))/g, "").replace(",", "."),
-  ];
-  for (const read of readings) {
-    const numbers = texts.map((text) => (MISSING.test(text) ? null : Number(read(text))));
-    if (!numbers.some(Number.isNaN)) return numbers;
+function showDecisions() {
+  for (const row of data.rows) {
+    const { kind, text } = decisionOf(row);
+    const cell = row.line.cells[DECISION_COLUMN];
+    if (cell.textContent !== text) Object.assign(cell, { textContent: text, className: kind });
   }
-  return texts.map((text) => text || null);
-}
-
-function compare(a, b, sign) {
-  if (a === null || b === null) return (a === null) - (b === null);
-  return sign * (typeof a === "number" ? a - b : collator.compare(a, b));
-}
-
-for (const table of document.querySelectorAll(".sortable")) {
-  const body = table.tBodies[0];
-  // Ties keep the first order, which is the most suspect first.
-  const rows = [...body.rows];
-  table.tHead.addEventListener("click", (event) => {
-    const heading = event.target.closest("th");
-    if (!heading) return;
-    const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-    table.querySelector("[aria-sort]").removeAttribute("aria-sort");
-    heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-    const keys = sortKeys(rows, heading.cellIndex);
-    const order = [...rows.keys()].sort((i, j) => compare(keys[i], keys[j], sign));
-    body.replaceChildren();
-    body.append(...order.map((i) => rows[i]));
-  });
-}
-
-const [filters, search, given, suggested, onlyFlagged, count] = [
-  "filters", "search", "given", "suggested", "only-flagged", "count",
-].map((id) => document.getElementById(id));
-const suspects = [...document.querySelectorAll("#suspects tbody tr")].map((row) => ({
-  row,
-  text: [...row.cells].map((cell) => cell.textContent).join("\n").toLowerCase(),
-}));
-
-function filter() {
-  const words = search.value.toLowerCase().split(/\s+/);
-  for (const { row, text } of suspects) {
-    row.hidden = !(
-      words.every((word) => text.includes(word)) &&
-      ["", row.dataset.given].includes(given.value) &&
-      ["", row.dataset.suggested].includes(suggested.value) &&
-      (!onlyFlagged.checked || row.classList.contains("flagged"))
-    );
+  const [value, max, text] = progressText();
+  for (const bar of document.querySelectorAll("progress")) {
+    Object.assign(bar, { max: max || 1, value });
+    bar.nextElementSibling.textContent = text;
   }
-  const shown = suspects.filter(({ row }) => !row.hidden).length;
-  count.value = `${shown.toLocaleString("en")} of ${suspects.length.toLocaleString("en")} rows`;
+  const hasAny = decisions.byKey.size > 0;
+  const isRoundDone = hasAny && value === max;
+  byId("start").textContent = data.rows.every(isUndecided) ? "Start reviewing" : "Continue reviewing";
+  byId("start").disabled = !data.rows.some(isUndecided);
+  byId("start").classList.toggle("primary", !isRoundDone);
+  byId("download").classList.toggle("primary", isRoundDone);
+  byId("download").disabled = byId("clear").disabled = !hasAny;
+  for (const each of document.querySelectorAll(".undo")) each.disabled = !decisions.steps.length;
+  for (const each of document.querySelectorAll(".no-storage")) each.hidden = decisions.isStored;
+  if (view.open) markChoice();
+  else filter();
 }
 
-filters.hidden = false;
-filters.addEventListener("input", filter);
-// Going back to the page restores the controls without an input event.
+decisions.addEventListener("change", showDecisions);
+for (const each of document.querySelectorAll(".undo")) each.onclick = undo;
+byId("start").onclick = () => openRow(shownRows().find(isUndecided) ?? data.rows.find(isUndecided));
+
+list.tBodies[0].addEventListener("click", (event) => {
+  const isSelecting = !event.target.closest("button") && !getSelection().isCollapsed;
+  if (!isSelecting) openRow(rowOfLine.get(event.target.closest("tr")));
+});
+
+byId("go").addEventListener("keydown", (event) => {
+  const name = event.target.value.trim();
+  if (event.key !== "Enter" || !name) return;
+  event.preventDefault();
+  const row = rowsByKey.get(name) ?? rowsByKey.get(name.replace(/[,\s]/g, ""));
+  if (row) openRow(row);
+  else say(`Row ${short(name)} is not among the ${counted(data.rows.length, "row")} on this page.`);
+});
+
+byId("download").onclick = () => {
+  const href = URL.createObjectURL(new Blob([decisions.asFile()], { type: "text/csv;charset=utf-8" }));
+  Object.assign(element("a"), { href, download: data.file }).click();
+  decisions.isDownloaded = true;
+  say(`Downloaded ${counted(decisions.byKey.size, "decision")} as ${data.file}. Put that file where the command below looks for it.`);
+};
+
+byId("load").onclick = () => byId("file").click();
+byId("file").onchange = async ({ target }) => {
+  const [file] = target.files;
+  try {
+    say(`Loaded ${counted(decisions.load(await file.text()), "decision")} from ${file.name}.`);
+  } catch (error) {
+    say(`Nothing was loaded from ${file.name}: ${error.message}.`);
+  }
+  target.value = "";
+};
+
+byId("clear").onclick = () => {
+  if (!confirm(`Clear ${counted(decisions.byKey.size, "decision")} on this table?`)) return;
+  decisions.clear();
+  say("All decisions are cleared. Undo brings them back.");
+};
+
+window.addEventListener("beforeunload", (event) => {
+  if (!decisions.isStored && !decisions.isDownloaded) event.preventDefault();
+});
+// Going back to the page restores the filters without an input event.
 window.addEventListener("pageshow", filter);
+byId("controls").hidden = !data.rows.length;
+showDecisions();

@@ -1,11 +1,11 @@
-"""A user's values as short text. The template escapes it."""
+"""A user's values and our figures as short text. The page escapes it."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-LABEL_LENGTH, CELL_LENGTH = 60, 200
+LABEL_LENGTH, CELL_LENGTH, QUOTED_LENGTH = 60, 200, 40
 
 
 def shortened(value: Any, most: int = LABEL_LENGTH) -> str:
@@ -17,22 +17,29 @@ def shortened(value: Any, most: int = LABEL_LENGTH) -> str:
     return f"{text[: most - tail - 1]}\N{HORIZONTAL ELLIPSIS}{text[-tail:]}"
 
 
-def cell_text(value: Any) -> str:
-    if pd.api.types.is_scalar(value) and pd.isna(value):
+def cell_text(value: Any, most: int = CELL_LENGTH) -> str:
+    if not isinstance(value, str) and pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if isinstance(value, float):
         # Tables hand over a float32 as a double, in which 0.1 has nine more digits.
         is_single = abs(value) < 2**24 and float(np.float32(value)) == value
         return f"{float(str(np.float32(value))) if is_single else value:.15g}"
-    return shortened(value, CELL_LENGTH)
+    return shortened(value, most)
 
 
-def percent(share: float, decimals: int = 0) -> str:
+def brief(value: Any) -> str:
+    """A cell as it is quoted in a sentence."""
+    if isinstance(value, float) and abs(value) < 1e4:
+        return f"{value:.6g}"
+    return cell_text(value, QUOTED_LENGTH) or "blank"
+
+
+def percent(fraction: float, decimals: int = 0) -> str:
     """An estimate is never rounded to a certainty."""
     step = 10.0 ** -(2 + decimals)
-    if 0 < share < step / 2:
+    if 0 < fraction < step / 2:
         return f"<{step:.{decimals}%}"
-    return f">{1 - step:.{decimals}%}" if share > 1 - step / 2 else f"{share:.{decimals}%}"
+    return f">{1 - step:.{decimals}%}" if fraction > 1 - step / 2 else f"{fraction:.{decimals}%}"
 
 
 def count(number: float) -> str:

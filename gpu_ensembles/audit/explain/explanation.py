@@ -1,0 +1,69 @@
+"""The evidence on one row, and the same in words."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from gpu_ensembles.audit.text import brief, shortened
+
+
+class SimilarRow(NamedTuple):
+    """`label` is as given or reviewed. `proximity` is the fraction of trees that share a leaf."""
+
+    row: Any
+    label: Any
+    proximity: float
+
+
+class TellingColumn(NamedTuple):
+    """A row's `value`, and for each of the two classes its usual value in that column.
+
+    The fractions are of the class's rows that have a value like this row's.
+    """
+
+    column: str
+    value: Any
+    usual_suggested: Any
+    usual_given: Any
+    fraction_suggested: float
+    fraction_given: float
+
+
+class Explanation(NamedTuple):
+    """`suggested` is the likeliest label other than `given`, whether or not the row is flagged.
+
+    For a row without a label, `given` is the second likeliest class. `similar_positions` are the
+    places of `neighbors` in the whole table.
+    """
+
+    given: Any = None
+    suggested: Any = None
+    neighbors: Sequence[SimilarRow] = ()
+    for_suggested: Sequence[TellingColumn] = ()
+    for_given: Sequence[TellingColumn] = ()
+    similar_positions: Sequence[int] = ()
+
+    def similar_rows(self) -> str:
+        return "; ".join(f"row {each.row}: {shortened(each.label)}" for each in self.neighbors)
+
+    def telling_columns(self) -> str:
+        given, suggested = shortened(self.given), shortened(self.suggested)
+        return "; ".join(
+            f"{each.column} = {brief(each.value)} (usually {brief(each.usual_suggested)} for "
+            f"{suggested}, {brief(each.usual_given)} for {given})"
+            for each in self.for_suggested
+        )
+
+
+def as_table(explanations: list[Explanation], index: pd.Index) -> pd.DataFrame:
+    columns = {
+        "similar_rows": [each.similar_rows() for each in explanations],
+        "telling_columns": [each.telling_columns() for each in explanations],
+        "compared": [(each.suggested, each.given) for each in explanations],
+        "neighbors": [list(each.neighbors) for each in explanations],
+        "for_suggested": [list(each.for_suggested) for each in explanations],
+        "for_given": [list(each.for_given) for each in explanations],
+    }
+    table = pd.DataFrame({name: pd.Series(own, dtype=object) for name, own in columns.items()})
+    return table.astype({"similar_rows": str, "telling_columns": str}).set_axis(index)

@@ -1,0 +1,101 @@
+// What a row's view shows: its long texts, the evidence, and all its cells.
+
+// A cell longer than this is read as a text, above the other columns.
+const TEXT_LENGTH = 80;
+const COMPARED_ROWS = 3;
+const listedCells = new Map(data.rows.map((row) => [row.position, row.cells]));
+const cellsAt = (position) => listedCells.get(position) ?? data.similarCells[position];
+const isText = (cell) => cell.length > TEXT_LENGTH;
+
+// A label, in the colour of its side: the given one, the suggested one, or neither.
+function chip(code, row) {
+  const side = code === row.given ? ".given" : code === row.suggested ? ".suggested" : "";
+  return element(`bdi.chip${side}`, short(data.labels[code]));
+}
+
+function verdict(row) {
+  const listedAs = row.flagged ? "" : " Not flagged.";
+  return [
+    element("span", "Given ", chip(row.given, row)),
+    element("span", row.flagged ? "Suggested " : "Next likeliest ", chip(row.suggested, row)),
+    element("span", element("b", row.chance), ` chance that the given label is wrong.${listedAs}`),
+  ];
+}
+
+function prose(cell) {
+  return Object.assign(element("p.prose", cell), { dir: "auto" });
+}
+
+function texts(row) {
+  return row.cells.flatMap((cell, j) =>
+    isText(cell) ? [element("h3", data.columns[j]), prose(cell)] : [],
+  );
+}
+
+function fractionBar(fraction, side) {
+  const bar = element(`i.${side}`);
+  bar.style.width = `${100 * fraction}%`;
+  const text = fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(100 * fraction)}%`;
+  return element("div.fraction", element("span", text), element("div", bar));
+}
+
+function tellingColumn(row, { column, value, usual, fractions }) {
+  const lines = ["suggested", "given"].map((side, k) =>
+    element(
+      "tr",
+      headerCell("row", chip(row[side], row)),
+      element("td", usual[k]),
+      element("td", fractionBar(fractions[k], side)),
+    ),
+  );
+  const head = ["class", "usually", "have such a value"].map((name) => headerCell("col", name));
+  return element(
+    "table.telling",
+    element("caption", element("bdi", data.columns[column]), " is ", element("b", value)),
+    element("thead", element("tr", ...head)),
+    element("tbody", ...lines),
+  );
+}
+
+function similarRows(row) {
+  const lines = row.similar.map(({ name, label }) => element("li", `Row ${name} `, chip(label, row)));
+  return lines.length ? [element("h3", "Most similar rows"), element("ul.similar", ...lines)] : [];
+}
+
+function evidence(row) {
+  const side = (code, columns) => [
+    element("h3", "Speaks for ", chip(code, row)),
+    ...columns.map((column) => tellingColumn(row, column)),
+    ...(columns.length ? [] : [element("p", "No single column does.")]),
+  ];
+  if (!row.similar.length || !data.columns.length) return similarRows(row);
+  return [...similarRows(row), ...side(row.suggested, row.forSuggested), ...side(row.given, row.forGiven)];
+}
+
+function cellTable(row) {
+  if (!data.columns.length) return [element("p", "This page was written without the table's cells.")];
+  const others = row.similar.slice(0, COMPARED_ROWS).filter(({ position }) => cellsAt(position));
+  const sides = new Map([
+    ...row.forSuggested.map(({ column }) => [column, ".suggested"]),
+    ...row.forGiven.map(({ column }) => [column, ".given"]),
+  ]);
+  const head = element(
+    "tr",
+    headerCell("col", "Column"),
+    headerCell("col", element("div", "This row"), chip(row.given, row)),
+    ...others.map(({ name, label }) => headerCell("col", element("div", `Row ${name}`), chip(label, row))),
+  );
+  const cell = (text) => element("td", isText(text) ? prose(text) : text);
+  const lines = data.columns.map((name, j) =>
+    element(
+      `tr${sides.get(j) ?? ""}`,
+      headerCell("row", name || "(no name)"),
+      cell(row.cells[j]),
+      ...others.map(({ position }) => cell(cellsAt(position)[j])),
+    ),
+  );
+  const table = element("table", element("thead", head), element("tbody", ...lines));
+  const frame = Object.assign(element("div.scroll", table), { tabIndex: 0, role: "group", ariaLabel: "Cells" });
+  const beside = others.length ? ", beside the most similar rows" : "";
+  return [element("h3", `${counted(data.columns.length, "column")}${beside}`), frame];
+}

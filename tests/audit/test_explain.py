@@ -1,0 +1,161 @@
+"""Why a row is suspect, on tables in which the cause is planted."""
+
+import gc
+import weakref
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import binomtest, norm
+
+from gpu_ensembles import audit_labels
+from gpu_ensembles.audit.explain import features, telling_columns
+
+N_ROWS = 900
+RNG = np.random.RandomState(0)
+NAMES = pd.Index([f"r{k}" for k in range(N_ROWS)])
+# A high income makes "gold", the north makes "local", and the other columns say nothing.
+INCOME = RNG.randint(10_000, 100_000, N_ROWS)
+REGION = RNG.choice(["north", "south", "west"], N_ROWS)
+TRUE = np.where(INCOME > 70_000, "gold", np.where(REGION == "north", "local", "plain"))
+X = pd.DataFrame(RNG.normal(size=(N_ROWS, 8)), NAMES).add_prefix("noise")
+X = X.assign(income=[f"${each:,}" for each in INCOME], region=REGION)
+IS_FLIPPED = (RNG.rand(N_ROWS) < 0.15) & (TRUE != "plain")
+Y = pd.Series(np.where(IS_FLIPPED, "plain", TRUE), NAMES)
+SCORES = 0.8 * pd.get_dummies(TRUE).to_numpy() + 0.2 * RNG.dirichlet([9, 9, 9], N_ROWS)
+
+
+@pytest.fixture(scope="module")
+def audit():
+    return audit_labels(X, Y, pred_probs=SCORES)
+
+
+@pytest.mark.parametrize("scores", [None, SCORES], ids=["own model", "pred_probs"])
+def test_the_planted_cause_is_named_and_the_similar_rows_share_it(scores):
+    rows = NAMES[IS_FLIPPED]
+    why = audit_labels(X, Y, pred_probs=scores).explain(rows)
+    true = pd.Series(TRUE, NAMES)
+    causes = true[rows].map({"gold": "income", "local": "region"})
+    assert why.index.equals(rows)
+    assert (why["for_suggested"].str[0].map(lambda each: each.column) == causes).mean() > 0.9
+    named = [each.column for columns in why["for_suggested"] for each in columns]
+    assert sum(name.startswith("noise") for name in named) < 0.5 * len(rows)
+    alike = [true[each.row] == true[row] for row in rows for each in why["neighbors"][row]]
+    assert np.mean(alike) > 0.95
+    assert all(each.label == Y[each.row] for row in rows for each in why["neighbors"][row])
+
+
+def test_the_figures_are_those_of_the_table(audit):
+    row = NAMES[IS_FLIPPED & (TRUE == "gold")][0]
+    why, classes = audit.explain(row).iloc[0], audit.table["suggested"]
+    income = why["for_suggested"][0]
+    medians = [np.quantile(INCOME[classes == k], 0.5, method="lower") for k in why["compared"]]
+    assert income[:4] == ("income", X["income"][row], *(f"${each:,}" for each in medians))
+    assert why["telling_columns"].startswith(
+        f"income = {income.value} (usually {income.usual_suggested} for gold, "
+    )
+    assert why["similar_rows"].startswith("row {}: {};".format(*why["neighbors"][0][:2]))
+
+    row = NAMES[IS_FLIPPED & (TRUE == "local")][0]
+    region = audit.explain([row])["for_suggested"].item()[0]
+    is_north = (X["region"] == "north").drop(row)
+    expected = [is_north[classes.drop(row) == k].mean() for k in ("local", "plain")]
+    assert [region.fraction_suggested, region.fraction_given] == pytest.approx(expected)
+
+
+def test_similar_rows_follow_an_interaction():
+    values = RNG.uniform(-1, 1, (2000, 6))
+    true = 1 * (values[:, 0] * values[:, 1] > 0)
+    audit = audit_labels(values, true ^ (RNG.rand(2000) < 0.1), pred_probs=np.eye(2)[true] * 0.8 + 0.1)
+    why = audit.explain(audit.most_suspect(100))
+    pairs = np.array([(row, each.row) for row, own in why["neighbors"].items() for each in own])
+    assert (np.sign(values[pairs[:, 0], :2]) == np.sign(values[pairs[:, 1], :2])).mean() > 0.95
+
+
+def test_a_missing_value_can_be_the_cause():
+    values = RNG.normal(size=(400, 3))
+    true = 1 * (RNG.rand(400) < 0.4)
+    values[true == 1, 2] = np.nan
+    y = np.where(np.arange(400) < 30, 0, true)
+    audit = audit_labels(values, y, pred_probs=np.eye(2)[true] * 0.8 + 0.1)
+    texts = audit.explain(np.flatnonzero(y != true))["telling_columns"]
+    assert texts.str.startswith("x2 = blank (usually blank for 1, ").all()
+
+
+@pytest.mark.parametrize("kind", ["groups", "copies", "unlabelled copies"])
+def test_no_row_is_shown_its_own_group_or_copies(kind):
+    originals = np.tile(np.arange(300), 2)
+    values, y = X.to_numpy()[originals, :8].astype(float), Y.to_numpy(object)[originals]
+    groups = [f"g{k}" for k in originals] if kind == "groups" else None
+    values += RNG.normal(size=values.shape) * (0.3 if groups else 1e-4)
+    y[550:] = None if kind == "unlabelled copies" else y[550:]
+    audit = audit_labels(values, y, groups, pred_probs=SCORES[originals])
+    for row, own in audit.explain(range(600))["neighbors"].items():
+        assert len(own) == 5
+        assert originals[row] not in originals[[each.row for each in own]]
+
+
+@settings(max_examples=5)
+@given(places=st.lists(st.integers(0, N_ROWS - 1), max_size=6))
+def test_a_row_is_explained_alike_whatever_rows_are_beside_it(audit, places):
+    together = audit.explain(NAMES[places])
+    assert together.index.equals(NAMES[places])
+    for k, row in enumerate(together.index):
+        assert audit.explain([row]).iloc[0].tolist() == together.iloc[k].tolist()
+
+
+def test_a_long_table_is_sampled_and_keeps_its_rare_class(monkeypatch):
+    monkeypatch.setattr(features, "MAX_SAMPLED", 200)
+    true = 1 * (INCOME > 98_000)
+    y = np.where(np.arange(N_ROWS) == true.argmax(), 0, true)
+    audit = audit_labels(pl.from_pandas(X), y, pred_probs=np.eye(2)[true] * 0.9 + 0.05)
+    assert len(audit._features.values) < 300
+    assert [each.label for each in audit.explain(true.argmax())["neighbors"].item()] == [1] * 5
+
+
+def test_similar_rows_show_their_reviewed_labels(audit):
+    row = audit.most_suspect(1).index
+    first = audit.explain(row)["neighbors"].item()[0]
+    assert audit.update({first.row: "new"}).explain(row)["neighbors"].item()[0].label == "new"
+
+
+def test_sorting_the_table_afterwards_changes_nothing(audit):
+    table = X.copy()
+    later = audit_labels(table, Y, pred_probs=SCORES)
+    table.sort_values("income", inplace=True)
+    del table["region"]
+    pd.testing.assert_frame_equal(later.explain(NAMES[:9]), audit.explain(NAMES[:9]))
+
+
+def test_an_x_that_is_no_table_is_not_kept():
+    images = np.zeros((N_ROWS, 2, 2))
+    audit, reference = audit_labels(images, Y, pred_probs=SCORES), weakref.ref(images)
+    del images
+    gc.collect()
+    assert reference() is None
+    assert audit.explain(["r1"]).iloc[0, :2].tolist() == ["", ""]
+
+
+def test_rows_that_cannot_be_told_are_refused(audit):
+    with pytest.raises(ValueError, match="row 3: it is not in"):
+        audit.explain([3])
+    repeated = audit_labels(X.set_axis(np.arange(N_ROWS) // 2), Y.to_numpy(), pred_probs=SCORES)
+    with pytest.raises(ValueError, match="row 3: it names several rows"):
+        repeated.explain([3])
+
+
+def test_the_ratio_is_of_wilsons_bounds():
+    level = 2 * norm.cdf(telling_columns.Z) - 1
+    one, other = (binomtest(*each).proportion_ci(level, "wilson") for each in ((30, 50), (4, 90)))
+    found = telling_columns.log_ratios(np.array([30, 4]), np.array([50, 90]))
+    expected = np.log([one.low / other.high, other.low / one.high])
+    assert found == pytest.approx(expected - np.log(telling_columns.MIN_RATIO))
+
+
+def test_a_notebook_shows_the_suspects_with_their_cells(audit):
+    shown = audit._repr_html_()
+    assert "<th>region</th>" in shown
+    assert f"<td>{X['income'][audit.most_suspect(1).index].item()}</td>" in shown
