@@ -22,7 +22,7 @@ INCOME = RNG.randint(10_000, 100_000, N_ROWS)
 REGION = RNG.choice(["north", "south", "west"], N_ROWS)
 TRUE = np.where(INCOME > 70_000, "gold", np.where(REGION == "north", "local", "plain"))
 X = pd.DataFrame(RNG.normal(size=(N_ROWS, 8)), NAMES).add_prefix("noise")
-X = X.assign(income=[f"${each:,}" for each in INCOME], region=REGION)
+X = X.assign(income=[f"${each:,.2f}" for each in INCOME], region=REGION)
 IS_FLIPPED = (RNG.rand(N_ROWS) < 0.15) & (TRUE != "plain")
 Y = pd.Series(np.where(IS_FLIPPED, "plain", TRUE), NAMES)
 SCORES = 0.8 * pd.get_dummies(TRUE).to_numpy() + 0.2 * RNG.dirichlet([9, 9, 9], N_ROWS)
@@ -40,9 +40,10 @@ def test_the_planted_cause_is_named_and_the_similar_rows_share_it(scores):
     true = pd.Series(TRUE, NAMES)
     causes = true[rows].map({"gold": "income", "local": "region"})
     assert why.index.equals(rows)
-    assert (why["for_suggested"].str[0].map(lambda each: each.column) == causes).mean() > 0.9
-    named = [each.column for columns in why["for_suggested"] for each in columns]
-    assert sum(name.startswith("noise") for name in named) < 0.5 * len(rows)
+    named = why["for_suggested"].map(lambda columns: [each.column for each in columns])
+    assert all(causes[row] in named[row] for row in rows)
+    assert named.str[0].isin(["income", "region"]).all()
+    assert named.explode().str.startswith("noise").sum() < 0.5 * len(rows)
     alike = [true[each.row] == true[row] for row in rows for each in why["neighbors"][row]]
     assert np.mean(alike) > 0.95
     assert all(each.label == Y[each.row] for row in rows for each in why["neighbors"][row])
@@ -53,7 +54,7 @@ def test_the_figures_are_those_of_the_table(audit):
     why, classes = audit.explain(row).iloc[0], audit.table["suggested"]
     income = why["for_suggested"][0]
     medians = [np.quantile(INCOME[classes == k], 0.5, method="lower") for k in why["compared"]]
-    assert income[:4] == ("income", X["income"][row], *(f"${each:,}" for each in medians))
+    assert income[:4] == ("income", X["income"][row], *(f"${each:,.2f}" for each in medians))
     assert why["telling_columns"].startswith(
         f"income = {income.value} (usually {income.usual_suggested} for gold, "
     )
@@ -69,7 +70,9 @@ def test_the_figures_are_those_of_the_table(audit):
 def test_similar_rows_follow_an_interaction():
     values = RNG.uniform(-1, 1, (2000, 6))
     true = 1 * (values[:, 0] * values[:, 1] > 0)
-    audit = audit_labels(values, true ^ (RNG.rand(2000) < 0.1), pred_probs=np.eye(2)[true] * 0.8 + 0.1)
+    audit = audit_labels(
+        values, true ^ (RNG.rand(2000) < 0.1), pred_probs=np.eye(2)[true] * 0.8 + 0.1
+    )
     why = audit.explain(audit.most_suspect(100))
     pairs = np.array([(row, each.row) for row, own in why["neighbors"].items() for each in own])
     assert (np.sign(values[pairs[:, 0], :2]) == np.sign(values[pairs[:, 1], :2])).mean() > 0.95
@@ -122,10 +125,10 @@ def test_similar_rows_show_their_reviewed_labels(audit):
     assert audit.update({first.row: "new"}).explain(row)["neighbors"].item()[0].label == "new"
 
 
-def test_sorting_the_table_afterwards_changes_nothing(audit):
+def test_changing_the_frame_afterwards_changes_nothing(audit):
     table = X.copy()
     later = audit_labels(table, Y, pred_probs=SCORES)
-    table.sort_values("income", inplace=True)
+    table.index = table.index[::-1]
     del table["region"]
     pd.testing.assert_frame_equal(later.explain(NAMES[:9]), audit.explain(NAMES[:9]))
 
