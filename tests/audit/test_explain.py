@@ -58,7 +58,8 @@ def test_the_figures_are_those_of_the_table(audit):
     assert why["telling_columns"].startswith(
         f"income = {income.value} (usually {income.usual_suggested} for gold, "
     )
-    assert why["similar_rows"].startswith("row {}: {};".format(*why["neighbors"][0][:2]))
+    assert why["similar_rows"].startswith("row {}: {}".format(*why["neighbors"][0][:2]))
+    assert all(each.flagged == audit.table["flagged"][each.row] for each in why["neighbors"])
 
     row = NAMES[IS_FLIPPED & (TRUE == "local")][0]
     region = audit.explain([row])["for_suggested"].item()[0]

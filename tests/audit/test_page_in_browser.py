@@ -142,7 +142,9 @@ def test_a_row_opens_with_all_its_columns_and_the_evidence(audit, page, path):
         cells = page.locator(f"#cells td:nth-child({column})").all_text_contents()
         assert list(map(float, cells)) == X.loc[source].tolist()
     assert page.locator(".telling caption").first.inner_text() == f"c45 is {X['c45'][row]:g}"
-    similar = [f"Row {each.row} {each.label}" for each in why["neighbors"]]
+    similar = [
+        f"Row {each.row} {each.label}{' flagged' * each.flagged}" for each in why["neighbors"]
+    ]
     assert page.locator(".similar li").all_text_contents() == similar
     page.keyboard.press("Escape")
     page.wait_for_selector("#list tbody button:focus")

@@ -79,13 +79,14 @@ class Explainer:
         levels, pairs = self._levels(values), labels[["rival", "compared"]].to_numpy()
         classes = self.evidence.reviews.classes.tolist()
         names, known = self._sample.index.tolist(), self._sample["known"].tolist()
+        flagged = (self._sample["known"] != self._sample["likeliest"]).tolist()
         places, proximities = self._similar(positions, values, levels)
         telling = self._telling(positions, levels, pairs)
         explanations = []
         for k, (suggested, given) in enumerate(pairs.tolist()):
             found = [place for place in places[k].tolist() if place >= 0]
             neighbors = [
-                SimilarRow(names[place], classes[known[place]], proximity)
+                SimilarRow(names[place], classes[known[place]], flagged[place], proximity)
                 for place, proximity in zip(found, proximities[k].tolist(), strict=False)
             ]
             evidence = neighbors, *telling[k], self.features.positions[found].tolist()

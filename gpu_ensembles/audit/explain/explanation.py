@@ -9,10 +9,14 @@ from gpu_ensembles.audit.text import brief, shortened
 
 
 class SimilarRow(NamedTuple):
-    """`label` is as given or reviewed. `proximity` is the fraction of trees that share a leaf."""
+    """`label` is as given or reviewed, and `flagged` says that the audit doubts it too.
+
+    `proximity` is the fraction of the trees in which the two rows share a leaf.
+    """
 
     row: Any
     label: Any
+    flagged: bool
     proximity: float
 
 
@@ -45,7 +49,10 @@ class Explanation(NamedTuple):
     similar_positions: Sequence[int] = ()
 
     def similar_rows(self) -> str:
-        return "; ".join(f"row {each.row}: {shortened(each.label)}" for each in self.neighbors)
+        return "; ".join(
+            f"row {each.row}: {shortened(each.label)}{' (flagged)' * each.flagged}"
+            for each in self.neighbors
+        )
 
     def telling_columns(self) -> str:
         given, suggested = shortened(self.given), shortened(self.suggested)

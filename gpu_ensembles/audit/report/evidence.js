@@ -13,6 +13,11 @@ function chip(code, row) {
   return element(`bdi.chip${side}`, short(data.labels[code]));
 }
 
+// A similar row's label counts for less if it is in doubt too.
+function labelOf({ label, flagged }, row) {
+  return [chip(label, row), flagged && element("small", " flagged")];
+}
+
 function verdict(row) {
   const listedAs = row.flagged ? "" : " Not flagged.";
   return [
@@ -58,7 +63,7 @@ function tellingColumn(row, { column, value, usual, fractions }) {
 }
 
 function similarRows(row) {
-  const lines = row.similar.map(({ name, label }) => element("li", `Row ${name} `, chip(label, row)));
+  const lines = row.similar.map((each) => element("li", `Row ${each.name} `, ...labelOf(each, row)));
   return lines.length ? [element("h3", "Most similar rows"), element("ul.similar", ...lines)] : [];
 }
 
@@ -83,7 +88,7 @@ function cellTable(row) {
     "tr",
     headerCell("col", "Column"),
     headerCell("col", element("div", "This row"), chip(row.given, row)),
-    ...others.map(({ name, label }) => headerCell("col", element("div", `Row ${name}`), chip(label, row))),
+    ...others.map((each) => headerCell("col", element("div", `Row ${each.name}`), ...labelOf(each, row))),
   );
   const cell = (text) => element("td", isText(text) ? prose(text) : text);
   const lines = data.columns.map((name, j) =>

@@ -162,7 +162,12 @@ def _describe(
             "next": row.next,
             "cells": own,
             "similar": [
-                {"name": shortened(each.row), "label": code_of[each.label], "position": position}
+                {
+                    "name": shortened(each.row),
+                    "label": code_of[each.label],
+                    "flagged": each.flagged,
+                    "position": position,
+                }
                 for each, position in zip(why.neighbors, why.similar_positions, strict=True)
             ],
             "forSuggested": telling(why.for_suggested),
