@@ -14,15 +14,22 @@ from types import ModuleType, SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import sklearn.linear_model
 import sklearn.svm
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.tree import DecisionTreeClassifier
 
 from gpu_ensembles.training.engines import why_no_cuml
 from tests.devices import HAS_GPU, emulator
+from tests.rmm_double import rmm_modules
 
+# The forest of 26.02 is as that of 26.06, and the forest of 26.08 as that of 26.10.
 RELEASES = ("26.06", "26.10")
 HAS_CUML = HAS_GPU and why_no_cuml() is None
+
+
+class Abort(BaseException):
+    """Where real cuML ends the process, so that no `except Exception` may hide it."""
 
 
 def _whole(least, most=2**31 - 1):
@@ -55,10 +62,16 @@ FOREST_KEYWORDS = {
 }
 
 
+def _require_first_gpu():
+    if sys.modules["cupy"].cuda.runtime.getDevice() != 0:
+        raise Abort("cuML's threads and handles work on the first GPU, whichever is selected")
+
+
 def _read(array, dtype, ndim):
     """The values of a device array, which cuML reads in place: no transfer is counted."""
     cupy = sys.modules["cupy"]
     assert isinstance(array, cupy.ndarray), "cuML was given a host array"
+    _require_first_gpu()
     assert array.device.id == cupy.cuda.runtime.getDevice(), "the array is on another GPU"
     assert (array.dtype, array.ndim) == (dtype, ndim)
     assert array.flags.f_contiguous, "cuML would copy this array"
@@ -122,9 +135,13 @@ class Forest:
         classes, y = np.unique(y, return_inverse=True)
         assert len(X) == len(y) >= given.n_bins, "cuML would warn, and lower n_bins"
         assert len(classes) > 1, "cuML would pad its leaves to two classes"
-        assert given.max_batch_size * given.n_bins * len(classes) * 160 <= 2**30
-        if not self.samples_quantiles and given.n_bins * (8 * len(classes) + 4) > 48 * 1024:
-            raise RuntimeError("Not enough shared memory. Consider reducing max_n_bins.")
+        # Both fail inside an OpenMP loop, where an exception ends the process.
+        bin_bytes = (8 if weights is None else 16) if self.samples_quantiles else 4
+        workspace = given.max_batch_size * given.n_bins * 10 * len(classes) * bin_bytes
+        if min(given.n_streams, given.n_estimators) * workspace > sys.modules["rmm"].room():
+            raise Abort("terminate called after throwing an instance of 'rmm::out_of_memory'")
+        if not self.samples_quantiles and 4 * given.n_bins * (len(classes) + 1) + 20 > 48 * 1024:
+            raise Abort("Not enough shared memory. Consider reducing max_n_bins.")
         if weights is not None:
             weights = _read(weights, np.float64, 1)
             assert weights.shape == y.shape
@@ -172,6 +189,7 @@ class NewForest(Forest):
 
 class SVC(ClassifierMixin, BaseEstimator):
     __module__ = "cuml.svm.svc"
+    probability = False
 
     def __init__(self, *, C=1.0, decision_function_shape="ovo", random_state=None):
         self.C = C
@@ -182,6 +200,7 @@ class SVC(ClassifierMixin, BaseEstimator):
     def from_sklearn(cls, model):
         if callable(model.kernel):
             raise ValueError("a callable kernel is not supported")
+        assert not model.probability, 'cuML 26.02 takes "deprecated" for True'
         return cls(C=model.C, decision_function_shape=model.decision_function_shape)
 
     def fit(self, X, y, sample_weight=None):
@@ -193,9 +212,33 @@ class SVC(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X):
+        _require_first_gpu()
         if isinstance(X, np.ndarray):
             return self.model_.predict(X)
         return type(X)(self.model_.predict(X._values))
+
+    def predict_proba(self, X):
+        raise AssertionError("cuML 26.02 has this method, but it needs probability=True")
+
+
+class LogisticRegression(ClassifierMixin, BaseEstimator):
+    __module__ = "cuml.linear_model.logistic_regression"
+    predict = SVC.predict
+
+    def __init__(self, *, penalty="l2", C=1.0):
+        self.penalty = penalty
+        self.C = C
+
+    @classmethod
+    def from_sklearn(cls, model):
+        if model.intercept_scaling != 1:
+            raise ValueError(f"`intercept_scaling={model.intercept_scaling}` is not supported")
+        return cls(penalty="l2" if model.penalty == "deprecated" else model.penalty, C=model.C)
+
+    def fit(self, X, y):
+        self.model_ = sklearn.linear_model.LogisticRegression(C=self.C)
+        self.model_.fit(X._values, _read(y, np.int32, 1))
+        return self
 
 
 @contextmanager
@@ -214,16 +257,19 @@ def replaced_modules(modules):
 @contextmanager
 def cuml_double(release="26.10", **emulator_options):
     """Make `import cuml` give the double, on the emulator. Its `fits` lists the forests' fits."""
-    forest = {"26.06": OldForest, "26.10": NewForest}[release]
-    modules = {name: ModuleType(name) for name in ("cuml", "cuml.ensemble", "cuml.svm")}
-    cuml = modules["cuml"]
-    cuml.ensemble, cuml.svm, cuml.fits = modules["cuml.ensemble"], modules["cuml.svm"], []
-    cuml.ensemble.RandomForestClassifier, cuml.svm.SVC = forest, SVC
+    names = "cuml", "cuml.ensemble", "cuml.linear_model", "cuml.svm"
+    cuml, *parts = modules = [ModuleType(name) for name in names]
+    cuml.ensemble, cuml.linear_model, cuml.svm = parts
+    cuml.__version__, cuml.fits = f"{release}.00", []
+    cuml.ensemble.RandomForestClassifier = OldForest if release < "26.08" else NewForest
+    cuml.linear_model.LogisticRegression, cuml.svm.SVC = LogisticRegression, SVC
     with (
-        emulator(**{"free_bytes": 2**33} | emulator_options),
-        replaced_modules(modules),
+        emulator(**{"free_bytes": 2**33} | emulator_options) as cupy,
+        replaced_modules(dict(zip(names, modules, strict=True)) | rmm_modules(cupy)),
         mock.patch.object(Forest, "fits", cuml.fits, create=True),
     ):
+        # As importing cuML does.
+        cupy.cuda.set_allocator(sys.modules["rmm.allocators.cupy"].rmm_cupy_allocator)
         yield cuml
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import sklearn.svm
@@ -40,6 +41,7 @@ class BinarySVC:
         if sample_weight is not None:
             sample_weight = _read(sample_weight, np.float32, 1)
             assert sample_weight.min() > 0
+        sys.modules["cuml"].fits.append(SimpleNamespace(settings=self._settings, X=X.copy(), y=y))
         model = sklearn.svm.SVC(**self._settings).fit(X, y, sample_weight)
         put = sys.modules["cupy"].asarray
         self.support_, self.n_iter_ = put(model.support_), model.n_iter_
@@ -49,11 +51,17 @@ class BinarySVC:
 
 
 @contextmanager
+def svc_double(**options):
+    with cuml_double(**options) as cuml:
+        cuml.svm.SVC = BinarySVC
+        yield cuml
+
+
+@contextmanager
 def cuml_svc():
     """Real cuML where it can run, and otherwise the double."""
     if HAS_CUML:
         yield
     else:
-        with cuml_double() as cuml:
-            cuml.svm.SVC = BinarySVC
+        with svc_double():
             yield

@@ -1,5 +1,6 @@
-"""Say which device will be used and why, and check a GPU against the CPU."""
+"""Say which device will be used and why, and check a GPU and cuML against the CPU."""
 
+import importlib.util
 import platform
 from argparse import Namespace
 from typing import Any
@@ -14,6 +15,31 @@ CHECK_TREES = 8
 
 
 def run(args: Namespace) -> Outcome:
+    from gpu_ensembles.cli.cuml_check import check_cuml
+
+    device = _check_device(args)
+    lines, status, cuml = list(device.lines), device.status, None
+    if args.device != "cpu" and importlib.util.find_spec("cuml") is not None:
+        show_stage("Fitting a small forest and SVM with cuML")
+        cuml = check_cuml(args.seed)
+        status = max(status, int(cuml["status"] == "failed"))
+        lines.append(f"cuML check {cuml['status'].replace('failed', 'FAILED')}: {cuml['reason']}.")
+    if cuml is not None or device.summary["devices_agree"] is False:
+        details = [f"System: {platform.platform()}", *lines, *(_cuml_details(cuml) if cuml else [])]
+        lines += ["", "For a bug report, paste this block:", "```", *details, "```"]
+    return Outcome(lines, device.summary | {"cuml": cuml}, status)
+
+
+def _cuml_details(check: dict[str, Any]) -> list[str]:
+    lines = [
+        f"{name}: {fit['agreement']:.1%} of predictions agree ({fit['needed']:.0%} needed); "
+        f"accuracy {fit['cuml']:.1%} with cuML, {fit['native']:.1%} native"
+        for name, fit in check["fits"].items()
+    ]
+    return lines + (["Standard error:", *check["errors"]] if check["errors"] else [])
+
+
+def _check_device(args: Namespace) -> Outcome:
     from gpu_ensembles.device.choice import GPU_WORTHWHILE_WORK, count_threads, why_no_gpu
 
     index = gpu_index(args.device)
@@ -52,9 +78,11 @@ def _versions() -> dict[str, str]:
 
     versions = {"gpu-ensembles": __version__, "Python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in LIBRARIES}
-    # These have a name for each CUDA version, and two of them at once is a common fault.
+    # Most of these have a name for each CUDA version, and two of them at once is a common fault.
     for package in metadata.distributions():
-        if (name := package.metadata["Name"] or "").startswith(("cupy", "cuml")):
+        if (name := package.metadata["Name"] or "").startswith(
+            ("cupy", "cuml", "cudf", "rmm", "treelite")
+        ):
             versions[name] = package.version
     return versions
 

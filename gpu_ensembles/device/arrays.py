@@ -27,9 +27,19 @@ def module_of(array: Array) -> ModuleType:
     return sys.modules["cupy"] if is_on_gpu(array) else np
 
 
+def off_gpu(data: Any) -> Any:
+    """CuPy's arrays as NumPy's, and cuDF's containers as pandas'. Anything else stays as it is."""
+    if is_on_gpu(data):
+        return to_host(data)
+    cudf = sys.modules.get("cudf")
+    is_cudf = cudf is not None and isinstance(data, (cudf.Series, cudf.DataFrame, cudf.Index))
+    return data.to_pandas() if is_cudf else data
+
+
 def to_host(array: Array) -> np.ndarray:
     if not is_on_gpu(array):
-        return np.asarray(array)
+        # cuDF refuses `np.asarray`.
+        return np.asarray(off_gpu(array))
     if array.nbytes < LARGE_COPY_BYTES or not array.flags.c_contiguous:
         return array.get(order="A")
     # Faulting fresh pages in takes several times as long as the copy, but threads can share it.

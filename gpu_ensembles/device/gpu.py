@@ -4,11 +4,13 @@ import functools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from gpu_ensembles.device.allocator import allocatable_bytes, pooled_allocations
 from gpu_ensembles.device.arrays import Array, is_on_gpu, is_readable_in_place, spans_of
 from gpu_ensembles.device.kernels import Twin
 
@@ -61,14 +63,18 @@ class Gpu:
         self.name = f"cuda:{index}"
         self.batch_divisor, self.min_bytes, self.could_shrink = batch_divisor, 0, False
         self._context = cupy.cuda.Device(index)
+        self._entries: list[ExitStack] = []
         self._kernels: dict[tuple[str, str], Any] = {}
 
     def __enter__(self) -> Self:
-        self._context.__enter__()
+        with ExitStack() as entry:
+            entry.enter_context(self._context)
+            entry.enter_context(pooled_allocations(self.xp))
+            self._entries.append(entry.pop_all())
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self._context.__exit__(*error)
+    def __exit__(self, *_: object) -> None:
+        self._entries.pop().close()
 
     def put(self, array: Array) -> Array:
         return self.xp.asarray(array)
@@ -106,9 +112,7 @@ class Gpu:
         return self.xp.get_default_memory_pool().used_bytes()
 
     def free_bytes(self) -> int:
-        pool = self.xp.get_default_memory_pool()
-        free = self._context.mem_info[0] + pool.free_bytes()
-        return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+        return allocatable_bytes(self.xp, self._context.mem_info[0])
 
     def batch_size(self, bytes_each: float) -> int:
         """How many members to handle at once."""

@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import multiprocessing
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +12,31 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
+
+
+class _CompilationNotice(event.Listener):
+    """Explains the wait when one of our `cached` functions is not in the cache yet."""
+
+    def __init__(self) -> None:
+        self.cached: set[Any] = set()
+        self.is_given = False
+
+    def on_start(self, compilation: Any) -> None:
+        if self.is_given or compilation.data["dispatcher"] not in self.cached:
+            return
+        self.is_given = True
+        # Each worker of a search or a cluster would repeat it.
+        if multiprocessing.parent_process() is None and sys.stderr is not None:
+            message = "note: Compiling gpu_ensembles for this machine, which happens only once."
+            print(message, file=sys.stderr, flush=True)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+_notice = _CompilationNotice()
+event.register("numba:compile", _notice)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -17,7 +44,7 @@ def compiled(function: Callable[..., Any]) -> Any:
     # Dask. There is no fastmath: it would reorder operations, and the GPU must get the same bits.
     jit = functools.partial(numba.njit, nogil=True, error_model="numpy")
     try:
-        return jit(cache=True)(function)
+        dispatcher = jit(cache=True)(function)
     # Neither the package's folder nor the user's cache can be written, as in a locked container.
     except RuntimeError:
         warnings.warn(
@@ -26,6 +53,8 @@ def compiled(function: Callable[..., Any]) -> Any:
             stacklevel=1,
         )
         return jit()(function)
+    _notice.cached.add(dispatcher)
+    return dispatcher
 
 
 # Helpers allocate nothing, so they skip reference counts, which can cost more than their work.

@@ -1,7 +1,7 @@
 """Bagged support vector machines."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY, field, replace
 from itertools import product
 from typing import cast
 
@@ -11,10 +11,11 @@ from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
+from gpu_ensembles.learners.cuml_limits import why_not_this_gpu
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.svm.learner import SvmLearner
 from gpu_ensembles.learners.svm.machines import Svms
-from gpu_ensembles.learners.svm.table import DEFAULT_MAX_ROWS, SvmTable
+from gpu_ensembles.learners.svm.table import DEFAULT_MAX_ROWS, SvmTable, suits_native_solver
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.training.engines import why_no_cuml
 from gpu_ensembles.training.job import Job
@@ -35,8 +36,9 @@ MAX_SETTING = 1e9
 # needs members regularised only as much as one SVM on all the rows: C / rate. Beyond this factor,
 # fits slow down for little gain.
 MAX_COST_FACTOR = 4
-# With more rows, few members' kernel matrices fit on a GPU at once, which would leave it idle.
-MAX_BATCHED_ROWS = 2**14
+# On noisy labels a search may pick a large C, with which members converge only after many times
+# the usual cap on iterations. A C that was not searched for may never converge, and gets no more.
+WINNER_ITERATIONS = 250_000
 # For a row, a tree costs as much as about this many kernel values.
 KERNEL_VALUES_PER_TREE = 100
 
@@ -80,8 +82,10 @@ class SVMEnsembleClassifier(EnsembleClassifier):
         rate), and that a setting which loses much of a rare class's recall is skipped.
     shared: device
     engine : {"auto", "native", "cuml", "sklearn"}, default="auto"
-        The library of the solver. "auto" is "native", but on a GPU it is "cuml", if installed,
-        for members of over 16,384 rows. Without a GPU, "cuml" falls back to "sklearn".
+        Whose solver fits the members. "auto" is "native", but on a GPU it is "cuml", if installed,
+        for members of over 32,768 rows, or 16,384 in a pair of classes. In smaller members "cuml"
+        fits the three largest pairs, and leaves the rest and the searches to the native solver.
+        Without a GPU, "cuml" falls back to "sklearn".
     shared: n_jobs, random_state, verbose
 
     Attributes
@@ -139,8 +143,9 @@ class SVMEnsembleClassifier(EnsembleClassifier):
     def _plan(self, job: Job) -> Plan:
         data, sampling, choices = job.data, Subsampling.of(self), {}
         rate, engine = sampling.expected_rate(data), job.engine
-        is_large = min(rate, 1) * data.n_rows > MAX_BATCHED_ROWS and isinstance(job.device, Gpu)
-        if job.requested_engine == "auto" and is_large and why_no_cuml() is None:
+        is_large = not suits_native_solver(min(rate, 1) * data.n_rows, data.n_classes)
+        wants_cuml = job.requested_engine == "auto" and is_large and isinstance(job.device, Gpu)
+        if wants_cuml and not (why_not_this_gpu(job.device) or why_no_cuml()):
             choices["engine_"] = engine = "cuml"
         max_rows = int(self.max_rows or data.n_rows)
         table = SvmTable.build(job.device, data, engine, job.n_threads, max_rows)
@@ -151,6 +156,7 @@ class SVMEnsembleClassifier(EnsembleClassifier):
         scored = ScoredRows.for_choosing(data, job.seed, SEARCH_ROWS)
         factor = max(1, min(1 / rate, self.n_estimators, MAX_COST_FACTOR)) if self.C is None else 1
         search = GridSearch(table, costs, gammas, scored, self.scoring, factor)
+        table = replace(table, extra_iterations=WINNER_ITERATIONS)
         if self.strategy == "cose":
             return sampling.plan(job, SvmLearner(table, search.best_settings), choices)
         n_searches = min(self.n_searches, self.n_estimators)
@@ -164,3 +170,4 @@ class SVMEnsembleClassifier(EnsembleClassifier):
     def _fit(self, job: Job) -> None:
         self._set_fitted(self._plan(job).fit(self.oob_score, self.scoring))
         self.C_, self.gamma_ = self._svms().settings.T.copy()
+        self._svms().warn_if_capped()

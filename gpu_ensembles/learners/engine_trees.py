@@ -9,7 +9,8 @@ from sklearn.utils.validation import has_fit_parameter
 from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import Array, module_of, to_host
 from gpu_ensembles.device.choice import Device
-from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, seeds_of
+from gpu_ensembles.learners.cuml_limits import HISTOGRAM_CELL_BYTES, forest_bytes, make_room
+from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, most_rows, seeds_of
 from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.tree_import import ForeignTree
 from gpu_ensembles.learners.trees.rules import GrowthRules, Limits
@@ -17,14 +18,12 @@ from gpu_ensembles.learners.trees.trees import Trees
 
 # cuML bins the codes again, at quantiles. Its maximum number of bins keeps rare codes apart best.
 CUML_BINS = 1024
-# Its histograms take this for each open node, bin and class, in each tree that is growing.
-CUML_CELL_BYTES = 160
+# Bounds on the histograms of each tree that is growing.
 CUML_WORKSPACE_BYTES = 2**28
 CUML_MAX_OPEN_NODES = 4096
-# Before 26.08, a histogram and its thresholds must fit a block's 48 KB of shared memory.
+# Before 26.08, 4 bytes for each bin's threshold and for its count of each class must fit a block's
+# 48 KB of shared memory.
 CUML_SHARED_BYTES = 48_000
-# Each fit waits on the host twice a level, which other fits can fill.
-CUML_CONCURRENT_FITS = 4
 
 
 class SklearnGrower:
@@ -39,8 +38,8 @@ class SklearnGrower:
 
         self._tree = DecisionTreeClassifier
 
-    def count_threads(self, device: Device, max_threads: int) -> int:
-        return max_threads
+    def count_threads(self, learner: "EngineTreeLearner", samples: Samples) -> int:
+        return learner.n_threads
 
     def grow(self, codes: Array, sample: Sample, limits: Limits, seed: int) -> list[ForeignTree]:
         tree = self._tree(
@@ -67,9 +66,13 @@ class CumlGrower:
         # Weights came with 26.08.
         self.weighted: bool = has_fit_parameter(RandomForestClassifier, "sample_weight")
 
-    def count_threads(self, device: Device, max_threads: int) -> int:
-        room = device.batch_size(self.n_trees * CUML_WORKSPACE_BYTES)
-        return min(max_threads, room, CUML_CONCURRENT_FITS)
+    def count_threads(self, learner: "EngineTreeLearner", samples: Samples) -> int:
+        shape = most_rows(samples, self.weighted), learner.features.shape[1]
+        settings = self.settings(shape, learner.n_classes, learner.rules.limits, 0)
+        # A sample that lacks some classes fills the same workspace with more nodes.
+        settings["max_batch_size"] += 1
+        each = forest_bytes(settings, shape, learner.n_classes, self.weighted)
+        return make_room(learner.device, each, min(learner.n_threads, len(samples.offsets) - 1))
 
     def settings(
         self, shape: tuple[int, int], n_classes: int, limits: Limits, seed: int
@@ -78,8 +81,8 @@ class CumlGrower:
         n_rows, n_columns = shape
         n_bins = min(CUML_BINS, n_rows)
         if not self.weighted:
-            n_bins = min(n_bins, max(1, CUML_SHARED_BYTES // (8 * n_classes + 4)))
-        room = CUML_WORKSPACE_BYTES // (CUML_CELL_BYTES * n_bins * n_classes)
+            n_bins = min(n_bins, max(1, CUML_SHARED_BYTES // (4 * n_classes + 4)))
+        room = CUML_WORKSPACE_BYTES // (2 * HISTOGRAM_CELL_BYTES * n_bins * n_classes)
         return {
             "n_estimators": self.n_trees,
             "split_criterion": "gini",
@@ -126,7 +129,7 @@ class EngineTreeLearner:
         return n_rows * (8 + self.grower.n_trees * (16 + 2 * self.n_classes))
 
     def fit(self, samples: Samples, keys: np.ndarray) -> Trees:
-        n_threads = self.grower.count_threads(self.device, self.n_threads)
+        n_threads = self.grower.count_threads(self, samples)
         parts = map_members(
             self.device, n_threads, lambda k: self._grow(entries_of(samples, k), keys[k]), len(keys)
         )

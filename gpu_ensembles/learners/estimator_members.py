@@ -9,10 +9,11 @@ from sklearn.base import clone
 
 from gpu_ensembles.data.samples import Samples
 from gpu_ensembles.device.arrays import Array, module_of, spans_of, to_host
-from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.choice import Device, DeviceError
 from gpu_ensembles.learners import estimator_traits as traits
+from gpu_ensembles.learners.cuml_limits import forest_bytes, make_room, why_not_this_gpu
 from gpu_ensembles.learners.estimator_inputs import GivenRows
-from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, seeds_of
+from gpu_ensembles.learners.foreign import Sample, entries_of, map_members, most_rows, seeds_of
 from gpu_ensembles.learners.members import VOTE, Members, Transformer
 from gpu_ensembles.learners.predictions import add_predictions
 from gpu_ensembles.learners.subspaces import Subspaces
@@ -95,6 +96,8 @@ class EstimatorMembers(Members):
         self, device: Device, features: Array, method: Callable[[Member, Device, Array], Array]
     ) -> Iterator[tuple[int, Array]]:
         """Each member's number and the result of `method`. Only a few results are held at once."""
+        if self.on_gpu and (obstacle := why_not_this_gpu(device)):
+            raise DeviceError(f"These members cannot predict here: {obstacle}.")
         features = _for_library(features, self.on_gpu)
         n_threads = 1 if self.on_gpu else getattr(device, "n_threads", 1)
         step = device.batch_size(16 * self.n_classes * max(1, len(features)))
@@ -166,13 +169,18 @@ class EstimatorLearner:
         return max(2**20, 8 * n_rows * (1 + self.transformer.n_outputs))
 
     def fit(self, samples: Samples, keys: np.ndarray) -> EstimatorMembers:
+        for forest in traits.cuml_forests(self._estimator):
+            shape = most_rows(samples, self._weighted), self.transformer.n_outputs
+            settings = forest.get_params()
+            weighted = settings.get("class_weight") is not None
+            make_room(self._device, forest_bytes(settings, shape, self.n_classes, weighted), 1)
         members = map_members(
             self._device,
             self._n_threads,
             lambda k: self._fit_one(entries_of(samples, k), keys[k]),
             len(keys),
         )
-        soft = hasattr(self._estimator, "predict_proba")
+        soft = traits.gives_probabilities(self._estimator)
         return EstimatorMembers(tuple(members), self.n_classes, soft, self._on_gpu)
 
     def _fit_one(self, entries: Array, key: np.uint64) -> Member:

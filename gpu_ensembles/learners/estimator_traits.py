@@ -33,6 +33,11 @@ def is_from_cuml(estimator: Any) -> bool:
     return any(_library(part) == "cuml" for part in parts_of(estimator))
 
 
+def cuml_forests(estimator: Any) -> list[Any]:
+    parts = (part for part in parts_of(estimator) if _library(part) == "cuml")
+    return [part for part in parts if "RandomForestClassifier" in _class_names(part)]
+
+
 def reads_tables(estimator: Any) -> bool:
     """Whether it deals with columns itself. An unknown transformer is taken to do so."""
     return any(
@@ -51,6 +56,12 @@ def takes_missing(estimator: Any) -> bool:
     return all(
         hasattr(step, "__sklearn_tags__") and get_tags(step).input_tags.allow_nan for step in steps
     )
+
+
+def gives_probabilities(estimator: Any) -> bool:
+    # cuML 26.02's SVMs have the method even where it can only raise.
+    _, last = getattr(estimator, "steps", [("", estimator)])[-1]
+    return hasattr(estimator, "predict_proba") and getattr(last, "probability", None) is not False
 
 
 def takes_weights(estimator: Any) -> bool:

@@ -64,6 +64,15 @@ def entries_of(samples: Samples, member: int) -> Array:
     return samples.entries[int(samples.offsets[member]) : int(samples.offsets[member + 1])]
 
 
+def most_rows(samples: Samples, weighted: bool) -> int:
+    """A bound on the rows that `Sample.unpack` gives for any of the samples."""
+    sizes = np.diff(samples.offsets)
+    if not weighted:
+        weights = samples.entries.view(np.int64) >> CLASS_BITS & MAX_WEIGHT
+        sizes = np.minimum(np.diff(samples.sums_before(weights)), MAX_MEAN_COUNT * sizes)
+    return int(sizes.max())
+
+
 def seeds_of(key: np.uint64, count: int) -> list[int]:
     """Seeds within the 31 bits that every library takes."""
     return (random_keys(int(key), "seeds", range(count)) >> np.uint64(33)).tolist()

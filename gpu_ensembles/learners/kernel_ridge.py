@@ -10,12 +10,14 @@ H = B (B'B + a I)^-1 B' + 1/n, and row i's leave-one-out residual is (y_i - fit_
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.device.products import CACHE_BYTES, map_products, spans_in_cache
 from gpu_ensembles.learners.block_members import BlockMembers, UseBlock
 from gpu_ensembles.learners.members import VOTE, check_arrays
@@ -30,15 +32,45 @@ ROWS_AT_ONCE = 1024
 MAX_SOLVED_GROUP, GROUP_FOLDS = 64, 8
 
 
+def _precise_distances(device: Device, features: Array, centres: Array) -> Array:
+    """Squared distances in float32 that keep their digits near zero.
+
+    A CPU multiplies in float64. A card such as the T4 does that at a 32nd of its speed, so a GPU
+    multiplies in float32 and sums the few small distances again.
+    """
+    if not isinstance(device, Gpu):
+        return _distances(features, centres, np.float64).astype(np.float32)
+    left, others = (
+        device.xp.ascontiguousarray(as_left_factor(points), np.float32)
+        for points in (features, centres)
+    )
+    distances = device.xp.empty((len(left), len(others)), np.float32)
+    device.xp.matmul(left, as_right_factor(centres), out=distances)
+    arguments = *distances.shape, features.shape[1], left, others, distances
+    source = Path(__file__).with_suffix(".cu")
+    device.launch_over(source, "refine_distances", distances.size, arguments)
+    return distances
+
+
+def _distances(features: Array, centres: Array, dtype: type) -> Array:
+    return as_left_factor(features.astype(dtype)) @ as_right_factor(centres.astype(dtype))
+
+
 def kernel(
-    features: Array, centres: Array, width: float, is_laplacian: bool, exact: bool = False
+    device: Device,
+    features: Array,
+    centres: Array,
+    width: float,
+    is_laplacian: bool,
+    exact: bool = False,
 ) -> Array:
     """exp(-d / width), where d is the squared distance or, if `is_laplacian`, the distance."""
     xp = module_of(features)
     # A square root magnifies the rounding of distances near zero.
-    dtype = np.float64 if exact or is_laplacian else np.float32
-    distances = as_left_factor(features.astype(dtype)) @ as_right_factor(centres.astype(dtype))
-    distances = distances.astype(np.float64 if exact else np.float32, copy=False)
+    if is_laplacian and not exact:
+        distances = _precise_distances(device, features, centres)
+    else:
+        distances = _distances(features, centres, np.float64 if exact else np.float32)
     xp.maximum(distances, 0, out=distances)
     if is_laplacian:
         xp.sqrt(distances, out=distances)
@@ -73,12 +105,15 @@ class KernelRidges(BlockMembers):
         return replace(self, hard=True)
 
     def _for_each_block(self, device: Device, features: Array, use: UseBlock) -> None:
-        centres, coefficients = device.put(self.centres), device.put(self.coefficients)
+        # Coefficients nearly cancel, so the rounding of float32 sums shows in the votes' last
+        # digits, and depends on the batch of rows. Only a CPU avoids that cheaply.
+        dtype = np.float32 if isinstance(device, Gpu) else np.float64
+        centres = device.put(self.centres)
+        coefficients = device.put(self.coefficients).astype(dtype, copy=False)
 
         def estimate(rows: slice) -> None:
-            values = kernel(features[rows], centres, self.width, self.is_laplacian)
-            # Coefficients nearly cancel, so float32 sums would depend on the batch of rows.
-            sums = values.astype(np.float64) @ coefficients[:, :-1] + coefficients[:, -1:]
+            values = kernel(device, features[rows], centres, self.width, self.is_laplacian)
+            sums = values.astype(dtype, copy=False) @ coefficients[:, :-1] + coefficients[:, -1:]
             use(slice(None), rows, sums)
 
         spans = spans_in_cache(device, len(features), 20 * len(centres))
@@ -132,13 +167,14 @@ def fit_ridges(
     def for_each_span(work: Callable[[slice], Array]) -> list[Array]:
         return map_products(device, work, spans, n_rows * n_centres * (n_centres + 100) * 2e-11)
 
-    among_centres = kernel(centres, centres, width, is_laplacian, exact=True)
+    among_centres = kernel(device, centres, centres, width, is_laplacian, exact=True)
     among_centres += JITTER * xp.eye(n_centres)
     whitening = xp.linalg.inv(xp.linalg.cholesky(among_centres)).T.astype(np.float32)
     basis, roots = xp.empty((n_rows, n_centres), np.float32), xp.sqrt(weights)[:, None]
 
     def whiten(rows: slice) -> Array:
-        xp.matmul(kernel(features[rows], centres, width, is_laplacian), whitening, out=basis[rows])
+        values = kernel(device, features[rows], centres, width, is_laplacian)
+        xp.matmul(values, whitening, out=basis[rows])
         return weights[rows] @ basis[rows]
 
     basis_mean, target_mean = sum(for_each_span(whiten)) / n_rows, weights @ targets / n_rows

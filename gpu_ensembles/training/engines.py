@@ -10,6 +10,8 @@ from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device, DeviceError, choose_device, why_no_gpu
 from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.device.notices import warn
+from gpu_ensembles.learners.cuml_counterparts import CUML_COUNTERPARTS, cuml_counterpart
+from gpu_ensembles.learners.cuml_limits import why_not_this_gpu
 from gpu_ensembles.learners.estimator_traits import is_from_cuml
 from gpu_ensembles.training.parameters import check_choice
 
@@ -18,14 +20,8 @@ CUML_HINT = (
     "install this package's cuml13 extra, or cuml12 if nvidia-smi shows CUDA 12 "
     '(in a checkout: pip install ".[cuml13]")'
 )
-# The classifiers that cuML has under scikit-learn's name, and the module that holds each in both.
-CUML_COUNTERPARTS = {
-    "KNeighborsClassifier": "neighbors",
-    "LinearSVC": "svm",
-    "LogisticRegression": "linear_model",
-    "RandomForestClassifier": "ensemble",
-    "SVC": "svm",
-}
+# The oldest and newest releases whose source this package was checked against, as (year, month).
+OLDEST_CUML, NEWEST_CUML = (26, 2), (26, 10)
 
 _announced: set[str] = set()
 
@@ -34,14 +30,38 @@ class EngineFallbackWarning(UserWarning):
     """engine="cuml" was asked for, and scikit-learn runs instead."""
 
 
+def _announce(topic: str, message: str, category: type[Warning]) -> None:
+    if topic not in _announced:
+        _announced.add(topic)
+        warn(message, category)
+
+
 def why_no_cuml() -> str | None:
+    """What stops cuML from being used, or None. A release newer than ours gets a warning."""
     try:
-        importlib.import_module("cuml")
+        version = importlib.import_module("cuml").__version__
     # A broken install fails in its loaders of shared libraries, with errors of any type.
     except Exception as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cuml"
         cause = "is not installed" if absent else f"does not import ({error})"
         return f"cuML {cause}; {CUML_HINT}"
+    release = tuple(map(int, version.split(".")[:2]))
+    span = " to ".join(f"{year}.{month:02}" for year, month in (OLDEST_CUML, NEWEST_CUML))
+    supported = f"gpu_ensembles supports cuML {span}"
+    if release < OLDEST_CUML:
+        return f"cuML {version} is too old, as {supported}; {CUML_HINT}"
+    if release > NEWEST_CUML:
+        message = f"{supported}, and will try {version}. `gpu-ensembles doctor` checks its fits."
+        _announce("release", message, UserWarning)
+    return None
+
+
+def _why_no_counterpart(estimator: Any) -> str | None:
+    try:
+        if estimator is not None and not is_from_cuml(estimator):
+            cuml_counterpart(estimator)
+    except ValueError as error:
+        return str(error)
     return None
 
 
@@ -86,11 +106,18 @@ def choose_engine(
         return "sklearn", choose_device("cpu" if request == "auto" else request, n_jobs, data, work)
 
     # cuML's extra brings CuPy too, so its hint is the one to give when both are missing.
-    if str(request).startswith("cuda") and (obstacle := why_no_cuml()):
-        raise DeviceError(f"engine='cuml' cannot be used on device={request!r}: {obstacle}.")
+    is_named = str(request).startswith("cuda")
+    refusal = f"engine='cuml' cannot be used on device={request!r}"
+    if is_named and (obstacle := why_no_cuml()):
+        raise DeviceError(f"{refusal}: {obstacle}.")
     device = choose_device(request, n_jobs, data, math.inf)
     if isinstance(device, Gpu):
-        obstacle = why_no_cuml()
+        obstacle = why_no_cuml() or why_not_this_gpu(device)
+        if is_named and obstacle:
+            raise DeviceError(f"{refusal}: {obstacle}.")
+        obstacle = obstacle or _why_no_counterpart(estimator)
+        if is_named and obstacle:
+            raise ValueError(f"{refusal}: {obstacle}.")
     else:
         obstacle = "device='cpu' was asked for" if request == "cpu" else why_no_gpu(0)
     if obstacle is None and isinstance(device, Gpu):
@@ -100,20 +127,6 @@ def choose_engine(
             f"A cuML estimator needs a GPU, but {obstacle}. For a script that runs anywhere, pass "
             "scikit-learn's estimator of the same name with engine='cuml'."
         )
-    if "fallback" not in _announced:
-        _announced.add("fallback")
-        message = f"engine='cuml' falls back to scikit-learn on the CPU: {obstacle}."
-        warn(message, EngineFallbackWarning)
+    message = f"engine='cuml' falls back to scikit-learn on the CPU: {obstacle}."
+    _announce(message, message, EngineFallbackWarning)
     return "sklearn", choose_device("cpu", n_jobs, data, work)
-
-
-def cuml_counterpart(estimator: Any) -> Any:
-    """cuML's version of an unfitted scikit-learn estimator, by cuML's own translation."""
-    name = type(estimator).__name__
-    kind = getattr(importlib.import_module(f"cuml.{CUML_COUNTERPARTS[name]}"), name)
-    try:
-        counterpart = kind.from_sklearn(estimator)
-    except ValueError as error:
-        raise ValueError(f"engine='cuml' cannot fit this {name}: {error}") from error
-    # In cuML this picks how to train. scikit-learn trains one against one, whatever it says.
-    return counterpart.set_params(decision_function_shape="ovo") if name == "SVC" else counterpart

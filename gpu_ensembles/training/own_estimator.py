@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from gpu_ensembles.data.columns import as_frame
 from gpu_ensembles.learners import estimator_traits as traits
+from gpu_ensembles.learners.cuml_counterparts import cuml_counterpart
 from gpu_ensembles.learners.estimator_inputs import AsGiven, Numbers
 from gpu_ensembles.learners.estimator_members import EstimatorLearner, EstimatorMembers, Member
 from gpu_ensembles.learners.members import Learner
 from gpu_ensembles.learners.subspaces import Subspaces
 from gpu_ensembles.models.ensemble import Ensemble
-from gpu_ensembles.training.engines import cuml_counterpart
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.parameters import count_features
 
@@ -22,7 +21,7 @@ def estimator_learner(job: Job, estimator: Any, max_features: str | float | None
     """Copies of any classifier, each on its own `max_features` of the table's columns."""
     data, n_columns = job.data, job.data.values.shape[1]
     if job.engine == "cuml" and not traits.is_from_cuml(estimator):
-        estimator = cuml_counterpart(clone(estimator))
+        estimator = cuml_counterpart(estimator)
     transformer: AsGiven | Numbers
     if job.dataset.labelled_X is not None and traits.reads_tables(estimator):
         transformer = _as_given(job)

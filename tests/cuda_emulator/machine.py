@@ -40,6 +40,9 @@ class MemoryPool:
             )
         self.live[owner], self.peak = n_bytes, max(self.peak, used + n_bytes)
 
+    def malloc(self, n_bytes):
+        raise NotImplementedError("emulated arrays claim their bytes, whatever the allocator")
+
     def used_bytes(self):
         return sum(self.live.copy().values())
 
@@ -66,6 +69,9 @@ class Machine:
     pool: MemoryPool = field(default_factory=MemoryPool)
     launches: list = field(default_factory=list)
     selection: Selection = field(default_factory=Selection)
+
+    def __post_init__(self):
+        self.allocator = self.pool.malloc
 
 
 # Looked up at each use, because the product caches kernels and arrays from one test to the next.

@@ -63,6 +63,8 @@ def _modules():
         "cupy.cuda": {
             "alloc_pinned_memory": bytearray,
             "Device": Device,
+            "get_allocator": lambda: machine().allocator,
+            "set_allocator": lambda allocator: setattr(machine(), "allocator", allocator),
             "is_available": lambda: machine().n_devices > 0,
         },
         "cupy.cuda.compiler": {"CompileException": CompileException},

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import sklearn.svm
 from sklearn.datasets import load_digits, make_classification
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
@@ -17,6 +18,7 @@ from gpu_ensembles import SubsampledBaggingClassifier, SubsampledForestClassifie
 from gpu_ensembles.data.samples import CLASS_BITS
 from gpu_ensembles.device.choice import DeviceError
 from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.memory import GpuMemoryError, GpuMemoryWarning
 from gpu_ensembles.estimators import forest as forest_module
 from gpu_ensembles.learners.foreign import Sample
 from gpu_ensembles.learners.members import VOTE
@@ -24,6 +26,7 @@ from gpu_ensembles.learners.tree_import import ForeignTree
 from gpu_ensembles.learners.trees.rules import GAIN_SCALE
 from gpu_ensembles.training import engines
 from gpu_ensembles.training.engines import EngineFallbackWarning
+from tests.cuda_emulator.machine import machine
 from tests.cuml_double import RELEASES, cuml_double, cuml_engine, replaced_modules
 from tests.devices import HAS_GPU, assert_same_arrays, emulator
 
@@ -185,13 +188,105 @@ def test_only_the_sample_for_the_edges_crosses_to_the_host(double, monkeypatch):
 @pytest.mark.gpu
 def test_many_classes_fit_cumls_memory(double):
     forest(1, engine="cuml", max_depth=2).fit(np.arange(2000.0)[:, None], np.arange(2000) // 20)
-    assert double.fits[0].settings.n_bins > 50
+    assert double.fits[0].settings.n_bins > 100
+
+
+@pytest.mark.gpu
+def test_cuml_is_kept_off_every_gpu_but_the_first():
+    advice = "only on the first visible GPU.*CUDA_VISIBLE_DEVICES"
+    with cuml_double(n_devices=2) as cuml:
+        cupy = sys.modules["cupy"]
+        with pytest.raises(DeviceError, match=advice):
+            forest(engine="cuml", device="cuda:1").fit(X, y)
+        bagged = SubsampledBaggingClassifier(cuml.svm.SVC(), 2, sampling_rate=0.3).fit(X, y)
+        with cupy.cuda.Device(1):
+            assert forest(2, engine="cuml", n_jobs=2).fit(X, y).device_ == "cuda:0"
+            with pytest.warns(EngineFallbackWarning, match=advice):
+                assert forest(2, engine="cuml").fit(cupy.asarray(X), y).engine_ == "sklearn"
+            with pytest.raises(DeviceError, match=advice):
+                bagged.predict(cupy.asarray(X))
 
 
 @pytest.mark.gpu
 def test_every_thread_works_on_the_gpu_that_was_named():
-    with cuml_double(n_devices=2):
-        assert forest(engine="cuml", device="cuda:1", n_jobs=3).fit(X, y).device_ == "cuda:1"
+    with emulator(n_devices=2):
+        assert forest(engine="sklearn", device="cuda:1", n_jobs=3).fit(X, y).device_ == "cuda:1"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("release", RELEASES)
+def test_cuml_is_not_called_without_room_for_its_workspace(release):
+    with cuml_double(release, free_bytes=2**20) as cuml:
+        with pytest.raises(GpuMemoryError, match="MiB or more on cuda:0"):
+            forest(2, engine="cuml", device="cuda").fit(X, y)
+        with pytest.warns(EngineFallbackWarning), pytest.warns(GpuMemoryWarning):
+            assert forest(2, engine="cuml").fit(X, y).engine_ == "sklearn"
+        assert cuml.fits == []
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("holder", ["cupy", "rmm"])
+def test_cuml_gets_the_memory_that_a_pool_holds(holder, monkeypatch):
+    with cuml_double(free_bytes=2**20) as cuml:
+        mr, pool = sys.modules["rmm"].mr, sys.modules["cupy"].get_default_memory_pool()
+        if holder == "rmm":
+            mr.set_current_device_resource(mr.PoolMemoryResource(mr.CudaMemoryResource(), 2**30))
+        else:
+            monkeypatch.setattr(
+                pool, "free_all_blocks", lambda: setattr(machine(), "free_bytes", 2**30)
+            )
+        assert forest(2, engine="cuml", device="cuda").fit(X, y).engine_ == "cuml"
+        assert len(cuml.fits) == 2
+
+
+@pytest.mark.gpu
+def test_a_release_outside_our_range_is_named():
+    supported = "supports cuML 26.02 to 26.10"
+    with cuml_double("25.12"):
+        with pytest.raises(DeviceError, match=f"25.12.00 is too old.*{supported}"):
+            forest(2, engine="cuml", device="cuda").fit(X, y)
+        with pytest.warns(EngineFallbackWarning, match="too old"):
+            assert forest(2, engine="cuml").fit(X, y).engine_ == "sklearn"
+    with cuml_double("26.02"), warnings.catch_warnings(action="error"):
+        assert forest(2, engine="cuml").fit(X, y).engine_ == "cuml"
+    with cuml_double("27.02"), pytest.warns(UserWarning, match=f"{supported}, and will") as said:
+        assert forest(2, engine="cuml", device="cuda").fit(X, y).engine_ == "cuml"
+    assert len(said) == 1
+
+
+def later_logistic_regression(**parameters):
+    """scikit-learn's class as a later release might have it, with only these parameters."""
+
+    class Later(GaussianNB):
+        def __init__(self, **given):
+            vars(self).update(GaussianNB().get_params() | given)
+
+        def get_params(self, deep=True):
+            return {name: getattr(self, name) for name in parameters}
+
+    Later.__name__, Later.__module__ = "LogisticRegression", "sklearn.linear_model"
+    return Later(**parameters)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("estimator", "obstacle"),
+    [
+        (LogisticRegression(C=0.5), None),
+        (later_logistic_regression(C=0.5, intercept_scaling="deprecated"), None),
+        (later_logistic_regression(C="deprecated", alpha=2), "C has been replaced"),
+        (later_logistic_regression(alpha=2), "no attribute 'C'"),
+    ],
+    ids=["today", "no penalty", "C deprecated", "no C"],
+)
+def test_parameters_that_scikit_learn_retires_do_not_fail_on_a_gpu(estimator, obstacle):
+    model = SubsampledBaggingClassifier(estimator, 2, sampling_rate=0.5, engine="cuml")
+    expected = pytest.warns(EngineFallbackWarning, match=obstacle) if obstacle else nullcontext()
+    with cuml_double(), expected:
+        assert model.fit(X, y).score(X, y) > 0.7
+    assert model.engine_ == ("sklearn" if obstacle else "cuml")
+    if not obstacle:
+        assert model.model_.members.members[0].estimator.get_params() == {"C": 0.5, "penalty": "l2"}
 
 
 def test_scikit_learn_gives_the_same_forest_when_a_gpu_draws(cupy):
@@ -268,4 +363,6 @@ def test_svms_run_in_cuml_on_a_gpu_and_in_scikit_learn_without():
         with pytest.raises(DeviceError, match="A cuML estimator needs a GPU"):
             bagged(cuml.svm.SVC(), device="cpu")
         with pytest.raises(ValueError, match="cannot fit this SVC"):
-            bagged(sklearn.svm.SVC(kernel=np.inner), engine="cuml")
+            bagged(sklearn.svm.SVC(kernel=np.inner), engine="cuml", device="cuda")
+        with pytest.warns(EngineFallbackWarning, match="cannot fit this SVC"):
+            assert bagged(sklearn.svm.SVC(kernel=np.inner), engine="cuml").engine_ == "sklearn"

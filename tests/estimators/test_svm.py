@@ -6,11 +6,14 @@ import sys
 import threading
 import time
 import tracemalloc
+import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -19,7 +22,7 @@ from gpu_ensembles import SVMEnsembleClassifier, load, save
 from gpu_ensembles.datasets import make_threenorm, make_twonorm, make_waveform
 from gpu_ensembles.estimators import svm as svm_module
 from gpu_ensembles.learners.svm import problems, smo, table
-from tests.cuml_svc_double import cuml_svc
+from tests.cuml_svc_double import cuml_svc, svc_double
 from tests.devices import assert_same_arrays
 
 Ensemble = partial(SVMEnsembleClassifier, random_state=0, device="cpu")
@@ -105,7 +108,7 @@ def test_devices_and_engines_agree(cupy):
     ],
 )
 def test_cuml_fits_when_asked_or_when_members_are_large(monkeypatch, engine, most_rows, expected):
-    monkeypatch.setattr(svm_module, "MAX_BATCHED_ROWS", most_rows)
+    monkeypatch.setattr(table, "MAX_BATCHED_ROWS", most_rows)
     X, y = make_waveform(50, random_state=0)
     with cuml_svc():
         model = Fixed(3, engine=engine, device="cuda").fit(X, y)
@@ -113,6 +116,46 @@ def test_cuml_fits_when_asked_or_when_members_are_large(monkeypatch, engine, mos
     assert (
         model.set_params(device="cpu").predict(X) == Fixed(3).fit(X, y).predict(X)
     ).mean() > 0.95
+
+
+@pytest.mark.gpu
+def test_cuml_fits_three_pairs_a_member_and_no_cell_of_the_grid():
+    labels = np.arange(48) % 6
+    X = np.random.RandomState(0).normal(size=(48, 6)) + 4 * np.eye(6)[labels]
+    model = Ensemble(2, n_searches=1, C=1, gamma=[0.1, 9], engine="cuml", device="cuda")
+    with svc_double() as cuml:
+        model.fit(X, labels)
+    assert len(cuml.fits) == 2 * 3
+    assert model.set_params(device="cpu").score(X, labels) > 0.85
+
+
+@pytest.mark.gpu
+def test_auto_keeps_large_members_from_cuml_on_a_second_gpu(monkeypatch):
+    monkeypatch.setattr(table, "MAX_BATCHED_ROWS", 10)
+    with svc_double(n_devices=2):
+        assert Fixed(2, device="cuda:1").fit(*make_twonorm(40, random_state=0)).engine_ == "native"
+
+
+@pytest.mark.parametrize("engine", ["native", "sklearn"])
+def test_members_that_stop_at_the_cap_give_one_warning(engine, tmp_path):
+    rng = np.random.RandomState(0)
+    X, y = rng.rand(200, 3), rng.randint(2, size=200)
+    model = Ensemble(8, strategy="rose", C=[1, 1e8], gamma=0.01, engine=engine)
+    with pytest.warns(ConvergenceWarning, match=r"with C = 1e\+08 reached the limit") as said:
+        model.fit(X, y)
+    assert [warning.filename for warning in said] == [__file__]
+    save(model, tmp_path / "svm")
+    np.testing.assert_array_equal(load(tmp_path / "svm").predict(X), model.predict(X))
+
+
+def test_a_searchs_winners_get_the_iterations_that_they_need(monkeypatch):
+    X, y = load_iris(return_X_y=True)
+    y = np.where(np.random.RandomState(1).rand(150) < 0.3, (y + 1) % 2, y)
+    with warnings.catch_warnings(action="error"):
+        Ensemble(20, random_state=1).fit(X, y)
+    monkeypatch.setattr(svm_module, "WINNER_ITERATIONS", 0)
+    with pytest.warns(ConvergenceWarning):
+        Ensemble(20, random_state=1).fit(X, y)
 
 
 def test_threads_do_not_change_the_model():

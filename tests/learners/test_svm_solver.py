@@ -25,7 +25,7 @@ from gpu_ensembles.learners.svm.rbf import apply_kernel
 from gpu_ensembles.learners.svm.table import SvmTable
 from gpu_ensembles.learners.svm.votes import SLOPE
 from gpu_ensembles.training.sampling import Sampler
-from tests.cuml_svc_double import cuml_svc
+from tests.cuml_svc_double import cuml_svc, svc_double
 from tests.devices import assert_same_arrays, open_device
 
 
@@ -113,6 +113,20 @@ def test_cumls_solver_fills_the_same_layout(weighted):
         assert_solves_as_libsvm(gpu, blobs(80, 3, weighted=weighted), 2.0, 0.2, "cuml")
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("most_rows", "n_fits"), [(10**4, 3), (0, 10)])
+def test_cuml_fits_only_the_largest_pairs_if_the_native_solver_can_help(
+    monkeypatch, most_rows, n_fits
+):
+    monkeypatch.setattr(table_module, "MAX_BATCHED_ROWS", most_rows)
+    data = blobs(50, 5)
+    data = replace(data, labels=np.repeat(np.arange(5, dtype=np.int32), [4, 16, 6, 14, 10]))
+    with svc_double() as cuml, open_device("cuda") as gpu:
+        assert_solves_as_libsvm(gpu, data, 2.0, 0.2, "cuml")
+    assert len(cuml.fits) == n_fits
+    assert sorted(len(fit.y) for fit in cuml.fits)[-3:] == [24, 26, 30]
+
+
 def test_a_problem_larger_than_the_row_cache():
     assert smo.CACHED_CELLS < 2500**2 / 2
     data = blobs(2500)
@@ -138,7 +152,9 @@ def test_iterations_are_capped(device_name, monkeypatch):
     monkeypatch.setattr(problems, "SPARE_ITERATIONS", 3)
     monkeypatch.setattr(problems, "ITERATIONS_PER_ROW", 0)
     with open_device(device_name) as device:
-        assert 2 <= len(bag(device, blobs(60), [(100, 1)])[0].supports) <= 6
+        svms = bag(device, blobs(60), [(100, 1)])[0]
+    assert 2 <= len(svms.supports) <= 6
+    assert svms.capped_costs == (100,)
 
 
 def test_coefficients_that_are_not_finite_are_refused(monkeypatch):

@@ -10,14 +10,18 @@ import sys
 import warnings
 from pathlib import Path
 
+import cudf
 import cuml
+import cupy
 import numpy as np
 import pytest
+import rmm
 import sklearn
 import sklearn.ensemble
 import treelite
 from cuml.ensemble import RandomForestClassifier
 from cuml.ensemble.randomforest_common import compute_max_features
+from rmm.allocators.cupy import rmm_cupy_allocator
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -28,6 +32,7 @@ from gpu_ensembles import SubsampledBaggingClassifier, SubsampledForestClassifie
 from gpu_ensembles.device.choice import DeviceError
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.learners import estimator_traits as traits
+from gpu_ensembles.learners.cuml_counterparts import CUML_COUNTERPARTS, with_retired_parameters
 from gpu_ensembles.learners.engine_trees import CumlGrower
 from gpu_ensembles.learners.foreign import ROUTINE_WARNINGS
 from gpu_ensembles.learners.members import VOTE
@@ -56,6 +61,7 @@ def test_we_set_every_parameter_of_the_forest_and_no_other():
     with warnings.catch_warnings(action="error"):
         held = RandomForestClassifier(**settings()).get_params()
     assert held.pop("class_weight", None) is None
+    assert held.pop("handle", None) is None
     assert held == settings()
     assert held.keys() == FOREST_KEYWORDS.keys()
 
@@ -65,6 +71,25 @@ def test_weights_are_detected_and_the_double_has_the_signature_of_fit():
     double = NewForest if CumlGrower().weighted else OldForest
     real = inspect.signature(RandomForestClassifier.fit).parameters
     assert list(real)[:4] == list(inspect.signature(double.fit).parameters)
+
+
+def test_the_release_is_one_that_we_support():
+    assert engines.OLDEST_CUML <= RELEASE <= engines.NEWEST_CUML
+
+
+def test_cuml_installs_rmm_as_the_double_does():
+    assert cupy.cuda.get_allocator() is rmm_cupy_allocator
+    assert inspect.isclass(rmm.DeviceBuffer)
+    assert inspect.isclass(rmm.mr.CudaMemoryResource)
+    assert issubclass(rmm.mr.PoolMemoryResource, rmm.mr.UpstreamResourceAdaptor)
+    assert callable(rmm.mr.PoolMemoryResource.pool_size)
+    assert callable(rmm.mr.UpstreamResourceAdaptor.get_upstream)
+
+
+def test_cudf_has_the_containers_that_we_bring_to_the_host():
+    for kind in cudf.Series, cudf.DataFrame, cudf.Index:
+        assert inspect.isclass(kind)
+        assert callable(kind.to_pandas)
 
 
 def test_no_column_is_lost_to_rounding():
@@ -162,12 +187,12 @@ def test_the_warning_that_we_silence_is_treelites():
     )
 
 
-@pytest.mark.parametrize(("name", "module"), engines.CUML_COUNTERPARTS.items())
+@pytest.mark.parametrize(("name", "module"), CUML_COUNTERPARTS.items())
 def test_every_counterpart_translates_and_can_be_bagged(name, module):
     kind, ours = getattr(getattr(cuml, module), name), getattr(getattr(sklearn, module), name)()
     assert inspect.ismethod(kind.from_sklearn)
     assert isinstance(ours, kind._get_cpu_class())
-    counterpart = clone(kind(**kind._params_from_cpu(ours)))
+    counterpart = clone(kind(**kind._params_from_cpu(with_retired_parameters(ours))))
     for estimator in counterpart, make_pipeline(StandardScaler(), counterpart):
         engines.check_engine("auto", estimator)
         assert traits.is_from_cuml(estimator)
@@ -175,7 +200,7 @@ def test_every_counterpart_translates_and_can_be_bagged(name, module):
         assert not traits.reads_tables(estimator)
     if name == "SVC":
         counterpart.set_params(decision_function_shape="ovo", random_state=1)
-        assert not hasattr(counterpart, "predict_proba")
+        assert not traits.gives_probabilities(counterpart)
 
 
 @pytest.mark.skipif(HAS_GPU, reason="needs a machine without a GPU")

@@ -10,6 +10,7 @@ from sklearn.svm import SVC
 
 from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.learners.cuml_limits import make_room
 from gpu_ensembles.learners.foreign import map_members
 from gpu_ensembles.learners.svm.problems import (
     MAX_ITERATIONS,
@@ -22,9 +23,10 @@ from gpu_ensembles.learners.svm.problems import (
     Problems,
     Solution,
 )
+from gpu_ensembles.learners.svm.smo import SmoSolver
 
-# cuML solves with one block and waits on the host between steps, so fits overlap well.
-CUML_CONCURRENT_FITS = 4
+# Each cuML fit has a fixed cost, and ten classes make 45 pairs. These are all the pairs of three.
+CUML_PAIRS_PER_MEMBER = 3
 CUML_CACHE_MIB = 1024
 # The kernel rows of cuML's working set, which it holds beside its cache.
 CUML_WORKING_ROWS = 1024
@@ -84,21 +86,28 @@ class SklearnSolver(LibrarySolver):
         return model.fit(np.exp(kernel, out=kernel), labels, batch.weights[entries])
 
 
+def _cache_mib(n_rows: int) -> int:
+    return min(CUML_CACHE_MIB, 1 + 4 * n_rows**2 // 2**20)
+
+
 class CumlSolver(LibrarySolver):
     """cuML computes kernel rows as it goes, so a member may be too large for a matrix."""
 
     reads_distances = False
 
     def _count_threads(self, problems: Problems) -> int:
-        each = CUML_CACHE_MIB * 2**20 + 4 * CUML_WORKING_ROWS * int(problems.sizes.max(initial=0))
-        return min(self.n_threads, CUML_CONCURRENT_FITS, self.device.batch_size(each))
+        n_rows = int(problems.sizes.max(initial=0))
+        row_bytes = 4 * min(n_rows, CUML_WORKING_ROWS) + 12 * self.features.shape[1]
+        return make_room(
+            self.device, _cache_mib(n_rows) * 2**20 + n_rows * row_bytes, self.n_threads
+        )
 
     @staticmethod
     def settings(cost_and_limits: dict[str, Any], gamma: float, n_rows: int) -> dict[str, Any]:
         return cost_and_limits | {
             "kernel": "rbf",
             "gamma": float(gamma),
-            "cache_size": float(min(CUML_CACHE_MIB, 1 + 4 * n_rows**2 // 2**20)),
+            "cache_size": float(_cache_mib(n_rows)),
             "class_weight": None,
             "verbose": False,
             "output_type": "cupy",
@@ -114,4 +123,36 @@ class CumlSolver(LibrarySolver):
         weights = batch.weights[entries]
         return model.fit(
             points, put(labels), sample_weight=None if (weights == 1).all() else put(weights)
+        )
+
+
+@dataclass(frozen=True)
+class SharedSolver:
+    """cuML fits each member's largest pairs of classes, one at a time.
+
+    The native solver takes the other pairs, and all the fits of a search, in one launch. Both solve
+    the same problem to the same tolerance.
+    """
+
+    cuml: CumlSolver
+    native: SmoSolver
+    reads_distances = True
+
+    def solve(self, problems: Problems) -> Solution:
+        if problems.searching:
+            return self.native.solve(problems)
+        # Members ascend, so this order keeps each member's problems where they were.
+        order = np.lexsort((-problems.sizes, problems.members))
+        ranks = np.arange(len(order)) - np.searchsorted(problems.members, problems.members)
+        largest, others = (
+            order[ranks < CUML_PAIRS_PER_MEMBER],
+            order[ranks >= CUML_PAIRS_PER_MEMBER],
+        )
+        first = self.cuml.solve(problems.take(largest))
+        second = self.native.solve(problems.take(others))
+        places = np.argsort(np.concatenate([largest, others]))
+        return Solution(
+            first.coefficients + second.coefficients,
+            np.concatenate([first.intercepts, second.intercepts])[places],
+            np.concatenate([first.n_iterations, second.n_iterations])[places],
         )

@@ -7,9 +7,11 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.notices import warn
 from gpu_ensembles.learners.block_members import BlockMembers, UseBlock
 from gpu_ensembles.learners.members import VOTE, check_arrays, check_offsets
 from gpu_ensembles.learners.svm.blocks import Block, count_operations, for_each_block
@@ -33,6 +35,7 @@ class Svms(BlockMembers):
     `coefficients` from `support_offsets[k]` on. A support has a coefficient against each class but
     its own. `intercepts[k]` lists the pairs (0, 1), (0, 2) ... (1, 2) ..., where a positive
     decision is for the first class. `settings[k]` is (C, gamma). `soft` members vote probabilities.
+    `capped_costs` are the values of C at which a fit ran out of iterations; they are not saved.
     """
 
     vectors: np.ndarray
@@ -43,6 +46,7 @@ class Svms(BlockMembers):
     intercepts: np.ndarray
     settings: np.ndarray
     soft: bool = False
+    capped_costs: tuple[float, ...] = ()
 
     STACKED = ("settings", "intercepts")
     RAGGED = dict.fromkeys(("supports", "coefficients"), "support_offsets")
@@ -65,7 +69,9 @@ class Svms(BlockMembers):
         if not all(np.array_equal(vectors[new], part.vectors) for part, new in pairs):
             raise ValueError("SVMs that were fitted on different tables cannot be joined.")
         renumbered = [replace(p, supports=new[p.supports].astype(np.int32)) for p, new in pairs]
-        return replace(super().concatenate(renumbered), vectors=vectors, vector_keys=keys)
+        capped = tuple(sorted({cost for part in parts for cost in part.capped_costs}))
+        joined = super().concatenate(renumbered)
+        return replace(joined, vectors=vectors, vector_keys=keys, capped_costs=capped)
 
     def part(self, first: int, end: int) -> Self:
         if first == 0 and end >= len(self):
@@ -74,6 +80,16 @@ class Svms(BlockMembers):
         used, supports = np.unique(part.supports, return_inverse=True)
         vectors, keys = self.vectors[used], self.vector_keys[used]
         return replace(part, vectors=vectors, vector_keys=keys, supports=supports.astype(np.int32))
+
+    def warn_if_capped(self) -> None:
+        if costs := [cost for cost in self.capped_costs if cost in self.settings[:, 0]]:
+            listed = ", ".join(f"{cost:g}" for cost in costs)
+            warn(
+                f"Some SVMs with C = {listed} reached the limit on iterations before they "
+                "converged. They still vote, but may be less accurate. A smaller C converges "
+                "sooner, and suits noisy labels better.",
+                ConvergenceWarning,
+            )
 
     def with_hard_votes(self) -> Self:
         return replace(self, soft=False)

@@ -1,6 +1,6 @@
 """The binary problems of a batch of members: one for each pair of classes in each sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from gpu_ensembles.device.arrays import Array
 # A solver stops when no pair of rows violates the optimality conditions by more; as in libsvm.
 TOLERANCE = 1e-3
 # The cap on iterations. Useful settings take a few for each row; a huge C on noisy labels could
-# take thousands. A search has a lower cap, so that its winners converge even with a higher C.
+# take thousands. A search has a lower cap, since it only has to rank the settings.
 SPARE_ITERATIONS = 10_000
 ITERATIONS_PER_ROW = 30
 SEARCH_ITERATIONS_PER_ROW = 5
@@ -62,9 +62,17 @@ class Problems:
     gammas: np.ndarray
     entries: np.ndarray
     entry_offsets: np.ndarray
+    searching: bool
 
     @classmethod
-    def of(cls, batch: Batch, owners: np.ndarray, settings: np.ndarray, searching: bool) -> Self:
+    def of(
+        cls,
+        batch: Batch,
+        owners: np.ndarray,
+        settings: np.ndarray,
+        searching: bool,
+        extra_iterations: int,
+    ) -> Self:
         """Member k trains on sample `owners[k]` with the (C, gamma) of `settings[k]`."""
         starts = batch.class_starts[owners]
         sizes, n_columns = np.diff(starts), starts.shape[1] - 2
@@ -75,14 +83,18 @@ class Problems:
         start, size = (array[members[:, None], pairs] for array in (starts, sizes))
         out = (start + shifts[members, None]) * n_columns + pairs[:, ::-1] - [1, 0]
         per_row = SEARCH_ITERATIONS_PER_ROW if searching else ITERATIONS_PER_ROW
-        max_iterations = SPARE_ITERATIONS + per_row * size.sum(axis=1)
+        max_iterations = SPARE_ITERATIONS + extra_iterations + per_row * size.sum(axis=1)
         blocks = batch.origins[owners[members]], batch.strides[owners[members]]
         layout = np.column_stack([start, size, out, *blocks, max_iterations])
         costs, gammas = np.ascontiguousarray(settings[members].T)
         entries = np.arange(offsets[-1]) - np.repeat(shifts, np.diff(offsets))
-        return cls(
-            batch, members, pairs, np.ascontiguousarray(layout), costs, gammas, entries, offsets
-        )
+        layout = np.ascontiguousarray(layout)
+        return cls(batch, members, pairs, layout, costs, gammas, entries, offsets, searching)
+
+    def take(self, chosen: np.ndarray) -> Self:
+        """Some of the problems. Their coefficients keep their places in the solution's matrix."""
+        names = "members", "pairs", "layout", "costs", "gammas"
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
     def __len__(self) -> int:
         return len(self.members)

@@ -14,14 +14,14 @@ from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.learners.foreign import MAX_MEAN_COUNT
 from gpu_ensembles.learners.scaled import Scaled
-from gpu_ensembles.learners.svm.library_solvers import CumlSolver, SklearnSolver
+from gpu_ensembles.learners.svm.library_solvers import CumlSolver, SharedSolver, SklearnSolver
 from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.learners.svm.problems import MAX_ITERATIONS, Batch, Problems
 from gpu_ensembles.learners.svm.rbf import fill_distances
 from gpu_ensembles.learners.svm.smo import SmoSolver
 from gpu_ensembles.learners.svm.votes import CERTAIN
 
-Solver = SmoSolver | SklearnSolver | CumlSolver
+Solver = SmoSolver | SklearnSolver | CumlSolver | SharedSolver
 
 # A member's time and memory grow with the square of its rows, and of the classes.
 DEFAULT_MAX_ROWS = 5000
@@ -30,6 +30,14 @@ MAX_SVM_CLASSES = 256
 MAX_SHARED_ROWS = 2**14
 # The largest member for a solver that reads distances, which then take 4 GiB.
 MAX_MATRIX_ROWS = 2**15
+# The native solver gives each pair of classes one block of threads. With more rows in a pair, few
+# members' distances fit on a card at once, and so few blocks would leave it idle.
+MAX_BATCHED_ROWS = 2**14
+
+
+def suits_native_solver(n_rows: float, n_classes: int) -> bool:
+    """Whether members of this size can keep a GPU busy with the native solver."""
+    return n_rows <= MAX_MATRIX_ROWS and 2 * n_rows / n_classes <= MAX_BATCHED_ROWS
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class SvmTable:
 
     Row k is at `places[k]` in that flat matrix. On a larger table each sample gets its own matrix.
     A sample of more than `max_rows` rows, as a large group can give, is subsampled.
+    `extra_iterations` raise the cap on each binary problem.
     """
 
     device: Device
@@ -48,6 +57,7 @@ class SvmTable:
     distances: Array | None
     places: np.ndarray
     max_rows: int
+    extra_iterations: int = 0
 
     @classmethod
     def build(
@@ -67,9 +77,12 @@ class SvmTable:
         transformer = Scaled.fit(device, data)
         features = transformer.transform(device, data.values)
         solver: Solver = SmoSolver(device)
-        if engine != "native":
-            kind = CumlSolver if engine == "cuml" else SklearnSolver
-            solver = kind(device, features, n_threads)
+        if engine == "sklearn":
+            solver = SklearnSolver(device, features, n_threads)
+        elif engine == "cuml":
+            solver = CumlSolver(device, features, n_threads)
+            if suits_native_solver(min(max_rows, data.n_rows), data.n_classes):
+                solver = SharedSolver(solver, SmoSolver(device))
         return cls.of_features(device, transformer, features, data, True, solver, max_rows)
 
     @classmethod
@@ -158,7 +171,7 @@ class SvmTable:
         Also returns the fraction of its allowed iterations that each member took, or 1 if C bounds
         none of its coefficients. At 1, a larger C is not worth trying.
         """
-        problems = Problems.of(batch, owners, settings, searching)
+        problems = Problems.of(batch, owners, settings, searching, self.extra_iterations)
         solution = self.solver.solve(problems)
         if not all(np.isfinite(a).all() for a in (solution.coefficients, solution.intercepts)):
             raise FloatingPointError("An SVM's coefficients are not finite. Try a smaller C.")
@@ -171,6 +184,7 @@ class SvmTable:
         entries = problems.entries[kept]
         all_keys = batch.labels[entries].astype(np.int64) << 32 | batch.rows[entries]
         supports, keys = pd.factorize(all_keys, sort=True)
+        is_capped = solution.n_iterations >= problems.layout[:, MAX_ITERATIONS]
         svms = Svms(
             to_host(self.features[self.device.put(keys & (2**32 - 1))]),
             keys,
@@ -179,6 +193,7 @@ class SvmTable:
             solution.coefficients[kept],
             np.ascontiguousarray(intercepts[:, *np.triu_indices(self.n_classes, 1)]),
             settings,
+            capped_costs=tuple(np.unique(problems.costs[is_capped]).tolist()),
         )
         taken, allowed = (
             np.bincount(problems.members, counts, len(owners))
