@@ -37,6 +37,7 @@ def fit_everything():
         ge.CleansedClassifier(n_estimators=2, threshold=0.6, n_folds=None, **options),
     ):
         model.fit(X, y).vote_fractions(X)
+    ge.RobustClassifier(**options).fit(X[:60], y[:60])
     # Copies are sought on the GPU only if the table is there.
     near_copies = cupy.asarray(np.vstack([table.X[:100], table.X[:100] + 1e-3]))
     ge.audit_labels(near_copies, y, pred_probs=np.full((200, 3), 1 / 3))

@@ -31,7 +31,7 @@ from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.data.targets import refuse_measurement
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
-from gpu_ensembles.device.arrays import Array, spans_of
+from gpu_ensembles.device.arrays import Array, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
@@ -260,7 +260,7 @@ class PartitionedDataset(Dataset):
     def select_rows(self, chosen: Any, what: str) -> np.ndarray:
         if hasattr(chosen, "to_delayed"):
             chosen = np.concatenate(self._tables.split(chosen, what).map(np.asarray).gather())
-        if not isinstance(chosen, pd.Index) and np.asarray(chosen).dtype.kind not in "UM":
+        if not isinstance(chosen, pd.Index) and to_host(chosen).dtype.kind not in "UM":
             return np.flatnonzero(select_rows(chosen, None, sum(self.lengths), what))
         found = pd.concat(
             self.rows.map(partial(RowLabels.positions_of, names=pd.Index(chosen))).gather()

@@ -15,7 +15,7 @@ from gpu_ensembles.data.columns import Cells, as_array, as_frame
 from gpu_ensembles.data.labels import read_vector, require_labels
 from gpu_ensembles.data.parsing.text import MISSING_TEXT
 from gpu_ensembles.data.text_columns import has_text
-from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
+from gpu_ensembles.device.arrays import Array, module_of, off_gpu, to_host
 
 UNLABELLED_NOTE = "Left out of training:"
 _are_checked = ContextVar("are_checked", default=False)
@@ -122,7 +122,7 @@ def rows_to_score(
     """The labels, predictions and weights of the rows that have a label, aligned with X."""
     index = index_of(X, y)
     given = align(y, index, "y"), predicted, align(sample_weight, index, "sample_weight")
-    y, predicted, weights = (to_host(each) if is_on_gpu(each) else each for each in given)
+    y, predicted, weights = map(off_gpu, given)
     labelled = LabelledRows.read(y, len(predicted), classes)
     if labelled.n_unlabelled:
         # Missing values may have made the labels objects, which scikit-learn's metrics refuse.

@@ -12,6 +12,7 @@ from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.components import Component, name_estimators
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
+from gpu_ensembles.learners.svm.machines import Svms
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.models.pool import Pool
 from gpu_ensembles.training.bagging import Bagging, OutOfBag
@@ -134,7 +135,9 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
         components, baggings, self.part_choices_ = self._components(), [], {}
         for component in components:
             plan = component.plan(job)
-            plan.grow(f"Fitting {type(component.recipe).__name__}")
+            members = plan.grow(f"Fitting {type(component.recipe).__name__}").members
+            if isinstance(members, Svms):
+                members.warn_if_capped()
             self.part_choices_[component.name] = plan.choices
             baggings.append(plan.bagging)
         self.n_steps_ = self._count_steps(len(components))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gpu_ensembles import SubsampledForestClassifier
 from gpu_ensembles.data.alignment import select_rows
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.gpu import Gpu
@@ -86,3 +87,8 @@ def test_a_cudf_series_comes_to_the_host(cudf):
     for confirmed in [False, True, False, True], [1, 3]:
         mask = select_rows(cudf.Series(confirmed), pd.RangeIndex(4), 4, "confirmed")
         assert mask.tolist() == [False, True, False, True]
+
+
+def test_a_model_is_scored_on_cudf_labels_and_weights(cudf):
+    model = SubsampledForestClassifier(3, sampling_rate=1, replace=False).fit([[0], [1]], [0, 1])
+    assert model.score([[0], [1]], cudf.Series([0, 0]), cudf.Series([3, 1])) == 0.75

@@ -15,6 +15,7 @@ from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, module_of, to_host
 from gpu_ensembles.estimators.cleansing.suspects import Suspects
 from gpu_ensembles.learners.estimator_inputs import GivenRows
+from gpu_ensembles.learners.estimator_traits import gives_probabilities
 from gpu_ensembles.training.scoring import ScoredRows
 
 
@@ -79,7 +80,7 @@ class CleaningPipeline:
     def votes(self, estimator: Any, labels: np.ndarray, rows: np.ndarray, soft: bool) -> np.ndarray:
         """The votes on these rows of an estimator fitted to `labels`; probabilities if `soft`."""
         X, classes = self.table[rows].native(None), self.data.classes
-        if soft and hasattr(estimator, "predict_proba"):
+        if soft and gives_probabilities(estimator):
             return widen(_on_host(estimator.predict_proba(X)), np.unique(labels), len(classes))
         codes = np.searchsorted(classes, _on_host(estimator.predict(X)).ravel())
         return (codes[:, None] == np.arange(len(classes))).astype(np.float32)
