@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from gpu_ensembles.data.alignment import align
 from gpu_ensembles.data.columns import as_array, as_frame
@@ -53,7 +54,9 @@ def aligned(rows: RowLabels, data: Any, has_index: bool, what: str) -> Any:
 
 def _as_table(rows: RowLabels, data: Any, what: str) -> Any:
     frame = as_frame(data, what)
-    table = as_array(data, what) if frame is None else frame
+    table: Any = frame
+    if frame is None:
+        table = sparse.csr_array(data) if sparse.issparse(data) else as_array(data, what)
     if len(table.shape) != 2 or table.shape[0] != len(rows.codes):
         raise ValueError(
             f"{what} must be a table with the audit's {len(rows.codes):,} rows, but has shape "
@@ -80,7 +83,9 @@ def read_cells(
     """The `read` of a user's table: its own values in these columns, as an array of objects."""
     table = _as_table(rows, aligned(rows, data, has_index, what), what)
     cells = np.empty((len(places), len(columns)), object)
-    if not hasattr(table, "columns"):
+    if sparse.issparse(table):
+        cells[:] = table[places][:, list(columns)].toarray().tolist()
+    elif not hasattr(table, "columns"):
         cells[:] = to_host(table[places])[:, list(columns)].tolist()
     elif len(columns):
         for k, row in enumerate(table[places][:, list(columns)].rows()):

@@ -146,7 +146,8 @@ class LabelAudit:
             Indexed by `rows`. `similar_rows` and `telling_columns` are text. `compared` is the pair
             of labels that the columns tell apart: the likeliest other one, and the given one.
             `neighbors` lists the similar rows as named tuples, and `for_suggested` and `for_given`
-            the columns that speak for each label. An audit without a table X has none of either.
+            the columns that speak for each label; `words_for_suggested` and `words_for_given` do
+            so for free text. An audit without a table X has no evidence.
         """
         if not isinstance(rows, pd.DataFrame | pd.Index):
             rows = pd.Index(list(rows) if pd.api.types.is_list_like(rows) else [rows])

@@ -6,10 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from gpu_ensembles.tables.review_file import GIVEN, REVIEWED_LABEL, ROW
 from gpu_ensembles.training.dataset import RowLabels
 from gpu_ensembles.training.partitions import Partitions
 
-COLUMNS = ["row", "given", "reviewed_label"]
+COLUMNS = [ROW, GIVEN, REVIEWED_LABEL]
+NEW_CLASS = "(new) "
 # The apostrophe that keeps a spreadsheet from taking a cell for a formula.
 _ESCAPE = r"^'(?=\s*[-+=@]|[\t\r])"
 
@@ -21,9 +23,9 @@ def read_reviews(reviewed: Any, rows: Partitions, classes: pd.Series) -> Any:
     file = pd.read_csv(reviewed, dtype=object, na_filter=False, encoding="utf-8-sig")
     if missing := [name for name in COLUMNS if name not in file]:
         raise ValueError(f"{reviewed} has no column {missing[0]!r}. Pass the page's download.")
-    file = file.loc[file["reviewed_label"] != "", COLUMNS]
+    file = file.loc[file[REVIEWED_LABEL] != "", COLUMNS]
     plain, known = file.replace(_ESCAPE, "", regex=True), {str(label): label for label in classes}
-    names = {*file["row"], *plain["row"]}
+    names = {*file[ROW], *plain[ROW]}
     parts = rows.map(partial(_rows_named, names)).gather()
     found = {text: row for part in parts for text, row in part.items()}
     texts, pairs = list(known), []
@@ -37,6 +39,7 @@ def read_reviews(reviewed: Any, rows: Partitions, classes: pd.Series) -> Any:
             raise ValueError(
                 f"{reviewed} is from another table: this one has no row {row} labelled {given!r}."
             )
+        label = label if label in known else label.removeprefix(NEW_CLASS)
         pairs.append((found[row][0], known[label] if label in known else _new(label, classes)))
     if len(set(pairs)) > len(reviews := dict(pairs)):
         raise ValueError(f"{reviewed} has two reviews of one row that disagree.")

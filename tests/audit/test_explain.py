@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -105,10 +106,10 @@ def test_no_row_is_shown_its_own_group_or_copies(kind):
 @settings(max_examples=5)
 @given(places=st.lists(st.integers(0, N_ROWS - 1), max_size=6))
 def test_a_row_is_explained_alike_whatever_rows_are_beside_it(audit, places):
-    together = audit.explain(NAMES[places])
+    together = replace(audit).explain(NAMES[places])
     assert together.index.equals(NAMES[places])
     for k, row in enumerate(together.index):
-        assert audit.explain([row]).iloc[0].tolist() == together.iloc[k].tolist()
+        assert replace(audit).explain([row]).iloc[0].tolist() == together.iloc[k].tolist()
 
 
 def test_a_long_table_is_sampled_and_keeps_its_rare_class(monkeypatch):

@@ -63,7 +63,7 @@ def test_decide_reload_download_and_audit_again(audit, page, path):
     assert pd.read_csv(file, keep_default_na=False).to_dict("list") == {
         "row": rows.index.tolist(),
         "given": rows["given"].tolist(),
-        "reviewed_label": labels,
+        "reviewed_label": [*labels[:-1], "(new) elk"],
         "row_check": [checks[row] for row in rows.index],
     }
     assert page.locator("#command").inner_text() == f'audit = audit.update("{file.name}")'
@@ -73,7 +73,15 @@ def test_decide_reload_download_and_audit_again(audit, page, path):
     # The next page's download still has the first round.
     later.to_html(path, X, row_checks=checks)
     start(page, path, "1", "Escape")
+    assert not page.locator("#earlier").is_visible()
+    text = file.read_text()
     assert audit.update(download(page, path)).n_reviewed == 6
+    # In another browser it has them only once their file is loaded.
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    assert page.locator("#earlier").is_visible()
+    load(page, text)
+    assert not page.locator("#earlier").is_visible()
 
 
 def test_decisions_never_reach_another_tables_rows(audit, page, path):

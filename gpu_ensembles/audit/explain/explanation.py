@@ -1,11 +1,15 @@
 """The evidence on one row, and the same in words."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from gpu_ensembles.audit.text import brief, shortened
+
+LISTS = "neighbors", "for_suggested", "for_given", "words_for_suggested", "words_for_given"
 
 
 class SimilarRow(NamedTuple):
@@ -34,6 +38,15 @@ class TellingColumn(NamedTuple):
     fraction_given: float
 
 
+class TellingWord(NamedTuple):
+    """A word in a row's text, and the fraction of each of the two classes' rows that have it."""
+
+    column: str
+    word: str
+    fraction_suggested: float
+    fraction_given: float
+
+
 class Explanation(NamedTuple):
     """`suggested` is the likeliest label other than `given`, whether or not the row is flagged.
 
@@ -46,6 +59,8 @@ class Explanation(NamedTuple):
     neighbors: Sequence[SimilarRow] = ()
     for_suggested: Sequence[TellingColumn] = ()
     for_given: Sequence[TellingColumn] = ()
+    words_for_suggested: Sequence[TellingWord] = ()
+    words_for_given: Sequence[TellingWord] = ()
     similar_positions: Sequence[int] = ()
 
     def similar_rows(self) -> str:
@@ -56,21 +71,26 @@ class Explanation(NamedTuple):
 
     def telling_columns(self) -> str:
         given, suggested = shortened(self.given), shortened(self.suggested)
-        return "; ".join(
+        words = [
+            f"{column} has {', '.join(repr(shortened(each.word)) for each in own)} "
+            f"(commoner for {suggested} than for {given})"
+            for column, own in groupby(self.words_for_suggested, attrgetter("column"))
+        ]
+        values = [
             f"{each.column} = {brief(each.value)} (usually {brief(each.usual_suggested)} for "
             f"{suggested}, {brief(each.usual_given)} for {given})"
             for each in self.for_suggested
-        )
+        ]
+        return "; ".join(words + values)
 
 
 def as_table(explanations: list[Explanation], index: pd.Index) -> pd.DataFrame:
-    columns = {
+    columns: dict[str, list[Any]] = {
         "similar_rows": [each.similar_rows() for each in explanations],
         "telling_columns": [each.telling_columns() for each in explanations],
         "compared": [(each.suggested, each.given) for each in explanations],
-        "neighbors": [list(each.neighbors) for each in explanations],
-        "for_suggested": [list(each.for_suggested) for each in explanations],
-        "for_given": [list(each.for_given) for each in explanations],
     }
+    for name in LISTS:
+        columns[name] = [list(getattr(each, name)) for each in explanations]
     table = pd.DataFrame({name: pd.Series(own, dtype=object) for name, own in columns.items()})
     return table.astype({"similar_rows": str, "telling_columns": str}).set_axis(index)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from gpu_ensembles.audit.lookup import aligned, fetch, read_cells
+from gpu_ensembles.audit.lookup import aligned, fetch, names_of_columns, read_cells
 from gpu_ensembles.data.copies.search import copy_groups
 from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.labelled_rows import take_rows
@@ -66,9 +66,21 @@ class Features:
         )
 
     @property
+    def quotable_columns(self) -> list[int]:
+        """The encoded columns that each stand for one short cell of X."""
+        kinds = (column.kind for column in self.encoder.columns)
+        return [
+            j for j, kind in enumerate(kinds) if kind not in ("identifier", "text", "embedding")
+        ]
+
+    @property
+    def text_names(self) -> list[str]:
+        return [column.name for column in self.encoder.columns if column.kind == "text"]
+
+    @cached_property
     def column_names(self) -> tuple[str, ...]:
         """The names of all the columns of X, including any that were left out of the fit."""
-        return self.encoder.input_names or self.encoder.names
+        return names_of_columns(self.rows, self.tables, "X")
 
     def cells(self, positions: Any, names: Sequence[str]) -> np.ndarray:
         """The user's own values in these rows and columns."""

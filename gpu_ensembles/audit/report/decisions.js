@@ -4,6 +4,8 @@
 // its own entry in the browser's storage, so that two tabs never overwrite each other's work.
 
 const WRONG = "(wrong)";
+// A class that the table lacks is marked, so that it cannot be taken for a misspelling.
+const NEW_CLASS = "(new) ";
 const FILE_COLUMNS = ["row", "given", "reviewed_label"];
 const STORAGE_PREFIX = `gpu-ensembles:${data.table}:`;
 
@@ -135,7 +137,8 @@ class Decisions extends EventTarget {
         changes.push([decision.name, { ...decision, digest: row?.digest }]);
       }
     }
-    if (!isOurs) throw new Error("none of its rows is on this page");
+    // The rows of earlier rounds are no longer listed.
+    if (!isOurs && !data.nReviewed) throw new Error("none of its rows is on this page");
     if (changes.length) this.change(changes);
     return changes.length;
   }

@@ -27,21 +27,54 @@ function verdict(row) {
   ];
 }
 
-function prose(cell) {
-  return Object.assign(element("p.prose", cell), { dir: "auto" });
+function prose(...parts) {
+  return Object.assign(element("p.prose", ...parts), { dir: "auto" });
+}
+
+const UNSPACED = /[\u3040-\u30ff\u3400-\u9fff]/;
+const LETTER = `(?!${UNSPACED.source})[\\p{L}\\p{M}\\p{N}]`;
+
+// The text in pieces, with the words of `sides` marked. They hold no punctuation to escape.
+function marked(text, sides) {
+  if (!sides.size) return [text];
+  const whole = (word) => (UNSPACED.test(word) ? word : `(?<!${LETTER})${word}(?!${LETTER})`);
+  const pieces = text.split(new RegExp(`(${[...sides.keys()].map(whole).join("|")})`, "iu"));
+  const sideOf = (piece, k) => k % 2 && sides.get(piece.toLowerCase());
+  return pieces.map((piece, k) => (sideOf(piece, k) ? element(`mark.${sideOf(piece, k)}`, piece) : piece));
 }
 
 function texts(row) {
-  return row.cells.flatMap((cell, j) =>
-    isText(cell) ? [element("h3", data.columns[j]), prose(cell)] : [],
+  return row.cells.flatMap((cell, j) => {
+    const own = (words, side) => words.filter(({ column }) => column === j).map(({ word }) => [word, side]);
+    const sides = new Map([...own(row.wordsForSuggested, "suggested"), ...own(row.wordsForGiven, "given")]);
+    return isText(cell) || sides.size ? [element("h3", data.columns[j]), prose(...marked(cell, sides))] : [];
+  });
+}
+
+const percent = (fraction) =>
+  fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(100 * fraction)}%`;
+
+function tellingWords(row, words, side) {
+  const lines = words.map(({ word, fractions }) =>
+    element(
+      "tr",
+      headerCell("row", element(`mark.${side}`, short(word))),
+      ...fractions.map((fraction) => element("td", percent(fraction))),
+    ),
+  );
+  const names = ["word", chip(row.suggested, row), chip(row.given, row)];
+  return element(
+    "table.telling",
+    element("caption", "How many rows of each class have the word"),
+    element("thead", element("tr", ...names.map((name) => headerCell("col", name)))),
+    element("tbody", ...lines),
   );
 }
 
 function fractionBar(fraction, side) {
   const bar = element(`i.${side}`);
   bar.style.width = `${100 * fraction}%`;
-  const text = fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(100 * fraction)}%`;
-  return element("div.fraction", element("span", text), element("div", bar));
+  return element("div.fraction", element("span", percent(fraction)), element("div", bar));
 }
 
 function tellingColumn(row, { column, value, usual, fractions }) {
@@ -68,13 +101,18 @@ function similarRows(row) {
 }
 
 function evidence(row) {
-  const side = (code, columns) => [
-    element("h3", "Speaks for ", chip(code, row)),
+  const speaksFor = (side, columns, words) => [
+    element("h3", "Speaks for ", chip(row[side], row)),
+    ...(words.length ? [tellingWords(row, words, side)] : []),
     ...columns.map((column) => tellingColumn(row, column)),
-    ...(columns.length ? [] : [element("p", "No single column does.")]),
+    ...(columns.length || words.length ? [] : [element("p", "No single value does.")]),
   ];
   if (!row.similar.length || !data.columns.length) return similarRows(row);
-  return [...similarRows(row), ...side(row.suggested, row.forSuggested), ...side(row.given, row.forGiven)];
+  return [
+    ...similarRows(row),
+    ...speaksFor("suggested", row.forSuggested, row.wordsForSuggested),
+    ...speaksFor("given", row.forGiven, row.wordsForGiven),
+  ];
 }
 
 function cellTable(row) {

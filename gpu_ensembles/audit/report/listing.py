@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup, escape
 
-from gpu_ensembles.audit.explain.explanation import Explanation, TellingColumn
+from gpu_ensembles.audit.explain.explanation import Explanation, TellingColumn, TellingWord
 from gpu_ensembles.audit.lookup import aligned, fetch, find_rows, names_of_columns, read_cells
 from gpu_ensembles.audit.ranking import most_suspect
 from gpu_ensembles.audit.report.identity import digest, table_digest
@@ -114,6 +114,7 @@ def list_rows(
         "labels": offered,
         "columns": columns,
         "ranks": value_ranks([[row["name"] for row in rows], *listed]),
+        "nReviewed": evidence.reviews.n_reviewed,
         "hasChecks": row_checks is not None,
         "rows": rows,
         "similarCells": _similar_cells(rows, cells, room),
@@ -147,6 +148,9 @@ def _describe(
     def telling(columns: Any) -> list[dict[str, Any]]:
         return [_telling(each, shown[each.column]) for each in columns if each.column in shown]
 
+    def quoted(words: Any) -> list[dict[str, Any]]:
+        return [_word(each, shown[each.column]) for each in words if each.column in shown]
+
     parts = chosen.itertuples(), codes.tolist(), cells.read(positions), checks, explanations
     return [
         {
@@ -172,6 +176,8 @@ def _describe(
             ],
             "forSuggested": telling(why.for_suggested),
             "forGiven": telling(why.for_given),
+            "wordsForSuggested": quoted(why.words_for_suggested),
+            "wordsForGiven": quoted(why.words_for_given),
         }
         for row, (given, suggested), own, check, why in zip(*parts, strict=True)
     ]
@@ -198,6 +204,11 @@ def _telling(column: TellingColumn, place: int) -> dict[str, Any]:
         "usual": [brief(column.usual_suggested), brief(column.usual_given)],
         "fractions": [round(column.fraction_suggested, 3), round(column.fraction_given, 3)],
     }
+
+
+def _word(word: TellingWord, place: int) -> dict[str, Any]:
+    fractions = [round(word.fraction_suggested, 4), round(word.fraction_given, 4)]
+    return {"column": place, "word": word.word, "fractions": fractions}
 
 
 def _markup_size(row: dict[str, Any], labels: list[str]) -> int:

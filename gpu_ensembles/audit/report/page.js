@@ -28,6 +28,8 @@ function showDecisions() {
   byId("download").disabled = byId("clear").disabled = !hasAny;
   for (const each of document.querySelectorAll(".undo")) each.disabled = !decisions.steps.length;
   for (const each of document.querySelectorAll(".no-storage")) each.hidden = decisions.isStored;
+  const earlier = [...decisions.byKey].filter(([key, { label }]) => label && !rowsByKey.has(key));
+  byId("earlier").hidden = earlier.length >= data.nReviewed;
   if (view.open) markChoice();
   else filter();
 }
@@ -54,7 +56,7 @@ byId("download").onclick = () => {
   const href = URL.createObjectURL(new Blob([decisions.asFile()], { type: "text/csv;charset=utf-8" }));
   Object.assign(element("a"), { href, download: data.file }).click();
   decisions.isDownloaded = true;
-  say(`Downloaded ${counted(decisions.byKey.size, "decision")} as ${data.file}. Put that file where the command below looks for it.`);
+  say(`Downloaded ${counted(decisions.byKey.size, "decision")} as ${data.file}. If the browser added a number to that name, rename it.`);
 };
 
 byId("load").onclick = () => byId("file").click();

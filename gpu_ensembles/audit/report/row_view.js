@@ -86,14 +86,16 @@ function undo() {
 // Enter takes the first label that is offered. A new class is offered last, and named as new.
 function offerLabels() {
   const typed = other.text.value.trim();
-  const labels = Object.values(data.labels);
+  const made = [...decisions.byKey.values()].map(({ label }) => label);
+  const added = made.filter((label) => label.startsWith(NEW_CLASS));
+  const labels = [...new Set([...Object.values(data.labels), ...added])];
   const closeness = (label) => 2 * (label === typed) + folded(label).startsWith(folded(typed));
   const matches = labels.filter((label) => folded(label).includes(folded(typed)));
   matches.sort((a, b) => closeness(b) - closeness(a));
   const offers = matches.slice(0, MAX_OFFERED).map((label) => button(() => decide(label), short(label)));
   if (matches.length > MAX_OFFERED) offers.push(element("span.faint", "Type to see more."));
-  if (typed && !labels.includes(typed)) {
-    offers.push(button(() => decide(typed), element("i", "New class: "), short(typed)));
+  if (typed && !labels.includes(typed) && !labels.includes(NEW_CLASS + typed)) {
+    offers.push(button(() => decide(NEW_CLASS + typed), element("i", "New class: "), short(typed)));
   }
   other.labels.replaceChildren(...offers);
 }
