@@ -53,6 +53,8 @@ def aligned(rows: RowLabels, data: Any, has_index: bool, what: str) -> Any:
 
 
 def _as_table(rows: RowLabels, data: Any, what: str) -> Any:
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = pd.DataFrame(data)
     frame = as_frame(data, what)
     table: Any = frame
     if frame is None:

@@ -3,6 +3,7 @@
 import gc
 import weakref
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,12 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.stats import binomtest, norm
 
 from gpu_ensembles import audit_labels
 from gpu_ensembles.audit.explain import features, telling_columns
+from tests.audit.made import page_data
 
 N_ROWS = 900
 RNG = np.random.RandomState(0)
@@ -57,7 +60,8 @@ def test_the_figures_are_those_of_the_table(audit):
     medians = [np.quantile(INCOME[classes == k], 0.5, method="lower") for k in why["compared"]]
     assert income[:4] == ("income", X["income"][row], *(f"${each:,.2f}" for each in medians))
     assert why["telling_columns"].startswith(
-        f"income = {income.value} (usually {income.usual_suggested} for gold, "
+        f"income = {income.value} (like {income.fraction_suggested:.0%} of gold, "
+        f"usually {income.usual_suggested}, and "
     )
     assert why["similar_rows"].startswith("row {}: {}".format(*why["neighbors"][0][:2]))
     assert all(each.flagged == audit.table["flagged"][each.row] for each in why["neighbors"])
@@ -87,7 +91,7 @@ def test_a_missing_value_can_be_the_cause():
     y = np.where(np.arange(400) < 30, 0, true)
     audit = audit_labels(values, y, pred_probs=np.eye(2)[true] * 0.8 + 0.1)
     texts = audit.explain(np.flatnonzero(y != true))["telling_columns"]
-    assert texts.str.startswith("x2 = blank (usually blank for 1, ").all()
+    assert texts.str.startswith("x2 = blank (like >99% of 1, usually blank, ").all()
 
 
 @pytest.mark.parametrize("kind", ["groups", "copies", "unlabelled copies"])
@@ -144,6 +148,12 @@ def test_an_x_that_is_no_table_is_not_kept():
     assert audit.explain(["r1"]).iloc[0, :2].tolist() == ["", ""]
 
 
+@pytest.mark.parametrize("convert", [pl.from_pandas, partial(pd.DataFrame.to_records, index=False)])
+def test_any_kind_of_table_is_explained_alike(audit, convert):
+    other = audit_labels(convert(X), Y, pred_probs=SCORES)
+    pd.testing.assert_frame_equal(other.explain(NAMES[:9]), audit.explain(NAMES[:9]))
+
+
 def test_rows_that_cannot_be_told_are_refused(audit):
     with pytest.raises(ValueError, match="row 3: it is not in"):
         audit.explain([3])
@@ -164,3 +174,30 @@ def test_a_notebook_shows_the_suspects_with_their_cells(audit):
     shown = audit._repr_html_()
     assert "<th>region</th>" in shown
     assert f"<td>{X['income'][audit.most_suspect(1).index].item()}</td>" in shown
+
+
+def test_a_text_is_explained_by_its_words():
+    causes = {"gold": "Premium", "local": "nearby", "plain": "basic"}
+    filler = RNG.choice([f"w{letter}" for letter in "abcdefghijklmnop"], (N_ROWS, 8))
+    notes = [f"{' '.join(own)} {causes[k]}!" for own, k in zip(filler, TRUE, strict=True)]
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(RNG.randint(400, size=N_ROWS), "D")
+    table = pd.DataFrame({"note": notes, "day": dates}, NAMES)
+    why = audit_labels(table, Y, pred_probs=SCORES).explain(NAMES[IS_FLIPPED])
+    true = pd.Series(TRUE, NAMES)
+    for row, own in why.iterrows():
+        word = causes[true[row]].lower()
+        assert own["words_for_suggested"][0][:2] == ("note", word)
+        assert own["telling_columns"].startswith(f"note has {word!r}")
+    alike = [true[each.row] == true[row] for row, own in why["neighbors"].items() for each in own]
+    assert np.mean(alike) > 0.9
+
+
+def test_a_sparse_matrix_is_explained(path):
+    values = RNG.rand(N_ROWS, 200) * (RNG.rand(N_ROWS, 200) < 0.03)
+    values[:, 150] = TRUE == "gold"
+    audit = audit_labels(sparse.coo_array(values), Y.to_numpy(), pred_probs=SCORES)
+    texts = audit.explain(np.flatnonzero(IS_FLIPPED & (TRUE == "gold")))["telling_columns"]
+    assert texts.str.startswith("x150 = 1 ").all()
+    audit.to_html(path, sparse.csr_matrix(values))
+    first = page_data(path)["rows"][0]
+    assert list(map(float, first["cells"])) == pytest.approx(values[first["position"]])

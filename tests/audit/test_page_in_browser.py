@@ -1,6 +1,7 @@
 """The audit's page as a reviewer uses it, in headless Chromium."""
 
 import io
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from gpu_ensembles.cli import main
 from gpu_ensembles.tables.writer import write_table
 from tests.audit.made import made_audit
 
@@ -222,3 +224,52 @@ def test_text_stays_text_and_fits_a_narrow_screen(page, path):
     ]
     edges = [edge for box in boxes for edge in (box["x"], box["x"] + box["width"] - 1)]
     assert [0, *edges, 320] == sorted([0, *edges, 320])
+
+
+def test_the_whole_trip_through_the_commands(page, path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    size = RNG.normal(size=200)
+    true = np.where(size > 0, "big", "=small")
+    given = np.where((size > 0) ^ (np.arange(200) % 6 == 0), "big", "=small")
+    pd.DataFrame({"size": size, "label": given}).to_csv("t.csv", index=False)
+    np.save("p.npy", np.eye(2)[1 * (size > 0)] * 0.7 + 0.15)
+    audit = f"audit t.csv --target label --pred-probs p.npy --out r.csv --report {path.name}"
+    assert main([*audit.split(), "--next", "8"]) == 0
+
+    expected = given.astype(object)
+    for _ in range(2):
+        start(page, path)
+        for _ in range(3):
+            # The file's first row is its header.
+            row = int(page.locator("#view-name").inner_text().removeprefix("Row ")) - 2
+            page.keyboard.press("1" if given[row] == true[row] else "2")
+            expected[row] = true[row]
+    page.keyboard.press("3")
+    expected[int(page.locator("#view-name").inner_text().removeprefix("Row ")) - 2] = "huge"
+    for key in *"huge", "Enter", "Enter", "Escape":
+        page.keyboard.press(key)
+    file = download(page, path)
+
+    assert main(f"correct t.csv --target label --reviewed {file.name} --out f.csv".split()) == 0
+    assert pd.read_csv("f.csv")["label"].str.lstrip("'").tolist() == expected.tolist()
+    assert (expected != given).sum() > 3
+    assert main(shlex.split(page.locator("#command").inner_text())[1:]) == 0
+    page.reload()
+    assert "after 7 reviews" in page.locator("#estimates").inner_text()
+
+
+def test_a_text_is_shown_whole_with_its_telling_words_marked(page, path):
+    filler = RNG.choice(["one", "two", "crefunds", "four", "five", "six"], (300, 60))
+    causes = np.tile(["Refund,", "退款"], 150)
+    texts = pd.DataFrame(
+        {"note": [f"{c} {' '.join(w)}" for c, w in zip(causes, filler, strict=True)]}
+    )
+    audit = made_audit(["a", "b"], X=texts)
+    audit.to_html(path, texts)
+    page.goto(path.as_uri())
+    for row in audit.most_suspect().groupby("suggested").head(1).index:
+        page.get_by_label("Go to row").fill(str(row))
+        page.keyboard.press("Enter")
+        assert page.locator("#texts .prose").text_content() == texts["note"][row]
+        assert page.locator("#texts mark.suggested").all_text_contents() == [causes[row].strip(",")]
+        page.keyboard.press("Escape")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from gpu_ensembles.audit.text import brief, shortened
+from gpu_ensembles.audit.text import brief, percent, shortened
 
 LISTS = "neighbors", "for_suggested", "for_given", "words_for_suggested", "words_for_given"
 
@@ -77,8 +77,10 @@ class Explanation(NamedTuple):
             for column, own in groupby(self.words_for_suggested, attrgetter("column"))
         ]
         values = [
-            f"{each.column} = {brief(each.value)} (usually {brief(each.usual_suggested)} for "
-            f"{suggested}, {brief(each.usual_given)} for {given})"
+            f"{each.column} = {brief(each.value)} "
+            f"(like {percent(each.fraction_suggested)} of {suggested}, "
+            f"usually {brief(each.usual_suggested)}, "
+            f"and {percent(each.fraction_given)} of {given}, usually {brief(each.usual_given)})"
             for each in self.for_suggested
         ]
         return "; ".join(words + values)

@@ -27,6 +27,9 @@ const PLAIN_LETTERS = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d",
 
 // Text as it is searched: without case or accents.
 function folded(text) {
-  const plain = text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f]/g, "");
+  const plain = text
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/[\u0300-\u036f]/g, "");
   return plain.replace(/[ßæœøłđıς]/g, (letter) => PLAIN_LETTERS[letter]);
 }

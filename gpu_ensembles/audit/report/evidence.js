@@ -40,19 +40,29 @@ function marked(text, sides) {
   const whole = (word) => (UNSPACED.test(word) ? word : `(?<!${LETTER})${word}(?!${LETTER})`);
   const pieces = text.split(new RegExp(`(${[...sides.keys()].map(whole).join("|")})`, "iu"));
   const sideOf = (piece, k) => k % 2 && sides.get(piece.toLowerCase());
-  return pieces.map((piece, k) => (sideOf(piece, k) ? element(`mark.${sideOf(piece, k)}`, piece) : piece));
+  return pieces.map((piece, k) =>
+    sideOf(piece, k) ? element(`mark.${sideOf(piece, k)}`, piece) : piece,
+  );
 }
 
 function texts(row) {
   return row.cells.flatMap((cell, j) => {
-    const own = (words, side) => words.filter(({ column }) => column === j).map(({ word }) => [word, side]);
-    const sides = new Map([...own(row.wordsForSuggested, "suggested"), ...own(row.wordsForGiven, "given")]);
-    return isText(cell) || sides.size ? [element("h3", data.columns[j]), prose(...marked(cell, sides))] : [];
+    const own = (words, side) =>
+      words.filter(({ column }) => column === j).map(({ word }) => [word, side]);
+    const sides = new Map([
+      ...own(row.wordsForSuggested, "suggested"),
+      ...own(row.wordsForGiven, "given"),
+    ]);
+    return isText(cell) || sides.size
+      ? [element("h3", data.columns[j]), prose(...marked(cell, sides))]
+      : [];
   });
 }
 
-const percent = (fraction) =>
-  fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(100 * fraction)}%`;
+function percent(fraction) {
+  if (fraction > 0 && fraction < 0.005) return "<1%";
+  return fraction < 1 && fraction >= 0.995 ? ">99%" : `${Math.round(100 * fraction)}%`;
+}
 
 function tellingWords(row, words, side) {
   const lines = words.map(({ word, fractions }) =>
@@ -96,7 +106,9 @@ function tellingColumn(row, { column, value, usual, fractions }) {
 }
 
 function similarRows(row) {
-  const lines = row.similar.map((each) => element("li", `Row ${each.name} `, ...labelOf(each, row)));
+  const lines = row.similar.map((each) =>
+    element("li", `Row ${each.name} `, ...labelOf(each, row)),
+  );
   return lines.length ? [element("h3", "Most similar rows"), element("ul.similar", ...lines)] : [];
 }
 
@@ -115,8 +127,12 @@ function evidence(row) {
   ];
 }
 
+// A name such as "date_of_birth" may wrap after an underscore.
+const breakable = (name) => name.split(/(?<=_)/).flatMap((part) => [part, element("wbr")]);
+
 function cellTable(row) {
-  if (!data.columns.length) return [element("p", "This page was written without the table's cells.")];
+  if (!data.columns.length)
+    return [element("p", "This page was written without the table's cells.")];
   const others = row.similar.slice(0, COMPARED_ROWS).filter(({ position }) => cellsAt(position));
   const sides = new Map([
     ...row.forSuggested.map(({ column }) => [column, ".suggested"]),
@@ -126,19 +142,25 @@ function cellTable(row) {
     "tr",
     headerCell("col", "Column"),
     headerCell("col", element("div", "This row"), chip(row.given, row)),
-    ...others.map((each) => headerCell("col", element("div", `Row ${each.name}`), ...labelOf(each, row))),
+    ...others.map((each) =>
+      headerCell("col", element("div", `Row ${each.name}`), ...labelOf(each, row)),
+    ),
   );
   const cell = (text) => element("td", isText(text) ? prose(text) : text);
   const lines = data.columns.map((name, j) =>
     element(
       `tr${sides.get(j) ?? ""}`,
-      headerCell("row", name || "(no name)"),
+      headerCell("row", ...breakable(name || "(no name)")),
       cell(row.cells[j]),
       ...others.map(({ position }) => cell(cellsAt(position)[j])),
     ),
   );
   const table = element("table", element("thead", head), element("tbody", ...lines));
-  const frame = Object.assign(element("div.scroll", table), { tabIndex: 0, role: "group", ariaLabel: "Cells" });
+  const frame = Object.assign(element("div.scroll", table), {
+    tabIndex: 0,
+    role: "group",
+    ariaLabel: "Cells",
+  });
   const beside = others.length ? ", beside the most similar rows" : "";
   return [element("h3", `${counted(data.columns.length, "column")}${beside}`), frame];
 }

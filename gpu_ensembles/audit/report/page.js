@@ -21,7 +21,9 @@ function showDecisions() {
   }
   const hasAny = decisions.byKey.size > 0;
   const isRoundDone = hasAny && value === max;
-  byId("start").textContent = data.rows.every(isUndecided) ? "Start reviewing" : "Continue reviewing";
+  byId("start").textContent = data.rows.every(isUndecided)
+    ? "Start reviewing"
+    : "Continue reviewing";
   byId("start").disabled = !data.rows.some(isUndecided);
   byId("start").classList.toggle("primary", !isRoundDone);
   byId("download").classList.toggle("primary", isRoundDone);
@@ -53,10 +55,14 @@ byId("go").addEventListener("keydown", (event) => {
 });
 
 byId("download").onclick = () => {
-  const href = URL.createObjectURL(new Blob([decisions.asFile()], { type: "text/csv;charset=utf-8" }));
+  const href = URL.createObjectURL(
+    new Blob([decisions.asFile()], { type: "text/csv;charset=utf-8" }),
+  );
   Object.assign(element("a"), { href, download: data.file }).click();
   decisions.isDownloaded = true;
-  say(`Downloaded ${counted(decisions.byKey.size, "decision")} as ${data.file}. If the browser added a number to that name, rename it.`);
+  say(
+    `Downloaded ${counted(decisions.byKey.size, "decision")} as ${data.file}. If the browser added a number to that name, rename it.`,
+  );
 };
 
 byId("load").onclick = () => byId("file").click();

@@ -69,7 +69,9 @@ function decide(label) {
   }
   current = null;
   view.close();
-  say(`${endsRound ? "This round is done" : "These rows are all decided"}. Download your decisions, then run the command.`);
+  say(
+    `${endsRound ? "This round is done" : "These rows are all decided"}. Download your decisions, then run the command.`,
+  );
   byId("download").focus();
 }
 
@@ -92,7 +94,9 @@ function offerLabels() {
   const closeness = (label) => 2 * (label === typed) + folded(label).startsWith(folded(typed));
   const matches = labels.filter((label) => folded(label).includes(folded(typed)));
   matches.sort((a, b) => closeness(b) - closeness(a));
-  const offers = matches.slice(0, MAX_OFFERED).map((label) => button(() => decide(label), short(label)));
+  const offers = matches
+    .slice(0, MAX_OFFERED)
+    .map((label) => button(() => decide(label), short(label)));
   if (matches.length > MAX_OFFERED) offers.push(element("span.faint", "Type to see more."));
   if (typed && !labels.includes(typed) && !labels.includes(NEW_CLASS + typed)) {
     offers.push(button(() => decide(NEW_CLASS + typed), element("i", "New class: "), short(typed)));

@@ -150,7 +150,9 @@ function printedTable() {
     : `All ${counted(rows.length, "row")} on the page.`;
   const own = (line) => [...line.cells].slice(0, DECISION_COLUMN + 1).map((c) => c.textContent);
   const bodies = rows.map((row) => {
-    const cells = row.cells.map((cell, j) => element("span", element("b", data.columns[j]), ` ${cell}`));
+    const cells = row.cells.map((cell, j) =>
+      element("span", element("b", data.columns[j]), ` ${cell}`),
+    );
     const values = Object.assign(element("td.values", ...cells), { colSpan: DECISION_COLUMN + 1 });
     const first = element("tr", ...own(row.line).map((text) => element("td", text)));
     return element("tbody", first, cells.length && element("tr", values));
