@@ -100,7 +100,7 @@ def test_no_row_is_shown_its_own_group_or_copies(kind):
     values, y = X.to_numpy()[originals, :8].astype(float), Y.to_numpy(object)[originals]
     groups = [f"g{k}" for k in originals] if kind == "groups" else None
     values += RNG.normal(size=values.shape) * (0.3 if groups else 1e-4)
-    y[550:] = None if kind == "unlabelled copies" else y[550:]
+    y[300:] = None if kind == "unlabelled copies" else y[300:]
     audit = audit_labels(values, y, groups, pred_probs=SCORES[originals])
     for row, own in audit.explain(range(600))["neighbors"].items():
         assert len(own) == 5

@@ -43,6 +43,7 @@ class Features:
     positions: np.ndarray
     known_groups: np.ndarray | None
     known_positions: np.ndarray | None
+    knows_all_copies: bool  # whether they were sought among all the labelled rows at once
 
     @classmethod
     def keep(cls, dataset: Dataset, groups: Any) -> Self:
@@ -63,6 +64,7 @@ class Features:
             positions[chosen],
             data.groups,
             None if data.groups is None else positions,
+            data.redundancy is not None and data.n_rows == dataset.n_rows,
         )
 
     @property
@@ -108,8 +110,8 @@ class Features:
             is_known = self.known_positions.take(places, mode="clip") == everything
             groups = self.known_groups.take(places, mode="clip")
             codes.append(np.where(is_known, groups, -1 - everything))
-            if not is_known.all():
-                codes.append(self._copies(everything, np.concatenate([values, self.values])))
+        if not (self.knows_all_copies and fetch(self.rows, positions, _has_label).all()):
+            codes.append(self._copies(everything, np.concatenate([values, self.values])))
         return [each.astype(np.int32) for each in codes]
 
     def _copies(self, positions: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -121,6 +123,10 @@ class Features:
 
 def _labelled_positions(rows: RowLabels) -> np.ndarray:
     return rows.labelled(np.arange(rows.first, rows.first + len(rows.codes), dtype=np.int32))
+
+
+def _has_label(rows: RowLabels, places: np.ndarray) -> np.ndarray:
+    return rows.codes[places] >= 0
 
 
 def _frozen(data: Any) -> Any:
