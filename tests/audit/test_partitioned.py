@@ -13,7 +13,7 @@ from tests.clusters import killing, local_cluster, watching
 
 @pytest.fixture(scope="module")
 def client():
-    with local_cluster(1, processes=False) as client:
+    with local_cluster(1, processes=False, protocol="tcp") as client:
         yield client
 
 
