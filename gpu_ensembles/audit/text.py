@@ -24,7 +24,8 @@ def cell_text(value: Any, most: int = CELL_LENGTH) -> str:
         # Tables hand over a float32 as a double, in which 0.1 has nine more digits.
         is_single = abs(value) < 2**24 and float(np.float32(value)) == value
         return f"{float(str(np.float32(value))) if is_single else value:.15g}"
-    return shortened(value, most)
+    # A list, such as an embedding, is not read through as a text is.
+    return shortened(value, most if isinstance(value, str) else min(most, LABEL_LENGTH))
 
 
 def brief(value: Any) -> str:

@@ -12,11 +12,14 @@ from gpu_ensembles.audit.explain.explanation import TellingWord
 from gpu_ensembles.audit.explain.telling_columns import log_ratios, strongest
 
 MAX_WORDS, MAX_CHARACTERS = 5, 5000
+# A text has many words, so each needs this many times a column's ratio to be more than chance.
+EXTRA_RATIO = 1.4
 # Chinese and Japanese have no spaces, so each pair of their characters counts as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 # Listed, because `\w` would split a word at a combining accent.
 _PUNCTUATION = r"\s!-/:-@\[-`{-~\xa1-\xbf\u2000-\u206f\u3000-\u303f\uff01-\uff20"
-_WORD = re.compile(f"[^{_PUNCTUATION}{_UNSPACED}]{{2,}}")
+_LETTER = f"[^{_PUNCTUATION}{_UNSPACED}]"
+_WORD = re.compile(f"{_LETTER}(?:['\u2019]?{_LETTER})+")
 _PAIR = re.compile(f"(?=([{_UNSPACED}]{{2}}))")
 
 
@@ -61,7 +64,7 @@ class WordCounts:
         pairs, is_own, sizes = (each.repeat(lengths, axis=0) for each in (pairs, is_own, sizes))
         counts = (self.counts[pairs.ravel(), codes.repeat(2)].reshape(-1, 2) - is_own).clip(0)
         ends = np.cumsum(lengths)[:-1]
-        scores = np.split(log_ratios(counts, sizes), ends)
+        scores = np.split(log_ratios(counts, sizes) - np.log(EXTRA_RATIO), ends)
         fractions = np.split(counts / sizes.clip(1), ends)
         return [
             [

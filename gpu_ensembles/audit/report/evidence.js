@@ -1,11 +1,16 @@
 // What a row's view shows: its long texts, the evidence, and all its cells.
 
-// A cell longer than this is read as a text, above the other columns.
+// A column with a longer cell than this, or with telling words, is shown as text above the others.
 const TEXT_LENGTH = 80;
 const COMPARED_ROWS = 3;
 const listedCells = new Map(data.rows.map((row) => [row.position, row.cells]));
 const cellsAt = (position) => listedCells.get(position) ?? data.similarCells[position];
-const isText = (cell) => cell.length > TEXT_LENGTH;
+const textColumns = new Set(
+  data.rows.flatMap((row) => [
+    ...[...row.cells.keys()].filter((j) => row.cells[j].length > TEXT_LENGTH),
+    ...[...row.wordsForSuggested, ...row.wordsForGiven].map(({ column }) => column),
+  ]),
+);
 
 // A label, in the colour of its side: the given one, the suggested one, or neither.
 function chip(code, row) {
@@ -34,7 +39,7 @@ function prose(...parts) {
 const UNSPACED = /[\u3040-\u30ff\u3400-\u9fff]/;
 const LETTER = `(?!${UNSPACED.source})[\\p{L}\\p{M}\\p{N}]`;
 
-// The text in pieces, with the words of `sides` marked. They hold no punctuation to escape.
+// The text in pieces, with the words of `sides` marked. None holds a special character.
 function marked(text, sides) {
   if (!sides.size) return [text];
   const whole = (word) => (UNSPACED.test(word) ? word : `(?<!${LETTER})${word}(?!${LETTER})`);
@@ -53,8 +58,8 @@ function texts(row) {
       ...own(row.wordsForSuggested, "suggested"),
       ...own(row.wordsForGiven, "given"),
     ]);
-    return isText(cell) || sides.size
-      ? [element("h3", data.columns[j]), prose(...marked(cell, sides))]
+    return textColumns.has(j)
+      ? [element("h3", data.columns[j]), prose(...marked(cell || "(blank)", sides))]
       : [];
   });
 }
@@ -130,10 +135,21 @@ function evidence(row) {
 // A name such as "date_of_birth" may wrap after an underscore.
 const breakable = (name) => name.split(/(?<=_)/).flatMap((part) => [part, element("wbr")]);
 
-function cellTable(row) {
-  if (!data.columns.length)
-    return [element("p", "This page was written without the table's cells.")];
-  const others = row.similar.slice(0, COMPARED_ROWS).filter(({ position }) => cellsAt(position));
+// Long texts would not read well side by side, so those of the similar rows are listed.
+function similarTexts(row, others, columns) {
+  const items = others.map((each) =>
+    element(
+      "li",
+      element("div", `Row ${each.name} `, ...labelOf(each, row)),
+      ...columns.map((j) => prose(cellsAt(each.position)[j])),
+    ),
+  );
+  if (!items.length || !columns.length) return [];
+  return [element("h3", "Texts of the most similar rows"), element("ul.similar-texts", ...items)];
+}
+
+function cellTable(row, others, columns) {
+  if (!columns.length) return [];
   const sides = new Map([
     ...row.forSuggested.map(({ column }) => [column, ".suggested"]),
     ...row.forGiven.map(({ column }) => [column, ".given"]),
@@ -146,21 +162,36 @@ function cellTable(row) {
       headerCell("col", element("div", `Row ${each.name}`), ...labelOf(each, row)),
     ),
   );
-  const cell = (text) => element("td", isText(text) ? prose(text) : text);
-  const lines = data.columns.map((name, j) =>
+  const lines = columns.map((j) =>
     element(
       `tr${sides.get(j) ?? ""}`,
-      headerCell("row", ...breakable(name || "(no name)")),
-      cell(row.cells[j]),
-      ...others.map(({ position }) => cell(cellsAt(position)[j])),
+      headerCell("row", ...breakable(data.columns[j] || "(no name)")),
+      element("td", row.cells[j]),
+      ...others.map(({ position }) => element("td", cellsAt(position)[j])),
     ),
   );
   const table = element("table", element("thead", head), element("tbody", ...lines));
-  const frame = Object.assign(element("div.scroll", table), {
-    tabIndex: 0,
-    role: "group",
-    ariaLabel: "Cells",
-  });
+  const frame = element("div.scroll", table);
+  Object.assign(frame, { tabIndex: 0, role: "group", ariaLabel: "Cells" });
   const beside = others.length ? ", beside the most similar rows" : "";
-  return [element("h3", `${counted(data.columns.length, "column")}${beside}`), frame];
+  return [element("h3", `${counted(columns.length, "column")}${beside}`), frame];
+}
+
+function cells(row) {
+  if (!data.columns.length)
+    return [element("p", "This page was written without the table's cells.")];
+  const others = row.similar.slice(0, COMPARED_ROWS).filter(({ position }) => cellsAt(position));
+  const columns = [...data.columns.keys()];
+  return [
+    ...similarTexts(
+      row,
+      others,
+      columns.filter((j) => textColumns.has(j)),
+    ),
+    ...cellTable(
+      row,
+      others,
+      columns.filter((j) => !textColumns.has(j)),
+    ),
+  ];
 }
