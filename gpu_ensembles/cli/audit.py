@@ -96,9 +96,9 @@ def _audit(
         notes = [*notes, f"{suggested} of {Path(args.out).name}."]
 
     if args.report is not None:
-        title = f"{summary['target']} in {Path(args.file).name}"
-        cells = table.field("cells" if args.pred_probs else "labelled_cells")
-        audit.to_html(args.report, cells, title=title, notes=notes)
+        from gpu_ensembles.cli.report import write_page
+
+        write_page(args, table, audit, following.index, notes)
         lines.append(f"Wrote the report to {args.report}.")
     if args.next and len(review):
         lines.append(f"Fill in {review.names['reviewed_label']}, and add the file to --reviewed.")

@@ -22,6 +22,8 @@ from gpu_ensembles.tables.writer import DECIMALS
 
 FINDINGS = [ROW, GIVEN, "suggested", "p_wrong", "flagged"]
 P_WRONG = FINDINGS.index("p_wrong")
+# Each row's explanation takes a search of the table, so only the first rows get one.
+EVIDENCE, EXPLAINED_ROWS = ["similar_rows", "telling_columns"], 1000
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,21 @@ class Review:
     def __init__(self, table: Table, audit: LabelAudit, selection: Selection, model: Any) -> None:
         """`model` suggests a label for the rows that the audit did not see, if there are any."""
         own = table.sample.cells.column_names
-        self.names = {n: free_name(n, own) for n in (*FINDINGS, REVIEWED_LABEL, ROW_CHECK)}
+        names = *FINDINGS, REVIEWED_LABEL, *EVIDENCE, ROW_CHECK
+        self.names = {name: free_name(name, own) for name in names}
         self._header = [*(self.names[name] for name in FINDINGS), *own, self.names[ROW_CHECK]]
         select = partial(_rows_to_review, selection=selection, model=model)
         self._parts = table.parts.map(select, table.parts.split(audit.table, "the audit")).persist()
         p_wrong = self._parts.map(_sort_key).gather()
         self._starts = np.cumsum([0, *map(len, p_wrong[:-1])])
         self._order = np.argsort(-np.concatenate(p_wrong), kind="stable")
+        self._evidence = self._explain(audit)
+
+    def _explain(self, audit: LabelAudit) -> pd.DataFrame:
+        """`EVIDENCE` by row number, for the first rows that have a label."""
+        first = self._fetch(self._order[:EXPLAINED_ROWS])
+        rows = first.filter(first[P_WRONG].is_valid())[self.names[ROW]].to_pylist()
+        return audit.explain(rows)[EVIDENCE]
 
     def __len__(self) -> int:
         return len(self._order)
@@ -68,8 +78,12 @@ class Review:
             rows = self._fetch(self._order[first : first + n_rows])
             rounded = pc.round(rows[P_WRONG], DECIMALS)
             rows = rows.set_column(P_WRONG, self._header[P_WRONG], rounded)
-            blank = pa.nulls(len(rows), pa.string())
-            yield rows.add_column(len(FINDINGS), self.names[REVIEWED_LABEL], blank)
+            names = [REVIEWED_LABEL, *EVIDENCE]
+            added = self._evidence.reindex(rows[self.names[ROW]].to_numpy(), columns=names)
+            for position, name in enumerate(names, len(FINDINGS)):
+                cells = pa.array(added[name].astype(object), pa.string(), from_pandas=True)
+                rows = rows.add_column(position, self.names[name], cells)
+            yield rows
 
     def _fetch(self, wanted: np.ndarray) -> pa.Table:
         ascending = np.sort(wanted)

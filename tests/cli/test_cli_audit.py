@@ -14,6 +14,7 @@ from tests.commands import written
 
 AUDIT = "audit train.csv --target label --out out.csv"
 FINDINGS = ["row", "given", "suggested", "p_wrong", "flagged"]
+EVIDENCE = ["similar_rows", "telling_columns"]
 
 run, table = commands.run, commands.table
 
@@ -33,7 +34,7 @@ def test_flagged_rows_come_back_as_typed_with_their_row_numbers(run, table, flip
     lines = ["Sizes in March", header, *lines[:50], "", *lines[50:]]
     Path("train.csv").write_text("\n".join(lines))
     summary, out = run(f"{AUDIT} --json"), written()
-    assert list(out) == [*FINDINGS, "reviewed_label", *table, "row_check"]
+    assert list(out) == [*FINDINGS, "reviewed_label", *EVIDENCE, *table, "row_check"]
     assert summary["flagged"] == summary["written_rows"] == len(out["row"])
     assert len(set(out["id"]) & set(table["id"][flipped])) >= 10
     for row, *cells in zip(out["row"], *(out[name] for name in table), strict=True):

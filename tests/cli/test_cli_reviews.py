@@ -1,5 +1,7 @@
 """The review loop on the command line: --next, --reviewed, and correct."""
 
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -282,3 +284,31 @@ def test_the_check_of_a_row_never_changes_and_holds_only_consonants():
     first, second = digests(cells, "label")
     assert row_check(first, "Yes") == row_check(first, " yes") == "cbcknvrpjj"
     assert len({row_check(d, label) for d in (first, second) for label in ("yes", "no", None)}) == 6
+
+
+def test_the_first_rows_of_the_review_file_are_explained(run, monkeypatch):
+    monkeypatch.setattr("gpu_ensembles.cli.review.EXPLAINED_ROWS", 7)
+    monkeypatch.setattr("gpu_ensembles.cli.review.CHUNK_CELLS", 40)
+    run(f"{AUDIT} --next 12 --out r.parquet")
+    review, table = pd.read_parquet("r.parquet"), read("train.csv")
+    assert review["similar_rows"].notna().tolist() == [True] * 7 + [False] * 5
+    for row in review[:3].itertuples():
+        assert row.telling_columns.startswith(f"size = {float(row.size):.1f}"[:-2])
+        for number, label in re.findall(r"row (\d+): (\w+)", row.similar_rows) or [(2, None)]:
+            assert table["label"][int(number) - 2] == label
+
+
+def test_the_pages_rows_and_command_close_the_loop(run, truth):
+    command = f"{AUDIT} --next 10 --out out.csv --report page.html"
+    for n_reviewed in (0, 10):
+        said = run(command)
+        assert ("Reviewed: 10," in said) == bool(n_reviewed)
+        page = Path("page.html").read_text("utf-8")
+        data = json.loads(re.search(r'type="application/json"[^>]*>(.*?)</script>', page)[1])
+        assert all(row["check"] for row in data["rows"])
+        rows = [row for row in data["rows"] if row["next"]]
+        assert {row["name"] for row in rows} == set(read("out.csv")["row"])
+        lines = [f"{r['name']},,{truth[int(r['name'])]},{r['check']}\n" for r in rows]
+        Path(data["file"]).write_text("".join(["row,given,reviewed_label,row_check\n", *lines]))
+        command = re.search(r">gpu-ensembles (audit [^<]*)<", page)[1]
+        assert command.count("--reviewed") == 1
