@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from gpu_ensembles.audit.review_file import NEW_CLASS
 from gpu_ensembles.data.limits import MAX_CLASSES
 from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, folded, tidy
 from gpu_ensembles.estimators.reviewed import WRONG_LABEL
@@ -24,9 +25,7 @@ from gpu_ensembles.tables.row_checks import digests, row_check
 from gpu_ensembles.tables.table_file import TableFile
 from gpu_ensembles.tables.writer import is_formula
 
-# What a reviewer writes before the name of a class that the table lacks.
-NEW_CLASS = "(new)"
-_NEW_CLASS = re.compile(rf"{re.escape(NEW_CLASS)}\s*(\S.*)", re.IGNORECASE)
+_NEW_CLASS = re.compile(rf"{re.escape(NEW_CLASS.strip())}\s*(\S.*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -238,7 +237,7 @@ class _Matcher:
         raise TableError(
             f"{quoted(text)} is none of the table's classes "
             f"({'nearest: ' * bool(near)}{listed(near or names)}). Mend it, leave it blank, or "
-            f"write {WRONG_LABEL!r}, or {quoted(f'{NEW_CLASS} {text}')} for a new class."
+            f"write {WRONG_LABEL!r}, or {quoted(NEW_CLASS + text)} for a new class."
         )
 
     def _settle(self, number: int, reviews: list[tuple[FilledRow, Any, Any]]) -> ReviewedRow:

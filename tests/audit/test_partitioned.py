@@ -8,7 +8,7 @@ import pytest
 from gpu_ensembles import audit_labels
 from gpu_ensembles.dask import dataset
 from tests.audit.made import page_data
-from tests.clusters import killing, local_cluster, watching
+from tests.clusters import local_cluster
 
 
 @pytest.fixture(scope="module")
