@@ -13,6 +13,8 @@ _HOMES = {name: entry.module for name, entry in catalogue.ESTIMATORS.items()} | 
     "LabelAudit": "audit.result",
     "load": "persist.model_file",
     "save": "persist.model_file",
+    "to_onnx": "persist.onnx.export",
+    "to_treelite": "persist.treelite",
     "DeviceError": "device.choice",
     "GpuMemoryError": "device.memory",
     "GpuMemoryWarning": "device.memory",
@@ -65,6 +67,8 @@ if TYPE_CHECKING:
     from gpu_ensembles.persist.model_file import ModelFileError as ModelFileError
     from gpu_ensembles.persist.model_file import load as load
     from gpu_ensembles.persist.model_file import save as save
+    from gpu_ensembles.persist.onnx.export import to_onnx as to_onnx
+    from gpu_ensembles.persist.treelite import to_treelite as to_treelite
     from gpu_ensembles.training.engines import EngineFallbackWarning as EngineFallbackWarning
 
 

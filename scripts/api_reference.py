@@ -143,7 +143,7 @@ def blocks():
     )
     yield from family(estimators, "Shared by the estimators")
     yield "## Saving"
-    yield "\n".join(map(item, [save, load]))
+    yield "\n".join(map(item, [save, load, gpu_ensembles.to_onnx, gpu_ensembles.to_treelite]))
     yield "## datasets"
     yield "\n".join(map(item, exports(datasets)))
     yield "## analysis"

@@ -17,10 +17,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from gpu_ensembles import __version__
-from gpu_ensembles.cli import audit, compare, correct, demo, doctor, fit, predict
+from gpu_ensembles.cli import audit, compare, correct, demo, doctor, export, fit, predict
 from gpu_ensembles.cli.arguments import add_common_options
 
-COMMANDS = [audit, correct, fit, predict, compare, doctor, demo]
+COMMANDS = [audit, correct, fit, predict, export, compare, doctor, demo]
 INTERRUPTED = 130
 
 

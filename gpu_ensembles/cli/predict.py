@@ -1,14 +1,34 @@
 """Write a saved model's prediction for each row of a table."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import Outcome, show_notes
-from gpu_ensembles.tables.options import ReadOptions, counted, quoted
+from gpu_ensembles.tables.options import ReadOptions, counted, listed, quoted
+
+
+class Cutoff(NamedTuple):
+    """The class at index `positive` is predicted where its probability is at least `threshold`."""
+
+    positive: int
+    threshold: float
+
+    def choose(self, probabilities: Any) -> Any:
+        """Each row's index in the two classes."""
+        is_positive = probabilities[:, self.positive] >= self.threshold
+        return (is_positive == bool(self.positive)).astype(int)
+
+
+def _probability(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise ArgumentTypeError(f"{text!r} is not a probability from 0 to 1")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,6 +37,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("file", metavar="FILE", help=arguments.TABLE_HELP)
     add("--out", required=True, metavar="CSV", help=arguments.OUT_HELP)
     add("--probabilities", action="store_true", help="add a column for each class")
+    add(
+        "--threshold",
+        type=_probability,
+        metavar="P",
+        help="with two classes, predict the positive one where its probability is at least P",
+    )
+    add("--positive", metavar="CLASS", help="for --threshold (default: the later in sorted order)")
     add(
         "--id",
         action="extend",
@@ -49,9 +76,10 @@ def run(args: Namespace) -> Outcome:
 
     with arguments.open_backend(args.scheduler, args.device) as backend:
         model = load(args.model).set_params(device=args.device)
+        cutoff = _read_cutoff(args, model)
         file = open_for_model(args.file, model, arguments.options_from(args, ReadOptions))
         source = PredictionInput(file, model, args.id)
-        predict = partial(_predict, source, args.probabilities)
+        predict = partial(_predict, source, args.probabilities, cutoff)
         write_table(args.out, tables(backend.predict(predict, model, file)))
     notes = file.notes + observed.notes()
     show_notes(notes)
@@ -67,19 +95,42 @@ def run(args: Namespace) -> Outcome:
         "ids": source.ids,
         "notes": notes,
     }
+    if cutoff:
+        positive = str(model.classes_[cutoff.positive])
+        lines.append(
+            f"Predicted {quoted(positive)} where its probability is at least {cutoff.threshold}."
+        )
+        summary |= {"threshold": cutoff.threshold, "positive": positive}
     return Outcome(lines, summary)
 
 
-def _predict(source: Any, probabilities: bool, model: Any, file: Any) -> Iterator[Any]:
+def _read_cutoff(args: Namespace, model: Any) -> Cutoff | None:
+    if args.threshold is None:
+        if args.positive is not None:
+            raise ValueError("--positive names the class for --threshold, which is not given.")
+        return None
+    classes = [str(label) for label in model.classes_]
+    if len(classes) != 2:
+        raise ValueError(f"--threshold needs two classes, but {args.model} has {len(classes):,}.")
+    if args.positive is None:
+        return Cutoff(1, args.threshold)
+    if args.positive not in classes:
+        raise ValueError(f"--positive {args.positive!r} is none of the classes: {listed(classes)}.")
+    return Cutoff(classes.index(args.positive), args.threshold)
+
+
+def _predict(
+    source: Any, probabilities: bool, cutoff: Cutoff | None, model: Any, file: Any
+) -> Iterator[Any]:
     """For each chunk: the table to write, its rows in each class, and the `Observations` on it."""
     import pandas as pd
 
     from gpu_ensembles.tables.writer import DECIMALS, side_by_side
 
     for chunk, X, observed in source.read(file):
-        if probabilities:
+        if probabilities or cutoff:
             by_class = model.predict_proba(X)
-            labels = model.classes_[by_class.argmax(axis=1)]
+            labels = model.classes_[cutoff.choose(by_class) if cutoff else by_class.argmax(axis=1)]
         else:
             labels = model.predict(X)
         columns = [("row", chunk.rows), *((name, chunk.cells[name]) for name in source.ids)]

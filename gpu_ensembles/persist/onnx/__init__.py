@@ -1,0 +1,1 @@
+"""Export to ONNX. Only `protobuf.py` imports the optional onnx package."""
