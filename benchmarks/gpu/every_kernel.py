@@ -5,6 +5,7 @@ import sys
 
 import cupy
 import numpy as np
+from scipy import sparse
 
 import gpu_ensembles as ge
 from benchmarks import tables
@@ -38,6 +39,7 @@ def fit_everything():
     ):
         model.fit(X, y).vote_fractions(X)
     ge.RobustClassifier(**options).fit(X[:60], y[:60])
+    ge.RobustClassifier(**options).fit(sparse.csr_array(X[:60]), y[:60])
     # Copies are sought on the GPU only if the table is there.
     near_copies = cupy.asarray(np.vstack([table.X[:100], table.X[:100] + 1e-3]))
     ge.audit_labels(near_copies, y, pred_probs=np.full((200, 3), 1 / 3))

@@ -43,7 +43,8 @@ def examine(dataset: Dataset, drop_ids: bool, is_for_fit: bool) -> Findings:
         column_labels(dataset.X, dataset.encoder),
         range(len(dataset.encoder.columns)),
     )
-    ids = _find_ids(dataset.encoder.columns, *dataset.rows_for_ids())
+    encoder = dataset.encoder
+    ids = [] if encoder.sparse else _find_ids(encoder.columns, *dataset.rows_for_ids())
     kept = sorted(set(everything) - set(ids if drop_ids else ()) or everything)
     if are_left_out := len(kept) < len(everything):
         dataset.keep_columns(kept)
@@ -74,7 +75,7 @@ def _find_ids(
     may_be_id &= ~(sample > np.floor(sample)).any(axis=0)
 
     def is_id(j: int, column: Column) -> bool:
-        if column.kind == "identifier" or column.unit or not may_be_id[j]:
+        if column.kind in ("identifier", "text", "embedding") or column.unit or not may_be_id[j]:
             return column.kind == "identifier"
         # Only huge integers have an offset. A part of it keeps them positive, and still exact.
         offset = min(column.offset, 2**40) if column.kind == "number" else 0

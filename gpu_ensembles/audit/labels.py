@@ -16,6 +16,7 @@ from gpu_ensembles.audit.review_file import read_reviews
 from gpu_ensembles.audit.user_probabilities import user_probabilities
 from gpu_ensembles.dask.dispatch import for_partitions, map_partitions, open_dataset
 from gpu_ensembles.data.alignment import index_of
+from gpu_ensembles.data.free_text.encoder import TextOptions
 from gpu_ensembles.data.labelled_rows import take_rows
 from gpu_ensembles.data.labels import require_labels
 from gpu_ensembles.device.arrays import to_host
@@ -39,6 +40,8 @@ def audit_labels(
     confirmed: Any = None,
     pred_probs: Any = None,
     noise: Any = "auto",
+    text: Any = "auto",
+    text_model: Any = None,
     drop_ids: bool = True,
     time_limit: float | None = None,
     device: str = "auto",
@@ -73,8 +76,10 @@ def audit_labels(
         the sorted labels, or are named by them, with or without the prefix `probability_`.
     noise : "auto", float or matrix of shape (n_classes, n_classes), default="auto"
         As for `RobustClassifier`: the noise rate or matrix, if you know it.
+    text, text_model
+        As for `RobustClassifier`: the columns of free text, and an optional sentence encoder.
     drop_ids : bool, default=True
-        Whether to leave out columns that look like row IDs or free text. In a table sorted by
+        Whether to leave out columns that look like row IDs or names. In a table sorted by
         label, an ID would make every label look right. With `pred_probs` they are only named.
     time_limit, device, n_jobs, random_state, verbose
         As for `RobustClassifier`. The seed is fixed by default, so that a review can be repeated.
@@ -86,6 +91,8 @@ def audit_labels(
         raise ValueError("audit_labels needs X, or pred_probs from your own model.")
     model: Any = RobustClassifier(
         noise=noise,
+        text=text,
+        text_model=text_model,
         time_limit=time_limit,
         oob_score=True,
         device=device,
@@ -94,7 +101,9 @@ def audit_labels(
         verbose=verbose,
     )
     check_noise(noise)
-    inputs = FitInputs(NAME, X, y, groups=groups, n_threads=count_threads(n_jobs))
+    inputs = FitInputs(
+        NAME, X, y, groups=groups, n_threads=count_threads(n_jobs), text=TextOptions.of(model)
+    )
     with ExitStack() as stack:
         dataset, has_features = _open(stack, inputs, pred_probs, client, device)
         reviews = Reviews.none(dataset.sample.classes, dataset.select_rows(confirmed, "confirmed"))
@@ -128,7 +137,9 @@ def _open(
         with suppress(*() if pred_probs is None else (TypeError, ValueError)):
             return stack.enter_context(open_dataset(inputs, client, device, encode_all=True)), True
     blank = map_partitions(_blank_table, inputs.X if hasattr(inputs.X, "shape") else inputs.y)
-    return stack.enter_context(open_dataset(replace(inputs, X=blank), client, device)), False
+    return stack.enter_context(
+        open_dataset(replace(inputs, X=blank, text=TextOptions()), client, device)
+    ), False
 
 
 def _blank_table(rows: Any) -> Any:

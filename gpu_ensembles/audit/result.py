@@ -60,7 +60,7 @@ class LabelAudit:
     noise_matrix : DataFrame
         P(given | true), with a row for each true class.
     id_columns, leaking_columns : list of column names
-        Columns that look like row IDs or free text, and columns that give the label away.
+        Columns that look like row IDs or names, and columns that give the label away.
     conflicts : Series
         For the rows that are identical to one with another label, a number for each such set.
     copies : Series

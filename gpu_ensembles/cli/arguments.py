@@ -90,6 +90,11 @@ def add_fit_options(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         help="to aim for in fitting; the result then depends on the machine",
     )
+    parser.add_argument(
+        "--text-model",
+        metavar="MODEL",
+        help="a sentence encoder for the text columns, by its Hugging Face name or its folder",
+    )
     add_scheduler(parser)
     add_column_options(parser)
     add_file_options(parser)
@@ -119,7 +124,8 @@ def add_column_options(parser: ArgumentParser) -> None:
     add("--group", metavar="COLUMN", help="marks rows that belong together, as one patient's do")
     for option, text in [
         ("--drop", "leave these out of the features"),
-        ("--keep", "use these although they look like IDs or free text"),
+        ("--keep", "use these although they look like IDs"),
+        ("--text", "read these as free text although they look like IDs or categories"),
         ("--categorical", "read these, or the target, as categories although they hold numbers"),
     ]:
         add(option, action="extend", nargs="+", default=[], metavar="COLUMN", help=text)

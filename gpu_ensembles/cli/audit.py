@@ -65,6 +65,7 @@ def _audit(
         reviewed=reviews.argument(table.sample.y.categories),
         noise="auto" if args.noise is None else args.noise,
         drop_ids=False,  # the reader has decided, with --drop and --keep
+        text_model=args.text_model,
         time_limit=args.time_limit,
         device=args.device,
         random_state=args.seed,

@@ -13,7 +13,12 @@ from gpu_ensembles.data.limits import MAX_MEMBERS
 from gpu_ensembles.tables.options import counted
 
 # Options that only some methods have, by parameter.
-OPTIONS = {"n_estimators": "--members", "noise": "--noise-rate", "time_limit": "--time-limit"}
+OPTIONS = {
+    "n_estimators": "--members",
+    "noise": "--noise-rate",
+    "time_limit": "--time-limit",
+    "text_model": "--text-model",
+}
 MAX_NAMED_MODELS = 4
 
 

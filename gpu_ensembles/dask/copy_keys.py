@@ -8,8 +8,8 @@ import pandas as pd
 
 from gpu_ensembles.data.copies.closeness import ColumnProfile
 from gpu_ensembles.data.copies.identical import row_hashes
-from gpu_ensembles.data.copies.row_sets import RowSets
-from gpu_ensembles.data.copies.search import find_copies, needed_evidence
+from gpu_ensembles.data.copies.row_sets import RowSets, needed_evidence
+from gpu_ensembles.data.copies.search import find_copies
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 
@@ -34,6 +34,7 @@ class CopyKeys:
 
     def of(self, values: np.ndarray, row_numbers: np.ndarray) -> np.ndarray:
         """A uint64 for each row. `row_numbers` are its place in the whole table."""
+        values = values[:, : len(self.profile.sample)]  # derived columns come last
         hashes, rows = row_hashes(Cpu(), values), np.arange(len(values))
         evidence = self.profile.evidence(Cpu(), values, np.column_stack([rows, rows]))
         sizes = self.common.reindex(hashes, fill_value=2).to_numpy()

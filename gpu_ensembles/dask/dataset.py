@@ -16,7 +16,7 @@ from gpu_ensembles.dask.gathering import GatheringBagger
 from gpu_ensembles.dask.partition import Partition
 from gpu_ensembles.dask.partitions import DaskPartitions, parts_of
 from gpu_ensembles.dask.poisson_bootstrap import PoissonSampler, TableWeights
-from gpu_ensembles.dask.schema import ObservedColumns, Schema, describe_partition
+from gpu_ensembles.dask.schema import TEXT_NEEDS_MEMORY, ObservedColumns, Schema, describe_partition
 from gpu_ensembles.dask.workers import Workers, on_own_device
 from gpu_ensembles.data.alignment import index_of, select_rows
 from gpu_ensembles.data.binning import Binner
@@ -144,7 +144,9 @@ class PartitionedDataset(Dataset):
     n_threads = 1  # Dask has its own threads
 
     def __init__(self, inputs: FitInputs, workers: Workers) -> None:
-        name, X = inputs.name, inputs.X
+        name, X, text = inputs.name, inputs.X, inputs.text
+        if text.model is not None or text.named:
+            raise TypeError(f"{name} takes no text or text_model for Dask. {TEXT_NEEDS_MEMORY}")
         self.workers, self.client = workers, workers.client
         self.X, self.executor = X, None
         self.has_index = hasattr(X, "index") or hasattr(inputs.y, "index")
@@ -166,7 +168,7 @@ class PartitionedDataset(Dataset):
         whole, *described = self.client.compute([*observed, *described], sync=True)
         found = [schema for schema in described if schema is not None]
         self.schema = Schema.agree(
-            whole, found, name, inputs.class_weight, inputs.sample_weight is not None
+            whole, found, name, inputs.class_weight, inputs.sample_weight is not None, text.is_auto
         )
         self._are_classes = any(schema.are_classes for schema in found)
         self.lengths = [0 if schema is None else schema.n_rows for schema in described]
@@ -190,7 +192,7 @@ class PartitionedDataset(Dataset):
         self.futures = self.client.map(Partition.checked, encoded, fingerprints, pure=False)
         self.bins: list[Any] = []
 
-        affordable = max(MIN_SAMPLED, SAMPLED_CELLS // len(self.encoder.columns))
+        affordable = max(MIN_SAMPLED, SAMPLED_CELLS // self.encoder.n_outputs)
         # A row's chance to be in the sample, which is higher in a rare class.
         self._chance = min(1, min(SAMPLED_ROWS, affordable) / self.n_rows)
         sizes, fraction = self.schema.class_sizes, self._chance * self.n_rows / SCORED_ROWS
@@ -216,7 +218,7 @@ class PartitionedDataset(Dataset):
             self.client.gather(self._map(_sample_of, self._chances))
         )
         about = self._chances, self.encoder.n_categories, self.schema.classes
-        self.sample = _training_set(self._drawn, *about)
+        self.sample = replace(_training_set(self._drawn, *about), n_derived=self.encoder.n_derived)
 
     def _even_sample(self) -> Partition:
         """The rows of the sample in whose choice no label had a say."""
@@ -238,13 +240,14 @@ class PartitionedDataset(Dataset):
         return even.values, even.labels, self._count_values
 
     def keep_columns(self, columns: list[int]) -> None:
-        self.encoder, self.futures = self.encoder.only(columns), self._map(_columns_of, columns)
+        self.futures = self._map(_columns_of, self.encoder.outputs_of(columns))
+        self.encoder = self.encoder.only(columns)
         self._draw_sample()
 
     def group_copies(self) -> None:
         if not self._has_groups:
-            values = self._even_sample().values
-            keys = CopyKeys.from_sample(values, self.encoder.n_categories, self.n_rows)
+            own = self.encoder.without_derived(self._even_sample().values)
+            keys = CopyKeys.from_sample(*own, self.n_rows)
             self.futures, self._has_groups = self._map(_with_groups, keys), True
             self._draw_sample()
 
@@ -254,8 +257,9 @@ class PartitionedDataset(Dataset):
 
     def find_leaks(self) -> list[int]:
         even = self._even_sample()
-        about = even.values, self.encoder.n_categories, even.labels
-        return find_leaks(*about, partial(copy_groups, *about, even.groups), self._chance)
+        about = *self.encoder.without_derived(even.values), even.labels
+        leaks = find_leaks(*about, partial(copy_groups, *about, even.groups), self._chance)
+        return self.encoder.sources_of(leaks)
 
     def select_rows(self, chosen: Any, what: str) -> np.ndarray:
         if hasattr(chosen, "to_delayed"):

@@ -1,26 +1,25 @@
 """Infers a partitioned table's columns, classes and weights from summaries of its partitions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from gpu_ensembles.data.column_encoding import Column, Observed, decide_columns, observe_columns
 from gpu_ensembles.data.columns import read_table
-from gpu_ensembles.data.encoding import (
-    Column,
-    Observed,
-    TableEncoder,
-    decide_columns,
-    observe_columns,
-)
+from gpu_ensembles.data.date_parts import PARTS, varying_parts
+from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.labelled_rows import LabelledRows
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_CLASSES
 from gpu_ensembles.data.value_counts import ValueCounts
 from gpu_ensembles.data.weights import read_weights, row_weights
 from gpu_ensembles.device.arrays import to_host
+from gpu_ensembles.device.notices import warn
+
+TEXT_NEEDS_MEMORY = "Text is read only from a table in memory: pass X.compute(), with client=."
 
 
 def as_series(column: Any) -> pd.Series:
@@ -61,10 +60,11 @@ class ObservedColumns:
                 merged[key].insert(0, ValueCounts.merge(counts, 2 * MAX_CATEGORIES))
         return cls(found[0].labels, merged)
 
-    def encoder(self, name: str) -> TableEncoder:
-        columns = decide_columns({key: seen[0] for key, seen in self.observed.items()}, name)
+    def encoder(self, name: str, guesses_text: bool) -> TableEncoder:
+        firsts = {key: seen[0] for key, seen in self.observed.items()}
+        columns = decide_columns(firsts, name, guesses_text)
         agreed = (_reconcile([each, *self.observed[each.name]]) for each in columns)
-        return TableEncoder.of(tuple(agreed), self.labels)
+        return TableEncoder.of(tuple(map(_without_text, agreed)), self.labels)
 
 
 @dataclass(frozen=True)
@@ -145,12 +145,13 @@ class Schema:
         name: str,
         class_weight: Any,
         weighted: bool,
+        guesses_text: bool,
     ) -> Self:
         if columns is None:
             raise ValueError("X has no rows: 0 sample(s) while a minimum of 1 is required.")
         if not (parts := [part for part in parts if len(part.labels)]):
             raise ValueError("y has no labels: all its values are missing.")
-        encoder = columns.encoder(name)
+        encoder = columns.encoder(name, guesses_text)
         labels = pd.concat([part.labels for part in parts])
         classes, codes = encode_labels(labels, len(labels), name)
         counts, present, totals, peaks = (
@@ -196,4 +197,19 @@ def _reconcile(observed: list[Observed]) -> Column:
         raise ValueError(
             f"The ordered column {first.name!r} has different categories in different partitions."
         )
-    return next((column for column in seen if column.from_text or column.offset), first)
+    if len({column.width for column in seen}) > 1:
+        raise ValueError(f"The lists in column {first.name!r} differ in length between partitions.")
+    chosen = next((column for column in seen if column.from_text or column.offset), first)
+    if chosen.kind != "datetime":
+        return chosen
+    # A part that is constant within each partition may still vary between their medians.
+    varying = set(varying_parts(np.array([column.offset for column in seen]), chosen.time_zone))
+    varying = varying.union(*(column.date_parts for column in seen))
+    return replace(chosen, date_parts=tuple(part for part in PARTS if part in varying))
+
+
+def _without_text(column: Column) -> Column:
+    if column.kind != "text":
+        return column
+    warn(f"Column {column.name!r} holds free text, and is left out. {TEXT_NEEDS_MEMORY}")
+    return Column(column.name, "identifier")

@@ -20,7 +20,24 @@ from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 FLOAT32_EXACT = 2**24
 FLOAT64_EXACT = 2**53
 # scikit-learn's estimator checks match the last clause of this message.
-NESTED = "{} holds nested values, but each cell of the argument must be a string, date or number."
+NESTED = (
+    "{} holds nested values. Unless they are lists of numbers of one length, each cell of the "
+    "argument must be a string, date or number."
+)
+
+
+class DeclaredText(pa.ExtensionType):
+    """Arrow strings that are known to be free text, as a dictionary is known to be categories."""
+
+    def __init__(self) -> None:
+        super().__init__(pa.large_string(), "gpu_ensembles.text")
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage_type: Any, serialized: bytes) -> "DeclaredText":
+        return cls()
 
 
 @dataclass(frozen=True)
@@ -29,7 +46,7 @@ class Cells:
 
     values: np.ndarray  # none is missing; objects are distinct, and other dtypes may repeat
     rows: np.ndarray | None = None  # each row's index in `values`, or -1; None if row k has value k
-    declared: Literal["category", "ordered"] | None = None  # by a categorical dtype
+    declared: Literal["category", "ordered", "text"] | None = None  # by the dtype
     time_zone: Any = None  # if there is one, `values` are in UTC
 
     @property
@@ -87,10 +104,14 @@ class Table:
         self.others = {int(targets[j]): each for j, each in self.others.items() if targets[j] >= 0}
 
 
+def is_sparse(data: Any) -> bool:
+    return sparse.issparse(data) or type(data).__module__.startswith("cupyx.scipy.sparse")
+
+
 def as_array(data: Any, what: str) -> Array:
     """Like `np.asarray`, but keeps masks, CuPy arrays, and the values of a mixed list."""
-    if sparse.issparse(data) or type(data).__module__.startswith("cupyx.scipy.sparse"):
-        raise TypeError(f"{what} is sparse, which is not supported. Use {what}.toarray().")
+    if is_sparse(data):
+        raise TypeError(f"{what} is sparse, which is not supported here. Use {what}.toarray().")
     if is_on_gpu(data) or (isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data)):
         return data
     try:
@@ -170,6 +191,8 @@ def _read_pandas(series: pd.Series, what: str) -> Cells:
 def _read_arrow(column: pa.Array | pa.ChunkedArray, what: str) -> Cells:
     column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
     dtype = column.type
+    if isinstance(dtype, DeclaredText):
+        return replace(_read_arrow(column.cast(dtype.storage_type), what), declared="text")
     if isinstance(dtype, pa.BaseExtensionType):
         return read_column(column.to_pandas(), what)
     if pa.types.is_nested(dtype):
@@ -220,7 +243,7 @@ def read_table(X: Any) -> Table:
         return read_table(pd.DataFrame(array))
     if array.ndim == 0:
         raise TypeError(f"X must be a 2-D array or a data frame, not {type(X).__name__}.")
-    table = Table(_checked_shape(array.shape), module_of(array))
+    table = Table(checked_shape(array.shape), module_of(array))
     if isinstance(array, np.ma.MaskedArray) and array.dtype.kind == "f":
         array = array.filled(np.nan)
     numeric = array.dtype.kind in "biuf" and not isinstance(array, np.ma.MaskedArray)
@@ -232,7 +255,7 @@ def read_table(X: Any) -> Table:
 
 
 def _read_frame(frame: nw.DataFrame) -> Table:
-    table, names = Table(_checked_shape(frame.shape)), frame.columns
+    table, names = Table(checked_shape(frame.shape)), frame.columns
     table.labels = names
     native, library = frame.to_native(), frame.implementation
     if library.is_cudf():
@@ -293,7 +316,7 @@ def _max_magnitude(block: Array, axis: int | None = None) -> np.ndarray:
     return np.nan_to_num(np.abs(extremes).max(axis=0))
 
 
-def _checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+def checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     if len(shape) != 2:
         raise ValueError(
             f"X must be 2-D, but it is {len(shape)}-D with shape {shape}. Reshape your data "

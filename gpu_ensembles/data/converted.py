@@ -1,4 +1,4 @@
-"""A large array of another numeric type, read as floats without a copy of the whole."""
+"""A large sparse array, or one of another numeric type, read as floats without a whole copy."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ LARGE_CELLS = 2**24
 class Converted:
     """Acts as a float matrix, by converting only the cells that are indexed."""
 
-    array: np.ndarray
+    array: Any
     dtype: np.dtype
 
     @property
@@ -22,20 +22,30 @@ class Converted:
 
     @property
     def size(self) -> int:
-        return self.array.size
+        return self.shape[0] * self.shape[1]
 
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
     def __len__(self) -> int:
-        return len(self.array)
+        return self.shape[0]
 
     def __getitem__(self, key: Any) -> np.ndarray:
         return self.array[key].astype(self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self.array.astype(dtype or self.dtype)
+
+
+class Densified(Converted):
+    """The same for a SciPy sparse `array` of floats."""
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return self.array[key].toarray()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.array.toarray().astype(dtype or self.dtype, copy=False)
 
 
 def as_floats(block: Any, dtype: type) -> Any:

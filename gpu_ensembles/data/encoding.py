@@ -1,114 +1,31 @@
 """Turns a table into a float matrix, in the same way at fit and at predict."""
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias, get_args
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
+from gpu_ensembles.data.column_encoding import Column, decide_columns, observe_columns, read_cells
 from gpu_ensembles.data.columns import (
-    FLOAT64_EXACT,
-    NESTED,
     Cells,
     Table,
+    checked_shape,
+    is_sparse,
     read_column,
     read_table,
 )
 from gpu_ensembles.data.converted import Converted
-from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_COLUMNS
+from gpu_ensembles.data.date_parts import date_parts
+from gpu_ensembles.data.free_text.encoder import TextEncoder, TextOptions
+from gpu_ensembles.data.limits import MAX_COLUMNS
 from gpu_ensembles.data.names import column_names
-from gpu_ensembles.data.roles import is_too_varied
-from gpu_ensembles.data.text_columns import TextFormat, has_text, infer_formats, parse_text
-from gpu_ensembles.data.value_counts import ValueCounts
-from gpu_ensembles.data.values import (
-    Kind,
-    as_numbers,
-    as_seconds,
-    category_name,
-    category_rank,
-    choose_offset,
-    kind_of,
-    shift,
-    types_in,
-)
+from gpu_ensembles.data.sparse.encoder import SparseEncoder, as_csr, densify
+from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, spans_of, to_host
 from gpu_ensembles.device.cpu import Cpu
-
-_CODED = ("category", "ordered")
-
-
-@dataclass(frozen=True)
-class Column:
-    """How one column is encoded as floats.
-
-    A number has `offset` subtracted, a datetime or duration becomes seconds past `offset`, and a
-    category becomes its index in `categories`. An identifier is encoded as all missing. `from_text`
-    marks numbers or dates that were text at fit. `convention` is then their decimal mark or date
-    order, and `unit` their unit, such as "kg".
-    """
-
-    name: str
-    kind: Kind
-    offset: int = 0
-    categories: tuple[str, ...] = ()
-    from_text: bool = False
-    convention: str = ""
-    unit: str = ""
-
-    def __post_init__(self) -> None:
-        categories = self.categories
-        if not (
-            isinstance(self.name, str)
-            and self.kind in get_args(Kind)
-            and type(self.offset) is int
-            and self.offset.bit_length() < 1024
-            and not (self.offset if self.kind in _CODED else categories)
-            and isinstance(categories, tuple)
-            and all(isinstance(category, str) for category in categories)
-            and len(set(categories)) == len(categories) <= MAX_CATEGORIES
-        ):
-            raise ValueError(f"Column {self.name!r} has an invalid kind, offset or categories.")
-
-    @cached_property
-    def _codes(self) -> dict[str, int]:
-        return {category: code for code, category in enumerate(self.categories)}
-
-    @cached_property
-    def _parsed_codes(self) -> dict[str, int]:
-        """Codes by parsed value too, since a CSV reader may turn the category "007" into 7."""
-        codes = {}
-        for text, code in self._codes.items():
-            with suppress(ValueError):
-                number = float({"true": "1", "false": "0"}.get(text.lower(), text))
-                if abs(number) < FLOAT64_EXACT:
-                    codes[category_name(number)] = code
-        return codes | self._codes
-
-    def encode(self, cells: Cells) -> np.ndarray:
-        if self.kind == "identifier":
-            return np.full(cells.n_rows, np.nan, np.float32)
-        if self.kind in _CODED:
-            rows, values = cells.factorize()
-            codes = [
-                self._codes.get(v)
-                if isinstance(v, str)
-                else self._parsed_codes.get(category_name(v))
-                for v in values
-            ]
-            return np.array([*codes, np.nan], dtype=np.float32).take(rows)
-        cells = cells.in_use()
-        if (self.kind == "number" or self.kind == "datetime") and has_text(cells.values):
-            # An unreadable word is missing if the column was text at fit, and otherwise an error.
-            form = TextFormat(self.kind, self.convention, self.unit)
-            cells = parse_text(cells, self.name, form, keep_unreadable=not self.from_text)
-        if not len(cells.values):
-            return cells.spread(np.empty(0, dtype=np.float32), np.nan)
-        if self.kind == "number":
-            return cells.spread(shift(as_numbers(cells.values, self.name), self.offset), np.nan)
-        seconds, fractions = as_seconds(cells.values, self.kind, self.name)
-        return cells.spread(seconds - float(self.offset) + fractions, np.nan)
 
 
 @dataclass(frozen=True)
@@ -118,12 +35,18 @@ class TableEncoder:
     With `has_names`, a frame's columns are matched by name. `has_other_names` means that some names
     were not strings. If columns were left out at fit, `input_names` lists all the original ones,
     and a later table may have them or not.
+
+    The matrix starts with a column for each of `columns`. Then come the rest of each embedding, and
+    the derived columns: the parts of dates, and those that `text` or `sparse` gives. With `sparse`,
+    X is a sparse matrix and `columns` are only those of its columns that are kept dense.
     """
 
     columns: tuple[Column, ...]
     has_names: bool
     has_other_names: bool = False
     input_names: tuple[str, ...] = ()
+    text: TextEncoder | None = None
+    sparse: SparseEncoder | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= len(self._positions) == len(self.columns) <= MAX_COLUMNS:
@@ -131,6 +54,12 @@ class TableEncoder:
         inputs = self.input_names
         if inputs and tuple(name for name in inputs if name in self._positions) != self.names:
             raise ValueError("An encoder's input names must include its columns, in order.")
+        if (n_own := sum(column.width for column in self.columns)) > MAX_COLUMNS:
+            raise ValueError(f"X has {n_own:,} numbers in a row; the limit is {MAX_COLUMNS:,}.")
+        if (self.text and (self.sparse or len(self.text.vocabularies) != len(self._texts))) or (
+            self.sparse and len(self.sparse.dense_columns) != n_own
+        ):
+            raise ValueError("An encoder's columns must match its text or sparse columns.")
 
     @classmethod
     def of(cls, columns: tuple[Column, ...], labels: list[Any] | None) -> "TableEncoder":
@@ -145,7 +74,73 @@ class TableEncoder:
     @property
     def n_categories(self) -> tuple[int, ...]:
         """Each column's number of categories, or 0 if its values are ordered."""
-        return tuple(len(c.categories) if c.kind == "category" else 0 for c in self.columns)
+        own = tuple(len(c.categories) if c.kind == "category" else 0 for c in self.columns)
+        return own + (0,) * (self.n_outputs - len(own))
+
+    @property
+    def n_inputs(self) -> int:
+        """The number of the table's columns that are used."""
+        return self.sparse.n_columns if self.sparse else len(self.columns)
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of the matrix's columns."""
+        return len(self.sources) + self._n_projected
+
+    @property
+    def n_derived(self) -> int:
+        return self.n_outputs - sum(column.width for column in self.columns)
+
+    @property
+    def n_beside_sparse_rows(self) -> int:
+        """The number of the matrix's first columns that say something the sparse rows do not."""
+        return 0 if self.sparse else len(self.sources)
+
+    @property
+    def n_sparse_features(self) -> int:
+        return wide.n_features if (wide := self.text or self.sparse) else 0
+
+    @property
+    def _n_projected(self) -> int:
+        return wide.projection.n_outputs if (wide := self.text or self.sparse) else 0
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """The position in `columns` of each of the matrix's columns, up to the projection.
+
+        The projection comes last, and mixes all the text columns or all the other sparse ones.
+        """
+        model_width = self.text.model_width if self.text else 0
+        sizes = [
+            (1, each.width - 1, len(each.date_parts), model_width * (each.kind == "text"))
+            for each in self.columns
+        ]
+        return np.tile(np.arange(len(sizes)), 4).repeat(np.transpose(sizes).ravel())
+
+    def sum_by_input(self, totals: np.ndarray) -> np.ndarray:
+        """Add up a quantity, along the last axis, from the matrix's columns to the table's.
+
+        A projected column's total is shared among its features, by their squared loadings.
+        """
+        n_own, sums = len(self.sources), np.zeros((self.n_inputs, *totals.shape[-2::-1]))
+        sources = self.sparse.dense_columns if self.sparse else self.sources
+        np.add.at(sums, sources, totals.T[:n_own])
+        if self.text:
+            sizes = list(map(len, self.text.vocabularies))
+            owners, projection = np.repeat(self._texts, sizes), self.text.projection
+        elif self.sparse:
+            owners, projection = self.sparse.sparse_columns, self.sparse.projection
+        else:
+            return sums.T
+        inputs, places = np.unique(owners[projection.features], return_inverse=True)
+        shares = np.zeros((len(inputs), projection.n_outputs))
+        np.add.at(shares, places, np.square(projection.components))
+        sums[inputs] += (totals[..., n_own:] @ (shares / shares.sum(axis=0)).T).T
+        return sums.T
+
+    @cached_property
+    def _texts(self) -> list[int]:
+        return [j for j, column in enumerate(self.columns) if column.kind == "text"]
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -162,18 +157,76 @@ class TableEncoder:
         return marks if marks.any() else None
 
     def only(self, positions: Sequence[int]) -> "TableEncoder":
-        """An encoder that uses the columns at `positions` and ignores the others."""
+        """An encoder that uses only the columns at `positions`, which include any free text."""
         columns = tuple(self.columns[j] for j in positions)
         return replace(self, columns=columns, input_names=self.input_names or self.names)
 
+    def without_derived(self, values: Array) -> tuple[Array, tuple[int, ...]]:
+        """The matrix's columns in which copies and leaks are sought, and their `n_categories`."""
+        n_own = self.n_outputs - self.n_derived
+        return values[:, :n_own] if self.n_derived else values, self.n_categories[:n_own]
+
+    def sources_of(self, outputs: Sequence[int]) -> list[int]:
+        """The distinct positions in `columns` that these columns of the matrix come from."""
+        return sorted(set(self.sources[list(outputs)].tolist()))
+
+    def outputs_of(self, positions: Sequence[int]) -> list[int]:
+        """The columns of the matrix that `only(positions)` would give."""
+        is_kept = np.append(np.isin(self.sources, positions), [True] * self._n_projected)
+        return np.flatnonzero(is_kept).tolist()
+
     def transform(self, X: Any, estimator_name: str, n_threads: int = 1) -> Array:
         """X as float32 or float64, with NaN where missing. It may be X itself, or `Converted`."""
+        return self.encode(X, estimator_name, n_threads).values
+
+    def encode(
+        self, X: Any, estimator_name: str, n_threads: int = 1, device: str = "auto"
+    ) -> EncodedTable:
+        """That matrix with any sparse rows. `device` is where a text model runs."""
+        if self.sparse or is_sparse(X):
+            return self._encode_sparse(X, estimator_name, n_threads, device)
+        table, cells, reordered = self._read(X, estimator_name)
+        blocks, rows = list[np.ndarray](), None
+        if self.text:
+            blocks, rows = self.text.encode([cells[j] for j in self._texts], device)
+        return EncodedTable(self._assemble(table, cells, n_threads, reordered, blocks), rows)
+
+    def read_texts(self, X: Any, estimator_name: str) -> list[Cells]:
+        """The columns of free text."""
+        cells = self._read(X, estimator_name)[1]
+        return [cells[j] for j in self._texts]
+
+    def _encode_sparse(self, X: Any, name: str, n_threads: int, device: str) -> EncodedTable:
+        """For a matrix that is sparse now, or was at fit."""
+        shape = checked_shape(X.shape) if is_sparse(X) else read_table(X).shape
+        if not self.sparse:
+            if self._match(Table(shape), name) == self.names and self._recoded is None:
+                return EncodedTable(densify(as_csr(X)))
+            return self.encode(as_csr(X).toarray(), name, n_threads, device)
+        if shape[1] != self.n_inputs:
+            raise ValueError(
+                f"X has {shape[1]} features, but {name} is expecting {self.n_inputs} features as "
+                "input."
+            )
+        if not is_sparse(X):
+            X = to_host(TableEncoder(_numbers(range(shape[1])), False).transform(X, name)[:])
+        return self.sparse.encode(as_csr(X))
+
+    def _read(self, X: Any, estimator_name: str) -> tuple[Table, dict[int, Cells], bool]:
+        """The table in the order of `columns`, the cells to encode, and whether columns moved."""
         table = read_table(X)
         names = self._match(table, estimator_name)
         if reordered := names != self.names:
             table.move_columns(np.array([self._positions.get(name, -1) for name in names]))
-        cells = {j: _read(other, self.columns[j].name) for j, other in table.others.items()}
-        return self._assemble(table, cells, n_threads, reordered)
+        cells = {j: read_cells(other, self.columns[j].name) for j, other in table.others.items()}
+        return table, self._with_recoded(table, cells), reordered
+
+    def _with_recoded(self, table: Table, cells: dict[int, Cells]) -> dict[int, Cells]:
+        if self._recoded is not None:
+            for positions, block in table.blocks:
+                for i in np.flatnonzero(self._recoded[positions]).tolist():
+                    cells[int(positions[i])] = read_column(block[:, i], "X")
+        return cells
 
     def _match(self, table: Table, estimator_name: str) -> tuple[str, ...]:
         """The name that each of the table's columns had at fit."""
@@ -203,121 +256,85 @@ class TableEncoder:
         )
 
     def _assemble(
-        self, table: Table, cells: dict[int, Cells], n_threads: int, reordered: bool = False
+        self,
+        table: Table,
+        cells: dict[int, Cells],
+        n_threads: int,
+        reordered: bool,
+        text_blocks: list[np.ndarray],
     ) -> Array:
-        if self._recoded is not None:
-            for positions, block in table.blocks:
-                for i in np.flatnonzero(self._recoded[positions]).tolist():
-                    cells[int(positions[i])] = read_column(block[:, i], "X")
         if not cells and len(table.blocks) == 1 and not reordered:
             matrix = table.blocks[0][1]
         else:
-            parts = [(j, self.columns[j].encode(column)) for j, column in cells.items()]
+            parts = [(j, self.columns[j].encode(column)) for j, column in sorted(cells.items())]
             wide = any(part.dtype == np.float64 for _, part in table.blocks + parts)
-            matrix = table.xp.empty(table.shape, np.float64 if wide else np.float32, order="F")
+            shape = table.shape[0], self.n_outputs
+            matrix = table.xp.empty(shape, np.float64 if wide else np.float32, order="F")
             for positions, block in table.blocks:
                 matrix[:, table.xp.asarray(positions)] = block[:]
             for j, part in parts:
-                matrix[:, j] = table.xp.asarray(part)
+                matrix[:, j] = table.xp.asarray(part if part.ndim == 1 else part[:, 0])
+            start = len(self.columns)
+            for block in chain(self._further_blocks(parts), text_blocks):
+                matrix[:, start : start + block.shape[1]] = table.xp.asarray(block)
+                start += block.shape[1]
         if (infinite := _find_infinity(matrix, n_threads)) is not None:
             raise ValueError(
-                f"Column {self.columns[infinite[1]].name!r} holds infinity in row {infinite[0]}. "
+                f"Column {self.names[self.sources[infinite[1]]]!r} holds infinity in row "
+                f"{infinite[0]}. "
                 "Replace it with a finite number, or with NaN if the value is missing."
             )
         return matrix
+
+    def _further_blocks(self, parts: list[tuple[int, np.ndarray]]) -> Iterator[np.ndarray]:
+        yield from (part[:, 1:] for _, part in parts if part.ndim > 1)
+        for j, part in parts:
+            if (column := self.columns[j]).date_parts:
+                seconds = part.astype(np.float64) + column.offset
+                yield date_parts(seconds, column.time_zone, column.date_parts)
+
+
+def _numbers(positions: Iterable[int]) -> tuple[Column, ...]:
+    return tuple(Column(f"x{j}", "number") for j in positions)
 
 
 def _are_numbered(names: tuple[str, ...]) -> bool:
     return all(name == str(j) for j, name in enumerate(names))
 
 
-# A column's encoding if its dtype decides that, or else its values, from which to infer it.
-Observed: TypeAlias = Column | ValueCounts
+def fit_features(
+    X: Any, estimator_name: str, n_threads: int, text: TextOptions
+) -> tuple[TableEncoder, EncodedTable]:
+    """An encoder fitted on X, and X encoded by it."""
+    if is_sparse(X):
+        if text.model is not None or text.named:
+            raise ValueError("text and text_model need a column of text, and a sparse X has none.")
+        sparse, encoded = SparseEncoder.fit(as_csr(X))
+        return TableEncoder(_numbers(sparse.dense_columns), False, sparse=sparse), encoded
+    table = read_table(X)
+    observed, cells = observe_columns(table, estimator_name, text)
+    encoder = TableEncoder.of(decide_columns(observed, estimator_name, text.is_auto), table.labels)
+    cells, blocks, rows = encoder._with_recoded(table, cells), list[np.ndarray](), None
+    if encoder._texts:
+        text_encoder, blocks, rows = TextEncoder.fit([cells[j] for j in encoder._texts], text)
+        encoder = replace(encoder, text=text_encoder)
+    elif text.model is not None:
+        raise ValueError(
+            "A text model was given, but no column was taken for free text. Name one with text=, "
+            "or with --text on the command line."
+        )
+    return encoder, EncodedTable(encoder._assemble(table, cells, n_threads, False, blocks), rows)
 
 
 def fit_encoder(X: Any, estimator_name: str, n_threads: int = 1) -> tuple[TableEncoder, Array]:
-    """An encoder fitted on X, and X encoded by it."""
+    """The same for a dense table with no derived columns, which is enough to check the table."""
     table = read_table(X)
     observed, cells = observe_columns(table, estimator_name)
-    encoder = TableEncoder.of(decide_columns(observed, estimator_name), table.labels)
-    return encoder, encoder._assemble(table, cells, n_threads)
-
-
-def observe_columns(
-    table: Table, estimator_name: str
-) -> tuple[dict[str, Observed], dict[int, Cells]]:
-    """Each column's `Observed` by name, and by position the cells that had to be read."""
-    numbered = [f"x{j}" for j in range(table.shape[1])]
-    names = numbered if table.labels is None else column_names(table.labels)
-    cells = {j: _read(other, names[j]) for j, other in table.others.items()}
-    if table.labels is not None:
-        # An all-missing column has a float dtype only by default, and may hold text at predict.
-        for positions, block in table.blocks:
-            for i in np.flatnonzero(np.isnan(to_host(block[0]))).tolist():
-                if table.xp.isnan(block[:, i]).all():
-                    cells[int(positions[i])] = read_column(block[:, i], "X")
-    observed = {
-        name: _observe(name, cells[j], estimator_name) if j in cells else Column(name, "number")
-        for j, name in enumerate(names)
-    }
-    return observed, cells
-
-
-def decide_columns(observed: dict[str, Observed], estimator_name: str) -> tuple[Column, ...]:
-    """Each column's encoding. Text columns are inferred together, as they share conventions."""
-    counted = {name: each for name, each in observed.items() if isinstance(each, ValueCounts)}
-    formats = infer_formats(counted)
-
-    def decide(name: str, seen: ValueCounts) -> Column:
-        if name in formats:
-            form, values = formats[name]
-            column = _numeric_column(name, form.kind, values)
-            return replace(column, from_text=True, convention=form.convention, unit=form.unit)
-        if seen.n_distinct > MAX_CATEGORIES and is_too_varied(name, seen.n_distinct, seen.n_filled):
-            return Column(name, "identifier")
-        _check_category_count(name, seen.n_distinct, estimator_name)
-        return _coded_column(name, "category", sorted(seen.values, key=category_rank))
-
-    return tuple(c if isinstance(c, Column) else decide(name, c) for name, c in observed.items())
-
-
-def _read(column: Any, name: str) -> Cells:
-    cells = read_column(column, f"Column {name!r}")
-    for type_ in types_in(cells.values):
-        if issubclass(type_, complex | np.complexfloating):
-            raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
-        if issubclass(type_, Collection) and not issubclass(type_, str | bytes):
-            raise TypeError(NESTED.format(f"Column {name!r}"))
-    return cells
-
-
-def _observe(name: str, cells: Cells, estimator_name: str) -> Observed:
-    if cells.declared == "ordered":
-        _check_category_count(name, len(cells.values), estimator_name)
-        return _coded_column(name, "ordered", cells.values)
-    kinds = set(map(kind_of, types_in(cells.values)))
-    if cells.declared or len(kinds) != 1 or not len(cells.values) or "category" in kinds:
-        return ValueCounts.of(cells)
-    return _numeric_column(name, kinds.pop(), cells.values)
-
-
-def _numeric_column(name: str, kind: Kind, values: np.ndarray) -> Column:
-    if kind == "number":
-        return Column(name, kind, choose_offset(as_numbers(values, name)))
-    # With the median as offset, floats resolve most times finely even if a few are far away.
-    return Column(name, kind, int(np.median(as_seconds(values, kind, name)[0])))
-
-
-def _coded_column(name: str, kind: Kind, values: Collection[Any]) -> Column:
-    return Column(name, kind, categories=tuple(dict.fromkeys(map(category_name, values))))
-
-
-def _check_category_count(name: str, count: float, estimator_name: str) -> None:
-    if count > MAX_CATEGORIES:
-        raise ValueError(
-            f"Column {name!r} has {count:,.0f} categories; the limit of {estimator_name} is "
-            f"{MAX_CATEGORIES:,}. Drop the column if it is an identifier or free text."
-        )
+    columns = decide_columns(observed, estimator_name)
+    columns = tuple(replace(each, date_parts=()) if each.date_parts else each for each in columns)
+    encoder = TableEncoder.of(columns, table.labels)
+    cells = encoder._with_recoded(table, cells)
+    return encoder, encoder._assemble(table, cells, n_threads, False, [])
 
 
 def _find_infinity(matrix: Array, n_threads: int) -> tuple[int, int] | None:

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.data.alignment import align, index_of
-from gpu_ensembles.data.columns import Cells, as_array, as_frame
+from gpu_ensembles.data.columns import Cells, as_array, as_frame, is_sparse
 from gpu_ensembles.data.labels import read_vector, require_labels
 from gpu_ensembles.data.parsing.text import MISSING_TEXT
+from gpu_ensembles.data.sparse.encoder import as_csr
 from gpu_ensembles.data.text_columns import has_text
 from gpu_ensembles.device.arrays import Array, module_of, off_gpu, to_host
 
@@ -94,7 +95,7 @@ class LabelledRows:
 
 def take_rows(data: Any, positions: np.ndarray, what: str, n_rows: int | None = None) -> Any:
     """Rows of a table or vector, in the same type of container. `n_rows` is the expected length."""
-    rows: Any = as_frame(data, what)
+    rows: Any = as_csr(data) if what == "X" and is_sparse(data) else as_frame(data, what)
     if rows is None:
         is_series = nw.dependencies.is_into_series(data)
         rows = nw.from_native(data, series_only=True) if is_series else as_array(data, what)

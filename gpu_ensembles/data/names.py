@@ -26,6 +26,13 @@ _MEASUREMENT = re.compile(
     r"|profit|quantity|revenue|salary|sale|score|size|speed|temperature|tenure|time|total|volume"
     r"|wage|week|weight|width|year)s?\b"
 )
+_NAME = re.compile(
+    r"(.* )?(\w*name|address|author|customer|client|company|employer|owner|person|passenger)s?"
+)
+_TEXT = re.compile(
+    r"\b(comment|description|headline|item|message|note|product|query|question|review|subject"
+    r"|summary|text|title)s?\b"
+)
 
 
 def column_names(labels: Sequence[Any]) -> tuple[str, ...]:
@@ -57,6 +64,14 @@ def is_named_as_id(name: str) -> bool:
 
 def is_named_as_code(name: str) -> bool:
     return _CODE.fullmatch(_words(name)) is not None
+
+
+def is_named_as_name(name: str) -> bool:
+    return _NAME.fullmatch(_words(name)) is not None
+
+
+def is_named_as_text(name: str) -> bool:
+    return _TEXT.search(_words(name)) is not None
 
 
 def is_named_as_measurement(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Detects ID and free-text columns, which describe single rows and so do not generalise."""
+"""Detects columns of IDs, names and free text, whose cells are too varied to be categories."""
 
 from collections.abc import Callable
 from typing import Literal, TypeAlias
@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpu_ensembles.data.free_text.detection import is_free_text
 from gpu_ensembles.data.names import is_named_as_id, is_named_as_measurement, unnamed
-from gpu_ensembles.data.parsing.text import is_text
+from gpu_ensembles.data.parsing.text import flags, is_text
 
 Role: TypeAlias = Literal["ID", "free text"]
 # Gives a named column's numbers of distinct values and of non-missing cells in the whole table.
@@ -16,7 +17,7 @@ CountValues: TypeAlias = Callable[[str], tuple[float, int]]
 
 # With fewer rows, any column's cells may all differ by chance.
 MIN_ROWS = 20
-# The minimum fraction of distinct values in an ID, in a row counter and in free text.
+# The minimum fraction of distinct values in an ID, in a row counter and in any other text.
 ID_DISTINCT, COUNTER_DISTINCT, TEXT_DISTINCT = 0.9, 0.97, 0.5
 # A row counter fills at least this fraction of its range. Measurements so dense would often repeat.
 COUNTER_DENSITY = 0.5
@@ -30,7 +31,7 @@ def find_role(
     labels: np.ndarray,
     count_values: CountValues | None = None,
 ) -> Role | None:
-    """Whether the column is an ID or free text; None if it is a feature. Row order plays no part.
+    """Whether the column is an ID or name, free text, or neither. Row order plays no part.
 
     `column` is already parsed, with text dictionary-encoded and missing cells null. `labels` are
     class codes, or -1 if missing. If the rows are a random sample, `count_values` is required.
@@ -60,7 +61,7 @@ def find_role(
 
 
 def is_too_varied(name: str, n_distinct: float, n_filled: int) -> bool:
-    """Whether text with too many values to be categories is an ID or free text."""
+    """Whether text with too many values to be categories is an ID."""
     return is_named_as_id(name) or n_distinct >= max(MIN_ROWS, TEXT_DISTINCT * n_filled)
 
 
@@ -82,11 +83,11 @@ def _role_of_text(
 ) -> Role | None:
     if len(values) < TEXT_DISTINCT * n_filled:
         return None
-    n_words = 1 + pc.mean(pc.count_substring(values, " ")).as_py()
-    fraction = TEXT_DISTINCT if n_words >= 5 else ID_DISTINCT
+    is_free = is_free_text(name, flags(values), len(values), n_filled)
+    fraction = TEXT_DISTINCT if is_free else ID_DISTINCT
     if not _are_distinct(name, len(values), n_filled, count_values, fraction):
         return None
-    return "free text" if n_words >= 3 and not is_named_as_id(name) else "ID"
+    return "free text" if is_free else "ID"
 
 
 def _is_whole(numbers: pa.Array | pa.ChunkedArray) -> bool:

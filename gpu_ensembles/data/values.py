@@ -15,7 +15,9 @@ from gpu_ensembles.data.columns import (
     FLOAT64_EXACT,
 )
 
-Kind: TypeAlias = Literal["number", "datetime", "duration", "category", "ordered", "identifier"]
+Kind: TypeAlias = Literal[
+    "number", "datetime", "duration", "category", "ordered", "identifier", "text", "embedding"
+]
 # Durations come before numbers because NumPy's timedelta is an integer type.
 _TYPES: dict[Kind, tuple[type, ...]] = {
     "datetime": (dt.date, np.datetime64, pd.Period),

@@ -19,7 +19,9 @@ from gpu_ensembles.dask.dispatch import (
     without_collections,
 )
 from gpu_ensembles.data.encoding import TableEncoder
+from gpu_ensembles.data.free_text.encoder import TextOptions
 from gpu_ensembles.data.labelled_rows import describe_unlabelled, rows_to_score
+from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
 from gpu_ensembles.device.choice import Device, choose_device, count_threads
@@ -94,8 +96,9 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         ----------
         X : array or table of shape (n_rows, n_features)
             A NumPy or CuPy array, or a pandas, Polars, Arrow or cuDF table. Columns may hold
-            numbers, booleans, strings, categories, dates and missing values. The forest and
-            `RobustClassifier` also take a Dask array or DataFrame, which stays on the cluster.
+            numbers, booleans, categories, dates, free text, embeddings and missing values. X may
+            also be a SciPy or CuPy sparse matrix. The forest and `RobustClassifier` also take a
+            Dask array or DataFrame, which stays on the cluster.
         y : array of shape (n_rows,)
             Labels of any one type. Rows without one are left out, with a warning. Whole numbers
             that look like a measurement are refused, unless their dtype is categorical.
@@ -115,10 +118,13 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     def _encode(self, X: Any) -> Array:
         """X as `model_` takes it."""
+        values = self._encode_table(X).values
+        return self.model_.read(X, values)
+
+    def _encode_table(self, X: Any) -> EncodedTable:
         if not hasattr(self, "model_"):
             check_is_fitted(self)
-        encoded = self.encoder_.transform(X, type(self).__name__, count_threads(self.n_jobs))
-        return self.model_.read(X, encoded)
+        return self.encoder_.encode(X, type(self).__name__, count_threads(self.n_jobs), self.device)
 
     def _prediction_work(self, n_rows: int) -> float:
         """As `_work`, for predicting this many rows."""
@@ -169,9 +175,9 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         if not self._could_have_fitted(self.model_):
             raise ValueError(f"its model is not that of a {type(self).__name__}")
         self._check_parameters()
-        if self.classes_.ndim != 1 or self.n_features_in_ != len(self.encoder_.columns):
+        if self.classes_.ndim != 1 or self.n_features_in_ != self.encoder_.n_inputs:
             raise ValueError("the classes or the columns have the wrong shape")
-        self.model_.check(self.n_features_in_, len(self.classes_))
+        self.model_.check(self.encoder_.n_outputs, len(self.classes_))
 
     def _could_have_fitted(self, model: object) -> bool:
         """Whether a model from a file is of the kind that `_fit` makes."""
@@ -182,7 +188,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
 
@@ -197,7 +203,8 @@ def fit_in_place(
     takes_partitions: bool = False,
 ) -> Any:
     """Read X, y, the weights, groups and class weights, then adopt the state of a fitted copy."""
-    named = FitInputs(type(estimator).__name__, *inputs, count_threads(estimator.n_jobs))
+    text = TextOptions.of(estimator)
+    named = FitInputs(type(estimator).__name__, *inputs, count_threads(estimator.n_jobs), text)
     with open_dataset(named, client, estimator.device, takes_partitions) as dataset:
         dataset.refuse_measurement()
         fitted = fit(estimator, dataset)
@@ -225,7 +232,7 @@ def fit_copy(estimator: Any, dataset: Dataset, *needs: Any) -> Any:
         model = copy.copy(estimator)
         for name in fitted_names(model):
             delattr(model, name)
-        model.encoder_, model.n_features_in_ = encoder, len(encoder.columns)
+        model.encoder_, model.n_features_in_ = encoder, encoder.n_inputs
         model.classes_, model.engine_ = data.classes, job.engine
         model.device_ = dataset.device_name(job.device)
         # As in scikit-learn, it exists only if all the names are strings.

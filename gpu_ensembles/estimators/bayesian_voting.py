@@ -139,7 +139,7 @@ class BayesianVotingClassifier(EnsembleClassifier):
         for tree, log_likelihood in evidence(cast(Trees, trees)):
             if (splits := tree.nodes.tobytes()) not in seen:
                 seen.add(splits)
-                prior = log_prior(tree, self.n_features_in_)
+                prior = log_prior(tree, data.values.shape[1])
                 yield Ensemble(learner.transformer, tree), log_likelihood, prior
 
     def _listed(self, job: Job) -> Iterator[Hypothesis]:

@@ -260,7 +260,7 @@ class CleansedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def _check_loaded(self) -> None:
         self._check_parameters()
         final, places = self.estimator_, self.trained_classes_
-        if not self.n_features_in_ == final.n_features_in_ == len(self.encoder_.columns):
+        if not self.n_features_in_ == final.n_features_in_ == self.encoder_.n_inputs:
             raise ValueError("the final estimator has other columns")
         if not np.array_equal(self.classes_[places], final.classes_):
             raise ValueError("the final estimator has other classes")

@@ -82,4 +82,5 @@ class SubsampledForestClassifier(EnsembleClassifier):
 
     def _fit(self, job: Job) -> None:
         self._set_fitted(self._plan(job).fit(self.oob_score, self.scoring))
-        self.feature_importances_ = importances(self.model_, self.n_features_in_)
+        by_output = importances(self.model_, self.encoder_.n_outputs)
+        self.feature_importances_ = self.encoder_.sum_by_input(by_output)

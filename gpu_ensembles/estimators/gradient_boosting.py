@@ -154,7 +154,8 @@ class GradientBoostingClassifier(StagedPredictionMixin, EnsembleClassifier):
         self.class_weight_ = ones if weights is None else weights.clip(1e-300)
         self.model_, self.noise_matrix_ = fit.model.weighted(self.class_weight_), fit.noise_matrix
         self.n_estimators_, self.validation_loss_ = len(fit.model.trees_per_round), fit.losses
-        gains = fit.model.sum_by_source(fit.gains, self.n_features_in_)
+        gains = fit.model.sum_by_source(fit.gains, self.encoder_.n_outputs)
+        gains = self.encoder_.sum_by_input(gains)
         self.feature_importances_ = gains / (gains.sum() or 1)
 
     def predict_proba(self, X: Any) -> Array:

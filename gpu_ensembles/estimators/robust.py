@@ -13,6 +13,7 @@ from gpu_ensembles.data.weights import class_weights
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.estimators.base import EnsembleClassifier, fit_dataset, fit_in_place
 from gpu_ensembles.estimators.corrected_inputs import CorrectedInputs
+from gpu_ensembles.learners.linear.members import SparseFeatures
 from gpu_ensembles.models.corrected import CorrectedPool
 from gpu_ensembles.models.vote_counts import vote_probabilities
 from gpu_ensembles.noise.known_noise import check_noise, read_noise
@@ -44,6 +45,12 @@ class RobustClassifier(EnsembleClassifier):
     class_weight : dict or "balanced", optional
         Multiplies each true class's probability, which moves the predictions toward the classes
         that weigh more. The noise is estimated without it.
+    text : "auto" or list of columns, default="auto"
+        The columns of free text, by name or position. "auto" tells them from categories, names
+        and codes.
+    text_model : str or path, optional
+        A sentence encoder whose embeddings of the texts join the features: the name of a
+        sentence-transformers model on the Hugging Face Hub, or its folder. Needs the `text` extra.
     time_limit : float, optional
         Seconds to aim for. Models that do not fit in it are left out, so the result then depends
         on the machine.
@@ -83,6 +90,8 @@ class RobustClassifier(EnsembleClassifier):
         *,
         noise: Any = "auto",
         class_weight: Any = None,
+        text: Any = "auto",
+        text_model: Any = None,
         time_limit: float | None = None,
         oob_score: bool = False,
         device: str = "auto",
@@ -92,6 +101,8 @@ class RobustClassifier(EnsembleClassifier):
     ) -> None:
         self.noise = noise
         self.class_weight = class_weight
+        self.text = text
+        self.text_model = text_model
         self.time_limit = time_limit
         self.oob_score = oob_score
         self.device = device
@@ -147,6 +158,16 @@ class RobustClassifier(EnsembleClassifier):
 
         inputs = X, corrected.y, corrected.sample_weight, groups, None
         return fit_in_place(self, fit, inputs, client, self._fits_partitions)
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        for part in self.model_.pool.parts:
+            if isinstance(part.transformer, SparseFeatures):
+                part.transformer.check_sparse(self.encoder_)
+
+    def _encode(self, X: Any) -> Array:
+        table = self._encode_table(X)
+        return table.values if table.sparse_rows is None else table
 
     def _fit(self, job: Job) -> None:
         known = read_noise(self.noise, self.classes_)

@@ -7,9 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.device.arrays import Array, spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.learners.estimator_inputs import AsGiven
+from gpu_ensembles.learners.linear.members import SparseFeatures
 from gpu_ensembles.learners.members import Members, Transformer
 from gpu_ensembles.learners.predictions import add_predictions
 
@@ -69,6 +71,8 @@ class Ensemble:
         return copies[device.name, hard]
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
+        if isinstance(values, EncodedTable) and not isinstance(self.transformer, SparseFeatures):
+            values = values.values
         if self.votes is not None:
             step = device.batch_size(2 * len(values))
             *_, vote_counts = self.staged_vote_counts(device, values, step)

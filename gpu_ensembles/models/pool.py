@@ -1,10 +1,11 @@
 """A fitted model of several ensembles, each with its own transformer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.models.ensemble import Ensemble
@@ -57,6 +58,8 @@ class Pool:
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
         if isinstance(values, _Inputs):
             by_part = values.by_part
+        elif isinstance(values, EncodedTable):
+            by_part = (replace(values, values=device.put(values.values)),) * len(self.parts)
         else:
             by_part = (device.put(values),) * len(self.parts)
         if self.weights is None:

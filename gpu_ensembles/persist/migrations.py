@@ -9,13 +9,14 @@ Fields: TypeAlias = dict[str, Any]
 
 
 def _column_2(fields: Fields) -> Fields:
-    """Version 1 read all text as categories."""
-    return fields | {"from_text": False, "convention": "", "unit": ""}
+    """Version 1 read all text as categories and a date as one number, and had no embeddings."""
+    parsing = {"from_text": False, "convention": "", "unit": ""}
+    return fields | parsing | {"date_parts": (), "time_zone": "", "width": 1}
 
 
 def _table_encoder_2(fields: Fields) -> Fields:
     """Version 1 kept only names that are strings, and none of the columns that were left out."""
-    return fields | {"has_other_names": False, "input_names": ()}
+    return fields | {"has_other_names": False, "input_names": (), "text": None, "sparse": None}
 
 
 def _noise_model_2(fields: Fields) -> Fields:

@@ -8,9 +8,14 @@ from typing import Any
 
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.encoding import Column, TableEncoder
+from gpu_ensembles.data.free_text.encoder import TextEncoder
+from gpu_ensembles.data.free_text.vocabulary import Vocabulary
+from gpu_ensembles.data.sparse.encoder import SparseEncoder
+from gpu_ensembles.data.sparse.projection import Projection
 from gpu_ensembles.learners.codes import Coded
 from gpu_ensembles.learners.estimator_inputs import Numbers
 from gpu_ensembles.learners.kernel_ridge import KernelRidges
+from gpu_ensembles.learners.linear.members import LinearModels, SparseFeatures
 from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.svm.machines import Svms
@@ -51,13 +56,16 @@ RECORDS = {
     "Averaged": Record(Averaged, "view members votes", view="transformer"),
     "Binner": Record(Binner, "recipes tables"),
     "Coded": Record(Coded, "binary codes"),
-    "Column": Record(Column, "name kind offset categories from_text convention unit"),
+    "Column": Record(
+        Column, "name kind offset categories from_text convention unit date_parts time_zone width"
+    ),
     "CorrectedPool": Record(CorrectedPool, "pool shift noise class_weights"),
     "Ensemble": Record(Ensemble, "view members votes", view="transformer"),
     "KernelRidges": Record(
         KernelRidges, "centres width is_rough coefficients hard", is_rough="is_laplacian"
     ),
     "LabelStatistics": Record(LabelStatistics, "sources keys offsets bins"),
+    "LinearModels": Record(LinearModels, "weights hard"),
     "Networks": Record(Networks, "first second n_classes hard"),
     "NoiseModel": Record(
         NoiseModel,
@@ -71,18 +79,27 @@ RECORDS = {
     ),
     "Numbers": Record(Numbers, "sources kinds fills"),
     "Pool": Record(Pool, "parts weights"),
+    "Projection": Record(Projection, "features components"),
     "RotatedTrees": Record(RotatedTrees, "trees thresholds sources axes"),
     "Scaled": Record(Scaled, "numbers widths centres spreads"),
     "ScoreTrees": Record(ScoreTrees, "nodes node_offsets values value_offsets"),
+    "SparseEncoder": Record(
+        SparseEncoder, "n_columns dense_columns sparse_columns scales projection"
+    ),
+    "SparseFeatures": Record(SparseFeatures, "features scaled"),
     "Svms": Record(
         Svms, "vectors vector_keys supports support_offsets coefficients intercepts settings soft"
     ),
-    "TableEncoder": Record(TableEncoder, "columns has_names has_other_names input_names"),
+    "TableEncoder": Record(
+        TableEncoder, "columns has_names has_other_names input_names text sparse"
+    ),
+    "TextEncoder": Record(TextEncoder, "vocabularies projection model model_width"),
     "Trees": Record(
         Trees,
         "nodes node_offsets shares share_offsets gains",
         shares="probabilities",
         share_offsets="probability_offsets",
     ),
+    "Vocabulary": Record(Vocabulary, "keys weights"),
 }
 RECORD_NAMES = {record.kind: name for name, record in RECORDS.items()}

@@ -11,6 +11,7 @@ from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.limits import MAX_CLASSES, MAX_MEMBERS
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.learners.codes import Coded
+from gpu_ensembles.learners.linear.members import LinearModels, SparseFeatures
 from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.scaled import Scaled
 from gpu_ensembles.learners.trees.trees import Trees
@@ -20,7 +21,7 @@ from gpu_ensembles.models.pool import Pool
 # What may stand in a field of each declared type, where that is not the type itself.
 ACCEPTED: dict[Any, Any] = {
     Array: np.ndarray,
-    Transformer: (Binner, Scaled),
+    Transformer: (Binner, Scaled, SparseFeatures),
     bool: (bool, np.bool_),
     int: Integral,
     float: Real,
@@ -48,8 +49,9 @@ def check_record(record: Any) -> None:
         raise ValueError("an output code cannot be part of a pool")
     if isinstance(record, Ensemble):
         # A kernel that was handed another transformer's features would take bytes for floats.
-        if isinstance(record.transformer, Binner) != isinstance(record.members, Trees | Coded):
-            raise ValueError("the members do not match their transformer")
+        for transformer, members in ((Binner, Trees | Coded), (SparseFeatures, LinearModels)):
+            if isinstance(record.transformer, transformer) != isinstance(record.members, members):
+                raise ValueError("the members do not match their transformer")
         # More votes would overflow the vote counts, and none would leave them empty.
         votes = record.votes
         if len(record) > MAX_MEMBERS or (

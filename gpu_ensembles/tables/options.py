@@ -63,6 +63,7 @@ class ColumnChoices:
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
     exact_labels: bool = False
 
 

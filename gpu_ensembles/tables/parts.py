@@ -6,7 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from gpu_ensembles.data.copies.search import copy_groups
-from gpu_ensembles.data.encoding import fit_encoder
+from gpu_ensembles.data.encoding import fit_encoder, fit_features
+from gpu_ensembles.data.free_text.encoder import TextOptions
 from gpu_ensembles.data.leaks import find_leaks
 from gpu_ensembles.device.choice import count_threads
 from gpu_ensembles.tables.options import ColumnChoices
@@ -38,16 +39,17 @@ class Table:
 
     def groups_with_copies(self) -> Any:
         """Groups in which no row is scored by a model that saw its copy."""
-        encoder, values = fit_encoder(self.sample.X, "fit", n_threads := count_threads(None))
-        labels, groups = self.sample.y.codes, self.sample.groups
-        return copy_groups(values, encoder.n_categories, labels, groups, n_threads)
+        n_threads, sample = count_threads(None), self.sample
+        encoder, table = fit_features(sample.X, "fit", n_threads, TextOptions())
+        own = *encoder.without_derived(table.values), sample.y.codes
+        return copy_groups(*own, sample.groups, n_threads, table.sparse_rows)
 
     def leaking_columns(self) -> list[str]:
         encoder, values = fit_encoder(self.sample.X, "fit")
         encoded = values, encoder.n_categories, self.sample.y.codes
         groups = partial(copy_groups, *encoded, self.sample.groups)
         leaks = find_leaks(*encoded, groups, self.fraction)
-        return [encoder.names[j] for j in leaks]
+        return [encoder.names[j] for j in encoder.sources_of(leaks)]
 
 
 class Backend:

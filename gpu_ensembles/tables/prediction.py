@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from gpu_ensembles.data.columns import read_column
 from gpu_ensembles.data.encoding import Column, TableEncoder
 from gpu_ensembles.data.parsing.readings import Kind
-from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, is_text, tidy
+from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, is_opaque, is_text, tidy
 from gpu_ensembles.tables.options import ReadOptions, TableError, counted, listed, quoted
 from gpu_ensembles.tables.table_file import Chunk, TableFile
-from gpu_ensembles.tables.training import FileSchema
+from gpu_ensembles.tables.training import FileSchema, as_free_text
 from gpu_ensembles.tables.values import FileValues
 
 
@@ -78,6 +78,8 @@ class PredictionInput:
 
     def __init__(self, file: TableFile, model: Any, ids: Sequence[str] = ()) -> None:
         encoder: TableEncoder = model.encoder_
+        if encoder.sparse:
+            raise TableError("A model of a sparse matrix predicts only in Python.")
         schema = self._schema = _schema_of(model)
         self._columns, features, at_fit = encoder.columns, list(encoder.names), schema["columns"]
         # The file's name for each column that was there at fit.
@@ -129,6 +131,10 @@ class PredictionInput:
         cells = chunk.cells[self._sources[column.name]]
         if pa.types.is_dictionary(cells.type):
             cells = cells.cast(cells.type.value_type)
+        if column.kind == "text":
+            if is_opaque(cells):
+                raise TableError(f"Column {column.name!r} was text at fit, but holds {cells.type}.")
+            return as_free_text(cells, self._missing)
         if column.kind in ("category", "ordered"):
             return self._categories(column, cells, observed)
         unit = self._schema["units"].get(column.name, column.unit)

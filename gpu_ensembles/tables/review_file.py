@@ -46,7 +46,7 @@ class _ReviewFile(TableFile):
         if self._stored is None:
             self._layout = replace(self._layout, headers=self._layout.headers[:1])
 
-    def _find_dialect(self, text: TextFile) -> None:
+    def _find_dialect(self, text: TextFile, expected: Collection[str]) -> None:
         # The apostrophes that guard formulas would pass for quotes.
         found = _SEPARATOR.search(text.start)
         text.set_dialect((found[1] or found[2]) if found else ",")

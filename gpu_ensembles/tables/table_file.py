@@ -100,7 +100,7 @@ class TableFile:
                 if (records := read_records(text, expected, options)) is not None:
                     self._use_stored(records)
                     return
-                self._find_dialect(text)
+                self._find_dialect(text, expected)
                 self.separator = text.separator
             head = list(islice(self._source.rows(), HEAD_ROWS + (options.header or 0)))
         self._layout = find_layout(head, expected, options, self.notes)
@@ -108,8 +108,8 @@ class TableFile:
         header = self._layout.headers[0] if self.has_header else [""] * self._layout.width
         self.names = column_names(header, self.notes)
 
-    def _find_dialect(self, text: TextFile) -> None:
-        text.find_dialect(self.options.separator)
+    def _find_dialect(self, text: TextFile, expected: Collection[str]) -> None:
+        text.find_dialect(self.options.separator, expected)
 
     @property
     def source(self) -> ParquetTable | Sheet | TextFile:

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import IO, Any
@@ -80,15 +80,20 @@ class TextFile:
         with self.open_text(newline=None) as file:
             return file.read()
 
-    def find_dialect(self, separator: str | None) -> None:
-        """Prepare to read the file as CSV, with this separator if one is given."""
+    def find_dialect(self, separator: str | None, expected: Collection[str] = ()) -> None:
+        """Prepare to read the file as CSV, with this separator if one is given.
+
+        A first line that is just one of the `expected` names heads a single column.
+        """
         import clevercsv  # slow to import
 
         with self.open_text() as file:
             sample = "".join(file.readlines(2**15)[:100] + list(islice(file, 3)))
         # Padding around another separator would make the space look like one.
         tight = re.sub(r" *([,;|\t]) *", r"\1", sample.replace("\0", ""))
-        candidates = [separator] if separator else SEPARATORS
+        # In a single column of text, too, the spaces would pass for separators.
+        is_single = sample.partition("\n")[0].strip() in expected
+        candidates = [separator] if separator else SEPARATORS[:-1] if is_single else SEPARATORS
         dialect = clevercsv.Sniffer().sniff(tight, candidates) if sample.strip() else None
         separator = separator or (dialect and dialect.delimiter) or ","
         quote = "'" if dialect and dialect.quotechar == "'" else '"'

@@ -11,6 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpu_ensembles.data.columns import DeclaredText
+from gpu_ensembles.data.embeddings import is_embedding
+from gpu_ensembles.data.free_text.detection import is_free_text
 from gpu_ensembles.data.inference import describe_mixture, infer_type, is_stray
 from gpu_ensembles.data.names import is_named_as_id, unnamed
 from gpu_ensembles.data.parsing.readings import Misfit, Reading
@@ -21,6 +24,7 @@ from gpu_ensembles.data.parsing.text import (
     flags,
     is_opaque,
     is_text,
+    may_have_spaces,
     tidied,
 )
 from gpu_ensembles.data.roles import CountValues, find_role
@@ -104,7 +108,15 @@ def interpret(
     group = None if choices.group is None else file.resolve(choices.group, "--group")
     drop = {file.resolve(name, "--drop") for name in choices.drop}
     categorical = {file.resolve(name, "--categorical") for name in choices.categorical}
-    keep = {file.resolve(name, "--keep") for name in choices.keep} | categorical - {target}
+    text = {file.resolve(name, "--text") for name in choices.text}
+    keep = {file.resolve(name, "--keep") for name in choices.keep} | text | categorical - {target}
+    if both := sorted(text & categorical):
+        raise TableError(f"{listed(both)} cannot be both text and categories.")
+    if text and sample is not None:
+        raise TableError(
+            f"--text {listed(sorted(text))} needs the table in memory, and this one stays on the "
+            "cluster. Use fewer rows."
+        )
     if target in keep | drop | {group}:
         raise TableError(f"Column {target!r} is the target, and cannot have another role as well.")
     if both := sorted(keep & drop):
@@ -123,7 +135,14 @@ def interpret(
         if name in drop or (name == group and name not in keep):
             return "dropped" if name in drop else "group", []
         if is_opaque(cells[name]):
-            return "ID" if is_named_as_id(name) else "not plain values", []
+            if name in text:
+                raise TableError(f"--text names {name!r}, which holds {cells[name].type}.")
+            if is_named_as_id(name):
+                return "ID", []
+            return cells[name] if is_embedding(cells[name]) else "not plain values", []
+        may_be_text = sample is None and name not in categorical
+        if name in text or (may_be_text and _holds_free_text(name, cells[name])):
+            return as_free_text(cells[name], options.missing), []
         column, remarks = cells[name], list[str]()
         if name in categorical or is_text(column):
             found = None if name in categorical else infer_type(values, name, as_text(column))
@@ -188,6 +207,23 @@ def as_categories(column: pa.ChunkedArray, missing: Collection[str]) -> pa.Dicti
     return pc.if_else(pc.is_in(names, absent), None, names).dictionary_encode().take(places)
 
 
+def as_free_text(column: pa.ChunkedArray, missing: Collection[str]) -> pa.ExtensionArray:
+    """Strings that the estimators take for text, however short or few they are."""
+    strings = as_categories(column, missing).cast(pa.large_string())
+    return pa.ExtensionArray.from_storage(DeclaredText(), strings)
+
+
+def _holds_free_text(name: str, column: pa.ChunkedArray) -> bool:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    # Text has spaces or characters beyond ASCII. Most columns of numbers and codes have neither.
+    if not (is_text(column) and may_have_spaces(column)):
+        return False
+    filled = as_text(column).filter(pc.invert(pc.is_in(as_text(column), pa.array(MISSING_TEXT))))
+    values = pc.unique(filled)
+    return is_free_text(name, flags(values), len(values), len(filled))
+
+
 def _remarks_on(name: str, found: Reading | Misfit | None, rows: np.ndarray) -> list[str]:
     if isinstance(found, Misfit):
         if is_stray(found):
@@ -207,7 +243,7 @@ def _note_left_out(file: TableFile, left_out: dict[str, str], has_features: bool
         and not (reason == "empty" and name.startswith("column "))
     ]
     note = f"Left out of the features: {', '.join(guessed[:20])}"
-    note += ", ..." * (len(guessed) > 20) + ". --keep overrules this for IDs and free text."
+    note += ", ..." * (len(guessed) > 20) + ". --keep or --text overrules this for an ID."
     if not has_features:
         raise TableError(
             f"{file.path} has no column to learn from. "

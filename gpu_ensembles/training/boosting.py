@@ -114,5 +114,6 @@ class Boosting:
         row_weights = job.dataset.labelled.restore(weights / weights.sum(), 0)
         fitted = {"model_": model, "row_weights_": row_weights}
         if has_trees:
-            fitted["feature_importances_"] = importances(model, job.data.values.shape[1])
+            by_output = importances(model, job.data.values.shape[1])
+            fitted["feature_importances_"] = job.dataset.encoder.sum_by_input(by_output)
         return fitted

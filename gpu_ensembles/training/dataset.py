@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +12,8 @@ from gpu_ensembles.data.alignment import index_of, select_rows
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.copies.search import Repeats, with_copies_grouped
 from gpu_ensembles.data.edge_rows import edge_rows
-from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
+from gpu_ensembles.data.encoding import TableEncoder, fit_features
+from gpu_ensembles.data.free_text.encoder import TextOptions
 from gpu_ensembles.data.labelled_rows import labelled_inputs
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.leaks import find_leaks
@@ -45,6 +46,7 @@ class FitInputs:
     groups: Any = None
     class_weight: Any = None
     n_threads: int = 1
+    text: TextOptions = field(default_factory=TextOptions)
 
 
 @dataclass(frozen=True)
@@ -110,10 +112,11 @@ class Dataset:
             name, X, inputs.y, inputs.sample_weight, inputs.groups
         )
         table = X if encode_all else self.labelled_X
-        self.encoder, values = fit_encoder(table, name, inputs.n_threads)
-        self._all_values, self.n_threads = values, inputs.n_threads
+        self.encoder, encoded = fit_features(table, name, inputs.n_threads, inputs.text)
+        self._all_values, self.n_threads = encoded.values, inputs.n_threads
         if encode_all and self.labelled.n_unlabelled:
-            values = values[module_of(values).asarray(self.labelled.mask)]
+            encoded = encoded[module_of(encoded.values).asarray(self.labelled.mask)]
+        values = encoded.values
         classes, labels = encode_labels(self.labelled.y, len(values), name)
         self.sample = TrainingSet(
             values,
@@ -123,6 +126,8 @@ class Dataset:
             row_weights(self.sample_weight, inputs.class_weight, classes, labels),
             encode_groups(groups, len(values)),
             row_weights(self.sample_weight, None, classes, labels),
+            n_derived=self.encoder.n_derived,
+            sparse_rows=encoded.sparse_rows,
         )
         self.lengths, self.n_rows = [self.labelled.n_rows], len(labels)
         index = index_of(X, inputs.y)
@@ -142,14 +147,20 @@ class Dataset:
         return self._all_values, self.rows.items[0].codes, None
 
     def keep_columns(self, columns: list[int]) -> None:
-        self.encoder, values = self.encoder.only(columns), self.sample.values[:, columns]
-        self.sample = replace(self.sample, values=values, n_categories=self.encoder.n_categories)
+        values = self.sample.values[:, self.encoder.outputs_of(columns)]
+        self.encoder = encoder = self.encoder.only(columns)
+        self.sample = replace(
+            self.sample,
+            values=values,
+            n_categories=encoder.n_categories,
+            n_derived=encoder.n_derived,
+        )
         self._all_values = None
 
     def group_copies(self) -> None:
         """Put the copies of a row in one group, so that none leaks into another's votes."""
         if (sample := self.sample).redundancy is None:
-            found = Repeats.find(sample.values, sample.n_categories, sample.labels, self.n_threads)
+            found = Repeats.of(sample, self.n_threads)
             self._repeats, self.sample = found, with_copies_grouped(sample, found.copies)
 
     def list_repeats(self) -> dict[str, pd.Series]:
@@ -163,8 +174,9 @@ class Dataset:
     def find_leaks(self) -> list[int]:
         """The columns from which the label can be read."""
         self.group_copies()
-        sample = self.sample
-        return find_leaks(sample.values, sample.n_categories, sample.labels, lambda: sample.groups)
+        own = self.sample.without_derived()
+        leaks = find_leaks(own.values, own.n_categories, own.labels, lambda: own.groups)
+        return self.encoder.sources_of(leaks)
 
     def select_rows(self, chosen: Any, what: str) -> np.ndarray:
         """The positions of the rows that booleans, positions or index labels name."""

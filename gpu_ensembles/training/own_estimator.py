@@ -25,7 +25,7 @@ def estimator_learner(job: Job, estimator: Any, max_features: str | float | None
     transformer: AsGiven | Numbers
     if job.dataset.labelled_X is not None and traits.reads_tables(estimator):
         transformer = _as_given(job)
-        features = transformer.read(job.dataset.labelled_X)
+        features, n_columns = transformer.read(job.dataset.labelled_X), transformer.n_outputs
     else:
         values = job.device.put(data.values)
         transformer = Numbers.fit(values, data.n_categories, traits.takes_missing(estimator))
@@ -38,7 +38,7 @@ def estimator_learner(job: Job, estimator: Any, max_features: str | float | None
 
 def _as_given(job: Job) -> AsGiven:
     frame = as_frame(job.dataset.labelled_X, "X")
-    return AsGiven(job.data.values.shape[1], None if frame is None else tuple(frame.columns))
+    return AsGiven(job.dataset.encoder.n_inputs, None if frame is None else tuple(frame.columns))
 
 
 @dataclass(frozen=True)

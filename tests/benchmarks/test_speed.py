@@ -21,6 +21,11 @@ def test_each_peer_is_set_against_ours(run_benchmark, words, n_peer_lines):
     assert sum("x ours" in line and "intelex" not in line for line in lines) == n_peer_lines
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_text_times_the_audit(run_benchmark):
+    assert "audit 200 texts, 4 classes" in run_benchmark("text --only ours --rows 200 --classes 4")
+
+
 def test_inputs_times_each_work(run_benchmark, monkeypatch):
     monkeypatch.setattr("benchmarks.inputs.timings.N_TREES", 4)
     names = ["many_columns", "strings", "half_missing", "duplicates"]

@@ -191,7 +191,7 @@ def test_the_options_reach_the_audit(run, monkeypatch):
     monkeypatch.setattr("gpu_ensembles.audit.labels.audit_labels", audit_labels)
     assert (
         "3 groups, [('device', 'cpu'), ('drop_ids', False), ('noise', 0.15), ('random_state', 7), "
-        "('reviewed', None), ('time_limit', 2.5)]"
+        "('reviewed', None), ('text_model', None), ('time_limit', 2.5)]"
     ) in run(f"{AUDIT} --group code --seed 7 --time-limit 2.5 --device cpu --noise-rate 15%", 1)
 
 

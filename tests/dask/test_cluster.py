@@ -2,6 +2,7 @@
 
 import time
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -27,6 +28,7 @@ from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 from tests.clusters import killing, local_cluster, watching
 from tests.devices import assert_same_arrays, open_device
+from tests.texts import reviews
 
 # One process of the test run takes them all, and so starts the cluster once.
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -254,7 +256,7 @@ def test_text_is_read_as_in_memory_however_it_is_partitioned(client):
 def test_ids_and_leaks_are_judged_on_the_whole_table(client, small_sample, monkeypatch):
     """In the sample, the customers seldom repeat."""
     monkeypatch.setattr(dataset, "SAMPLED_ROWS", 600)
-    monkeypatch.setattr("gpu_ensembles.data.encoding.MAX_CATEGORIES", 5000)
+    monkeypatch.setattr("gpu_ensembles.data.column_encoding.MAX_CATEGORIES", 5000)
     rng, rows = np.random.RandomState(0), np.arange(9000)
     y = rng.randint(2, size=3000)[rows // 3]
     frame = pd.DataFrame(
@@ -487,6 +489,23 @@ def test_mistakes_get_clear_errors(client, table):
         forest().fit(frame[["x"]], frame["y"].map_partitions(lambda s: s[::-1]), client=client)
     with pytest.raises(ValueError, match="y has 4 partitions, but X has 2"):
         forest().fit(frame[["x"]], labels, client=client)
+
+
+def test_dates_and_embeddings_are_read_and_text_is_named(client):
+    X, y, _ = reviews(300)
+    X["at"], X["v"] = pd.date_range("2024-01-01 09:00", periods=300), [[0.0, 1.0]] * 300
+    y, months = X["at"].dt.day_of_week > 4, X.groupby(X["at"].dt.month).groups.values()
+    with dask.config.set({"dataframe.convert-string": False}):
+        X, y = (dd.from_map(lambda rows, t=t: t.loc[rows], list(months)) for t in (X, y))
+        forest = ge.SubsampledForestClassifier(10, sampling_rate=1.0, max_features=None)
+        with pytest.warns(UserWarning, match="'text'") as caught:
+            forest.fit(X, y, client=client)
+        assert "'text' holds free text, and is left out" in str(caught[0].message)
+        assert forest.encoder_.columns[1].date_parts[-2:] == ("day", "month")
+        assert forest.encoder_.columns[2].width == 2
+        assert (forest.predict(X.compute()) == y.compute()).all()
+        with pytest.raises(TypeError, match="only from a table in memory"):
+            ge.audit_labels(X, y, text=["text"], client=client)
 
 
 def poisson_draws(rate, replace, weights=None, groups=None, n_rows=20_000):

@@ -129,7 +129,7 @@ def test_a_saved_model_remembers_how_the_text_was_written(tmp_path):
     X = pd.DataFrame({"size": ["0,5 kg", "1.500 kg"], "day": ["31/01/2024", "01/02/2024"]})
     save(SubsampledForestClassifier(2).fit(X, [0, 1]), tmp_path / "model")
     encoder = load(tmp_path / "model").encoder_
-    assert_array_equal(encoder.transform(X[1:], "F"), [[1500, 43200]])
+    assert_array_equal(encoder.transform(X[1:], "F")[:, :2], [[1500, 43200]])
 
 
 @quick

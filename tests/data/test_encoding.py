@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gpu_ensembles.data import encoding
 from gpu_ensembles.data.encoding import Column, TableEncoder, fit_encoder
 from gpu_ensembles.data.limits import MAX_COLUMNS, MAX_ROWS
 
@@ -260,7 +259,7 @@ def test_columns_of_one_dtype_are_reordered(frame):
         ({"a": [1], "b": [2]}, ValueError, "'b' held datetimes at fit"),
         ({"a": [1], "b": ["soon"]}, ValueError, "'b' cannot be read as datetimes.*soon"),
         ({"b": [day(1)], "a": [np.inf]}, ValueError, "'a' holds infinity"),
-        ({"a": [[1, 2]], "b": [day(1)]}, TypeError, "'a' holds nested values"),
+        ({"a": [[1, 2]], "b": [day(1)]}, TypeError, "'a' held no lists at fit"),
         ({"a": [{"k": 1}], "b": [day(1)]}, TypeError, "argument must be .* string.* number"),
     ],
 )
@@ -287,7 +286,7 @@ def test_wrong_number_of_columns():
         ([[1, 2], [3]], ValueError, "different lengths"),
         (np.ones((2, 2), complex), ValueError, "Complex data not supported"),
         (pd.DataFrame({"a": [1j, "x"]}), ValueError, "Complex data not supported.*'a'"),
-        (pd.DataFrame({"a": [(1, 2)]}), TypeError, "'a' holds nested"),
+        (pd.DataFrame({"a": [(1, 2), (3,)]}), TypeError, "'a' holds nested"),
         ([[10**400]], ValueError, "'x0' holds a number too large"),
         (sparse.eye(3, format="csr"), TypeError, "sparse.*toarray"),
         (pl.LazyFrame({"a": [1]}), TypeError, "lazy.*collect"),
@@ -303,7 +302,7 @@ def test_bad_tables(X, error, message):
 
 
 def test_too_many_categories(monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_CATEGORIES", 2)
+    monkeypatch.setattr("gpu_ensembles.data.column_encoding.MAX_CATEGORIES", 2)
     with pytest.raises(ValueError, match=r"'x0' has 3 categories; the limit .* is 2"):
         fit([["a"], ["b"], ["c"]])
 
@@ -311,7 +310,10 @@ def test_too_many_categories(monkeypatch):
 def test_columns_survive_json():
     encoder, _ = fit(pa.table({"a": [BIG, BIG + 1], "b": ["x", "y"], "c": [day(1), day(2)]}))
     saved = json.loads(json.dumps(dataclasses.asdict(encoder)))
-    columns = [Column(**c | {"categories": tuple(c["categories"])}) for c in saved["columns"]]
+    columns = [
+        Column(**c | {"categories": tuple(c["categories"]), "date_parts": ()})
+        for c in saved["columns"]
+    ]
     assert TableEncoder(tuple(columns), saved["has_names"]) == encoder
 
 
@@ -319,7 +321,9 @@ def test_columns_survive_json():
     "fields",
     [
         (1, "number"),
-        ("a", "text"),
+        ("a", "prose"),
+        ("a", "number", 0, (), False, "", "", ("hour",)),
+        ("a", "datetime", 0, (), False, "", "", ("hour",), "../zone"),
         ("a", "number", 1.5),
         ("a", "number", 0, ("x",)),
         ("a", "category", 1),

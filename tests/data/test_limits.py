@@ -5,7 +5,12 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from gpu_ensembles import RobustClassifier, SubsampledForestClassifier, audit_labels
+from gpu_ensembles import (
+    CleansedClassifier,
+    RobustClassifier,
+    SubsampledForestClassifier,
+    audit_labels,
+)
 from gpu_ensembles.data import limits
 from tests.small_models import KINDS, small
 
@@ -37,21 +42,14 @@ def test_too_many_classes(train):
 
 
 def test_too_many_categories(train, monkeypatch):
-    monkeypatch.setattr("gpu_ensembles.data.encoding.MAX_CATEGORIES", 3)
+    monkeypatch.setattr("gpu_ensembles.data.column_encoding.MAX_CATEGORIES", 3)
     with pytest.raises(ValueError, match=r"'town'.* limit .*is 3\. Drop the column"):
         train(pd.DataFrame({"town": list("abcd") * 5}), Y)
 
 
-@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix])
-def test_sparse_input_is_shown_the_way_out(train, form):
+def test_cleansing_refuses_sparse_input_and_shows_the_way_out():
     with pytest.raises(TypeError, match=r"sparse.*X\.toarray\(\)"):
-        train(form(X), Y)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_sparse_input_is_shown_the_way_out_at_predict(kind):
-    with pytest.raises(TypeError, match=r"sparse.*X\.toarray\(\)"):
-        small(kind).fit(X, Y).predict(sparse.csr_array(X))
+        small(CleansedClassifier).fit(sparse.csr_array(X), Y)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind is not RobustClassifier])

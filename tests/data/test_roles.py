@@ -67,7 +67,7 @@ def features(n_rows, n_columns=4, seed=0):
         ("q", [f"k{k}" for k in ROWS], NOISY, True),
         ("q", [f"k{k}" if k % 3 else "?" for k in ROWS], NOISY, True),
         ("ticket", SPARSE, SORTED, True),
-        ("q", [f"call back on day number {k % 250}" for k in ROWS], NOISY, True),
+        ("q", [f"call back on day number {k % 250}" for k in ROWS], NOISY, False),
     ],
 )
 def test_what_is_an_id(name, column, y, is_id):
@@ -91,7 +91,7 @@ def test_sorting_a_table_changes_no_finding(seed, n_rows, spread):
 
 
 def test_a_text_id_past_the_category_limit_is_left_out(monkeypatch):
-    monkeypatch.setattr("gpu_ensembles.data.encoding.MAX_CATEGORIES", 100)
+    monkeypatch.setattr("gpu_ensembles.data.column_encoding.MAX_CATEGORIES", 100)
     X = features(400).assign(q=[f"k{k}" for k in ROWS], c0=SORTED + RNG.randn(400) / 4)
     audit = audit_labels(X, NOISY)
     assert (audit.id_columns, audit.model.n_features_in_) == (["q"], 4)

@@ -51,10 +51,11 @@ SETTINGS = {
 ESTIMATORS = [kind(**SETTINGS.get(kind.__name__, {"n_estimators": 10})) for kind in KINDS]
 
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{kind}_data": (
         "As in scikit-learn's forest: a weight and a repeated row give equally distributed "
         "samples, but not the same ones."
     )
+    for kind in ("dense", "sparse")
 }
 
 

@@ -246,7 +246,7 @@ def poke(array, index, value):
         ("members", "node_offsets", lambda offsets: offsets[:-1]),
         ("members", "probabilities", lambda probabilities: probabilities[1:]),
         ("members", "probabilities", np.zeros_like),
-        ("transformer", "recipes", lambda recipes: poke(recipes, (0, 0), 4)),
+        ("transformer", "recipes", lambda recipes: poke(recipes, (0, 0), 99)),
         ("transformer", "recipes", lambda recipes: recipes[:1]),
         ("transformer", "recipes", np.asfortranarray),
         ("transformer", "tables", lambda tables: tables[:-1]),

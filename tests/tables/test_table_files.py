@@ -277,16 +277,16 @@ def test_labels_are_integers_only_if_they_come_back_as_typed(read, labels, class
     assert read("x,label\n" + "".join(f"1,{y}\n" for y in labels.split())).y.tolist() == classes
 
 
-def test_ids_and_free_text_are_left_out(read):
+def test_ids_are_left_out_and_free_text_is_not(read):
     content = "n,code,userId,remark,income,home,label\n" + "".join(
         f"{i},K{i * 7},{i * i},call back on day {i},{20000 + i**3},{i // 3 or ''},{i % 2}\n"
         for i in range(30)
     )
     table = read(content)
-    assert table.left_out == {"n": "ID", "code": "ID", "userId": "ID", "remark": "free text"}
-    assert "'remark' (free text)" in table.notes[0]
+    assert table.left_out == {"n": "ID", "code": "ID", "userId": "ID"}
+    assert "'code' (ID)" in table.notes[0]
     table = read(content, choices={"keep": ["n"], "drop": ["income"], "group": "home"})
-    assert table.features.column_names == ["n"]
+    assert table.features.column_names == ["n", "remark"]
     assert len(set(table.groups)) == 9 + 3
 
 

@@ -10,6 +10,9 @@ from scipy.sparse.csgraph import connected_components
 
 # Groups that share a copy are merged, unless one would then exceed this fraction of the rows.
 MAX_JOINED_FRACTION = 0.1
+# A set of k among n rows needs log2(n) + MARGIN_BITS + BITS_PER_DOUBLING * log2(k) bits of
+# evidence to be copies, because a large set is more likely to be a common kind of case.
+MARGIN_BITS, BITS_PER_DOUBLING = 3, 3
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,10 @@ class RowSets:
 
     def as_series(self, index: pd.Index | None) -> pd.Series:
         return pd.Series(self.sets, self.rows if index is None else index[self.rows], name="set")
+
+
+def needed_evidence(n_rows: int, set_sizes: np.ndarray | int) -> np.ndarray:
+    return np.log2(n_rows) + MARGIN_BITS + BITS_PER_DOUBLING * np.log2(set_sizes)
 
 
 def components(n_nodes: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -17,7 +17,9 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from gpu_ensembles.data.copies.closeness import ColumnProfile
 from gpu_ensembles.data.copies.identical import row_hashes
 from gpu_ensembles.data.copies.neighbours import neighbouring_pairs
-from gpu_ensembles.data.copies.row_sets import RowSets, components
+from gpu_ensembles.data.copies.row_sets import RowSets, components, needed_evidence
+from gpu_ensembles.data.copies.sparse_rows import sparse_hashes, with_sparse_rows
+from gpu_ensembles.data.sparse.rows import SparseRows
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array, to_host
 from gpu_ensembles.device.choice import Device, nearest_device
@@ -26,13 +28,11 @@ from gpu_ensembles.device.cpu import Cpu
 # Copies lie within this mean distance, in standard deviations. Clusters are tried at N_DISTANCES
 # thresholds up to it, each three times the last.
 MAX_DISTANCE, N_DISTANCES = 0.15, 7
-# A set of k among n rows needs log2(n) + MARGIN_BITS + BITS_PER_DOUBLING * log2(k) bits of
-# evidence, because a large set is more likely to be a common kind of case.
-MARGIN_BITS, BITS_PER_DOUBLING = 3, 3
 # Other rows must be this many times farther away than the copies are from each other.
 ISOLATION = 4.5
 # If over this fraction of the rows are copies, a second search needs less evidence and isolation.
 MANY_COPIES, RELAXED_ISOLATION, EXAMINED_PAIRS = 0.08, 3, 500
+MIN_DENSITY = 0.25
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,38 @@ class Repeats:
 
     @classmethod
     def find(
-        cls, values: Array, n_categories: tuple[int, ...], labels: np.ndarray, n_threads: int
+        cls,
+        values: Array,
+        n_categories: tuple[int, ...],
+        labels: np.ndarray,
+        n_threads: int,
+        sparse_rows: SparseRows | None = None,
     ) -> Self:
         with Cpu(n_threads) as cpu, nearest_device(values, cpu) as device:
-            identical = RowSets.of_equal(row_hashes(device, values))
-            profile = ColumnProfile.of(values, n_categories)
-            copies = find_copies(device, values, profile, identical, len(values))
+            hashes = row_hashes(device, values)
+            if sparse_rows is not None:
+                hashes += sparse_hashes(sparse_rows)
+            identical = RowSets.of_equal(hashes)
+            if _are_mostly_zeros(values, sparse_rows):
+                copies = identical.keep(np.zeros(len(identical.firsts), bool))
+            else:
+                profile = ColumnProfile.of(values, n_categories)
+                copies = find_copies(device, values, profile, identical, len(values))
+        if sparse_rows is not None:
+            copies = with_sparse_rows(copies, identical, sparse_rows)
         return cls(identical, copies.without_whole_classes(labels))
+
+    @classmethod
+    def of(cls, data: TrainingSet, n_threads: int) -> Self:
+        own = data.without_derived()
+        return cls.find(own.values, own.n_categories, own.labels, n_threads, own.sparse_rows)
+
+
+def _are_mostly_zeros(values: Array, sparse_rows: SparseRows | None) -> bool:
+    """Whether these are columns of a sparse matrix in which any two rows would look close."""
+    if sparse_rows is None or sparse_rows.is_word is not None:
+        return False
+    return np.count_nonzero(values) < MIN_DENSITY * values.size
 
 
 def with_copies_grouped(
@@ -60,7 +85,7 @@ def with_copies_grouped(
     if data.redundancy is not None:
         return data
     if copies is None:
-        copies = Repeats.find(data.values, data.n_categories, data.labels, n_threads).copies
+        copies = Repeats.of(data, n_threads).copies
     return replace(data, groups=copies.as_groups(data.groups), redundancy=copies.redundancy)
 
 
@@ -70,14 +95,11 @@ def copy_groups(
     labels: np.ndarray,
     groups: np.ndarray | None,
     n_threads: int = 1,
+    sparse_rows: SparseRows | None = None,
 ) -> np.ndarray | None:
     """Group codes that keep together both copies and the given `groups`, of any type."""
-    copies = Repeats.find(values, n_categories, labels, n_threads).copies
+    copies = Repeats.find(values, n_categories, labels, n_threads, sparse_rows).copies
     return copies.as_groups(None if groups is None else pd.factorize(groups)[0])
-
-
-def needed_evidence(n_rows: int, set_sizes: np.ndarray) -> np.ndarray:
-    return np.log2(n_rows) + MARGIN_BITS + BITS_PER_DOUBLING * np.log2(set_sizes)
 
 
 def find_copies(

@@ -20,6 +20,7 @@ from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.partitions import Partitions
 from gpu_ensembles.training.pool.forests import Candidate, Forest, trial_forests
+from gpu_ensembles.training.pool.linear import linear_candidates, while_useful
 from gpu_ensembles.training.pool.reviewed_noise import fit_reviewed_noise
 from gpu_ensembles.training.pool.selection import (
     MIN_UNITS,
@@ -70,8 +71,9 @@ class RobustTrainer:
         max_rows = max(MIN_SCORED_ROWS, int(n_cells / data.n_classes))
         with one_blas_thread():
             rows, whole_groups = choose_stacking_rows(data, job.seed, min(STACKING_ROWS, max_rows))
-            forests = list(trial_forests(job, rows, deadlines[0]))
-            candidates: list[Candidate] = [*forests]
+            linear = linear_candidates(job, rows, deadlines[0])
+            forests = list(while_useful(trial_forests(job, rows, deadlines[0]), linear, data, rows))
+            candidates: list[Candidate] = [*forests, *linear]
             timed_out = bool(time.monotonic() > deadlines[0])
             if whole_groups and len(rows) >= MIN_UNITS and time.monotonic() < deadlines[1]:
                 candidates += smooth_candidates(job, rows, candidates, deadlines[1])

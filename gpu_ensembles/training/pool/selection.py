@@ -73,7 +73,7 @@ def select_and_grow(
 
 def _voting_seconds(job: Job, candidate: Candidate, n_rows: int) -> float:
     """Scaled up from a few rows. On a long table, voting takes longer than training did."""
-    model, values = candidate.ensemble(), job.data.values[: max(MIN_TIMED_ROWS, n_rows // 200)]
+    model, values = candidate.ensemble(), job.data.table[: max(MIN_TIMED_ROWS, n_rows // 200)]
     model.count_votes(job.device, values[:1])  # the first call may load or compile code
     began = time.perf_counter()
     to_host(model.count_votes(job.device, values))

@@ -1,0 +1,1 @@
+"""Linear SVMs on sparse rows."""
