@@ -37,13 +37,17 @@ def zone_name(time_zone: Any) -> str:
     return ""
 
 
+def local_seconds(seconds: np.ndarray, zone: str) -> np.ndarray:
+    """What the zone's clocks show at these int64 seconds since 1970 in UTC, in the same form."""
+    times = pd.DatetimeIndex(seconds.view("M8[s]"), tz="UTC").tz_convert(zone)
+    return times.tz_localize(None).to_numpy("M8[s]").view(np.int64)
+
+
 def date_parts(seconds: np.ndarray, zone: str, parts: Sequence[str]) -> np.ndarray:
     """A float32 column for each part, from seconds since 1970 in UTC. NaN stays NaN."""
     is_known = ~np.isnan(seconds)
-    local = np.floor(np.where(is_known, seconds, 0).clip(EARLIEST, LATEST)).astype(np.int64)
-    if zone:
-        times = pd.DatetimeIndex(local.view("M8[s]"), tz="UTC").tz_convert(zone)
-        local = times.tz_localize(None).to_numpy("M8[s]").view(np.int64)
+    whole = np.floor(np.where(is_known, seconds, 0).clip(EARLIEST, LATEST)).astype(np.int64)
+    local = local_seconds(whole, zone) if zone else whole
     columns = np.array([PARTS[part](local) for part in parts], np.float32)
     columns[:, ~is_known] = np.nan
     return columns.T

@@ -79,6 +79,8 @@ class Predictor:
             final, trained = final.estimator_, trained[final.trained_classes_]
             if not is_listed(final):
                 raise own_estimator_refusal(final)
+        if final.encoder_.sparse:
+            raise refusal(f"This {name}", "it was fitted on a sparse matrix")
         for column in final.encoder_.columns:
             _check_column(column)
         if all(column.kind == "identifier" for column in final.encoder_.columns):

@@ -56,7 +56,8 @@ def to_treelite(model: Any, path: str | os.PathLike[str] | None = None) -> Any:
     """A forest or boosted trees as a `treelite.Model`, also written to `path` if that is given.
 
     It takes a float64 matrix of the columns in their order at fit: a category as its index, and a
-    date as seconds since 1970. Any other model raises ValueError. Needs the treelite extra.
+    date as seconds since 1970. Then come the parts of dates, such as the weekday, that its
+    attribute "columns" lists. Any other model raises ValueError. Needs the treelite extra.
     """
     predictor = Predictor.of(model)
     require_package("treelite")
@@ -68,7 +69,13 @@ def to_treelite(model: Any, path: str | os.PathLike[str] | None = None) -> Any:
 
 
 def describe_columns(predictor: Predictor) -> list[dict[str, Any]]:
-    return [describe_column(column) for column in predictor.encoder.columns]
+    columns = predictor.encoder.columns
+    parts = [
+        {"name": column.name, "kind": part, "time_zone": column.time_zone or "UTC"}
+        for column in columns
+        for part in column.date_parts
+    ]
+    return [*map(describe_column, columns), *parts]
 
 
 def _forest_of(predictor: Predictor) -> _Forest:
@@ -171,7 +178,8 @@ def _build(predictor: Predictor, forest: _Forest) -> Any:
 
 def _node_tests(predictor: Predictor, forest: _Forest) -> dict[int, dict[str, Any]]:
     """The builder's arguments for each rule of the trees."""
-    binner, columns = forest.binner, predictor.encoder.columns
+    binner, offsets = forest.binner, [column.offset for column in predictor.encoder.columns]
+    offsets += [0] * predictor.encoder.n_derived
     all_rules = forest.trees.nodes[:, RULE]
     rules, counts = np.unique(all_rules[all_rules != LEAF], return_counts=True)
     n_numbers = (len(all_rules) - counts.sum()) * forest.n_outputs
@@ -188,7 +196,7 @@ def _node_tests(predictor: Predictor, forest: _Forest) -> dict[int, dict[str, An
             test |= {"category_list": listed, "category_list_right_child": missing_left}
             n_numbers += count * len(listed)
         else:
-            test |= {"threshold": threshold + columns[source].offset, "opname": "<="}
+            test |= {"threshold": threshold + offsets[source], "opname": "<="}
         if n_numbers > MAX_NUMBERS:
             raise refusal(
                 "The model",

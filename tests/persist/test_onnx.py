@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
 
@@ -34,6 +35,7 @@ from tests.persist.exported import (
     wide_categories,
 )
 from tests.small_models import KINDS, small
+from tests.texts import reviews
 
 Forest = ge.SubsampledForestClassifier
 
@@ -129,6 +131,24 @@ def test_values_on_bin_edges(dtype, path):
     X[::9, 1] = np.nan
     model = small(Forest, sampling_rate=1.0).fit(X, random.integers(0, 3, len(X)))
     assert_same(model, on_bin_edges(model.model_.transformer, X), path, tolerance=0)
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York", "Australia/Lord_Howe", "+05:30"])
+def test_the_parts_of_dates(zone, path):
+    seconds = np.random.default_rng(0).integers(-2 * 10**9, 5 * 10**9, 300)
+    # New York's clocks went forward at the second of these.
+    times = pd.to_datetime(pd.Series([*seconds, 1710053999, 1710054000, None]), unit="s", utc=True)
+    X = pd.DataFrame({"time": times.dt.tz_convert(zone)})
+    model = small(ge.MLPEnsembleClassifier).fit(X, np.arange(len(X)) % 2)
+    assert len(model.encoder_.columns[0].date_parts) == 4
+    assert_same(model, X, path)
+
+
+def test_text_and_sparse_input_are_refused(path):
+    X, y, _ = reviews(40)
+    for table, message in (X, "'text'"), (sparse.eye_array(40), "sparse matrix"):
+        with pytest.raises(ValueError, match=message):
+            to_onnx(small(Forest).fit(table, y), path)
 
 
 def test_times_on_bin_edges(path):

@@ -36,6 +36,9 @@ TREE_KINDS = [
 def matrix_of(converted, X, unknown=np.nan):
     def read(column):
         cells = X[column["name"]]
+        if "time_zone" in column:
+            times = pd.to_datetime(cells, utc=True).dt.tz_convert(column["time_zone"]).dt
+            return getattr(times, column["kind"].replace("weekday", "day_of_week")).astype(float)
         if "categories" not in column:
             return as_doubles(cells, column["kind"])
         codes = {category: code for code, category in enumerate(column["categories"])}

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpu_ensembles.data.encoding import Column, TableEncoder
 from gpu_ensembles.persist.exporting import CODED_KINDS
+from gpu_ensembles.persist.onnx.dates import date_parts_of
 from gpu_ensembles.persist.onnx.graph import Graph, Tensor
 
 # A double holds today's date to the microsecond, and a duration of days to the nanosecond.
@@ -33,6 +34,9 @@ def encode(graph: Graph, encoder: TableEncoder, names: dict[str, str]) -> Tensor
         if column.name in names
     }
     columns = [encoded.get(name) or next(iter(encoded.values())) * np.nan for name in encoder.names]
+    for column in encoder.columns:
+        if column.date_parts:
+            columns += date_parts_of(column, encoded[column.name])
     return graph.concatenate(columns, axis=1)
 
 
