@@ -11,6 +11,7 @@ ONNX_INPUTS = {
     "number": "Doubles",
     "datetime": "Doubles, as seconds since 1970",
     "duration": "Doubles, as seconds",
+    "embedding": "Rows of doubles",
     "category": "Strings",
     "ordered": "Strings",
 }
@@ -48,7 +49,7 @@ def run(args: Namespace) -> Outcome:
         else:
             to_treelite(model, args.out)
             columns = describe_columns(predictor)
-            lines = [f"The matrix's columns: {listed([each['name'] for each in columns])}."]
+            lines = ["It takes a matrix of doubles, whose columns --json lists."]
     except ImportError as error:
         raise RuntimeError(error) from error
 

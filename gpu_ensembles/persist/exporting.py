@@ -17,7 +17,8 @@ from gpu_ensembles.data.binning import (
     TABLE_START,
     Binner,
 )
-from gpu_ensembles.data.encoding import Column, TableEncoder
+from gpu_ensembles.data.column_encoding import Column
+from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.data.values import category_name
 from gpu_ensembles.estimators.cleansed import CleansedClassifier
@@ -29,9 +30,8 @@ from gpu_ensembles.learners.trees.structure import TreeStructure
 from gpu_ensembles.learners.trees.trees import Trees
 from gpu_ensembles.models.ensemble import Model
 
-# The kinds of column that can be exported, and those of them whose values are categories.
-EXPORTED_KINDS = ("number", "datetime", "duration", "category", "ordered", "identifier")
 CODED_KINDS = ("category", "ordered")
+EXPORTED_KINDS = ("number", "datetime", "duration", "embedding", "identifier", *CODED_KINDS)
 
 
 def require_package(name: str) -> None:
@@ -80,7 +80,7 @@ class Predictor:
             if not is_listed(final):
                 raise own_estimator_refusal(final)
         if final.encoder_.sparse:
-            raise refusal(f"This {name}", "it was fitted on a sparse matrix")
+            raise refusal(f"This {name}", "it was fitted on a sparse matrix. Fit it on a dense one")
         for column in final.encoder_.columns:
             _check_column(column)
         if all(column.kind == "identifier" for column in final.encoder_.columns):
@@ -93,8 +93,12 @@ class Predictor:
 
 
 def describe_column(column: Column) -> dict[str, Any]:
-    categories = {"categories": list(column.categories)} if column.kind in CODED_KINDS else {}
-    return {"name": column.name, "kind": column.kind} | categories
+    facts: dict[str, Any] = {"name": column.name, "kind": column.kind}
+    if column.kind in CODED_KINDS:
+        facts["categories"] = list(column.categories)
+    if column.kind == "embedding":
+        facts["width"] = column.width
+    return facts
 
 
 def _check_column(column: Column) -> None:

@@ -55,9 +55,8 @@ class _Forest:
 def to_treelite(model: Any, path: str | os.PathLike[str] | None = None) -> Any:
     """A forest or boosted trees as a `treelite.Model`, also written to `path` if that is given.
 
-    It takes a float64 matrix of the columns in their order at fit: a category as its index, and a
-    date as seconds since 1970. Then come the parts of dates, such as the weekday, that its
-    attribute "columns" lists. Any other model raises ValueError. Needs the treelite extra.
+    It takes a float64 matrix of the columns that its `attributes` list: a category as its index,
+    and a date as seconds since 1970. Any other model raises ValueError. Needs the treelite extra.
     """
     predictor = Predictor.of(model)
     require_package("treelite")
@@ -69,13 +68,16 @@ def to_treelite(model: Any, path: str | os.PathLike[str] | None = None) -> Any:
 
 
 def describe_columns(predictor: Predictor) -> list[dict[str, Any]]:
+    """The matrix's columns, in the order of the encoded table."""
     columns = predictor.encoder.columns
+    own = [describe_column(c) | ({"index": 0} if c.kind == "embedding" else {}) for c in columns]
+    rests = [describe_column(c) | {"index": j} for c in columns for j in range(1, c.width)]
     parts = [
         {"name": column.name, "kind": part, "time_zone": column.time_zone or "UTC"}
         for column in columns
         for part in column.date_parts
     ]
-    return [*map(describe_column, columns), *parts]
+    return own + rests + parts
 
 
 def _forest_of(predictor: Predictor) -> _Forest:
@@ -127,7 +129,7 @@ def _with_statistics(predictor: Predictor, model: AdditiveModel) -> Binner:
     used = np.unique(model.trees.split_columns()) - binner.n_outputs
     for first, second in pairs[used[used >= 0]].tolist():
         if first != second:
-            names = " and ".join(repr(encoder.names[column]) for column in (first, second))
+            names = " and ".join(repr(encoder.names[j]) for j in encoder.sources[[first, second]])
             reason = "a split in Treelite reads one column. Export the model to ONNX"
             raise refusal(f"The label statistic of the pair {names}", reason)
     codes = np.append(np.arange(max(encoder.n_categories)), np.nan)
@@ -178,8 +180,8 @@ def _build(predictor: Predictor, forest: _Forest) -> Any:
 
 def _node_tests(predictor: Predictor, forest: _Forest) -> dict[int, dict[str, Any]]:
     """The builder's arguments for each rule of the trees."""
-    binner, offsets = forest.binner, [column.offset for column in predictor.encoder.columns]
-    offsets += [0] * predictor.encoder.n_derived
+    binner, columns = forest.binner, predictor.encoder.columns
+    offsets = {source: column.offset for source, column in enumerate(columns)}
     all_rules = forest.trees.nodes[:, RULE]
     rules, counts = np.unique(all_rules[all_rules != LEAF], return_counts=True)
     n_numbers = (len(all_rules) - counts.sum()) * forest.n_outputs
@@ -196,7 +198,7 @@ def _node_tests(predictor: Predictor, forest: _Forest) -> dict[int, dict[str, An
             test |= {"category_list": listed, "category_list_right_child": missing_left}
             n_numbers += count * len(listed)
         else:
-            test |= {"threshold": threshold + offsets[source], "opname": "<="}
+            test |= {"threshold": threshold + offsets.get(source, 0), "opname": "<="}
         if n_numbers > MAX_NUMBERS:
             raise refusal(
                 "The model",

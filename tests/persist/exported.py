@@ -87,7 +87,20 @@ def on_bin_edges(binner, X):
     return np.concatenate(rows)
 
 
-def as_doubles(cells, kind):
+def embeddings_and_times():
+    """Labels that depend on an embedding, and on the hour in a time zone."""
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(300, 3))
+    times = pd.to_datetime(random.integers(16e8, 17e8, 300), unit="s", utc=True)
+    X = pd.DataFrame({"vector": list(vectors), "seen": times.tz_convert("America/New_York")})
+    y = (vectors[:, 2] > 0) ^ (X["seen"].dt.hour > 8)
+    X["vector"] = [None if row % 9 == 0 else vector for row, vector in enumerate(vectors)]
+    return X.assign(single=list(vectors[:, :1]), born=times[::-1].tz_localize(None)), y
+
+
+def as_doubles(cells, column):
+    if (kind := column["kind"]) == "embedding":
+        return np.array([[np.nan] * column["width"] if v is None else v for v in cells], float)
     if kind == "datetime":
         cells = pd.to_datetime(cells, utc=True) - EPOCH
     if kind in ("datetime", "duration"):
@@ -110,7 +123,7 @@ def onnx_inputs(session, X):
             texts = ["(missing)" if pd.isna(cell) else str(cell) for cell in cells]
             inputs[column["input"]] = np.array(texts, object)
         else:
-            inputs[column["input"]] = as_doubles(cells, column["kind"])
+            inputs[column["input"]] = as_doubles(cells, column)
     return inputs
 
 

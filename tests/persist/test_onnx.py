@@ -18,13 +18,18 @@ from sklearn.naive_bayes import GaussianNB
 
 import gpu_ensembles as ge
 from gpu_ensembles import to_onnx
+from gpu_ensembles.data.column_encoding import Column
+from gpu_ensembles.data.date_parts import PARTS
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.learners.kernel_ridge import fit_ridges
 from gpu_ensembles.learners.trees.trees import Trees
 from gpu_ensembles.models.ensemble import Ensemble, fixed_votes
 from gpu_ensembles.persist.onnx import graph
+from gpu_ensembles.persist.onnx.dates import date_parts_of
 from gpu_ensembles.persist.onnx.graph import CHUNK_ROWS
+from gpu_ensembles.persist.onnx.protobuf import serialise
 from tests.persist.exported import (
+    embeddings_and_times,
     mixed_table,
     new_rows,
     on_bin_edges,
@@ -35,7 +40,6 @@ from tests.persist.exported import (
     wide_categories,
 )
 from tests.small_models import KINDS, small
-from tests.texts import reviews
 
 Forest = ge.SubsampledForestClassifier
 
@@ -133,29 +137,33 @@ def test_values_on_bin_edges(dtype, path):
     assert_same(model, on_bin_edges(model.model_.transformer, X), path, tolerance=0)
 
 
-@pytest.mark.parametrize("zone", [None, "America/New_York", "Australia/Lord_Howe", "+05:30"])
-def test_the_parts_of_dates(zone, path):
-    seconds = np.random.default_rng(0).integers(-2 * 10**9, 5 * 10**9, 300)
-    # New York's clocks went forward at the second of these.
-    times = pd.to_datetime(pd.Series([*seconds, 1710053999, 1710054000, None]), unit="s", utc=True)
-    X = pd.DataFrame({"time": times.dt.tz_convert(zone)})
-    model = small(ge.MLPEnsembleClassifier).fit(X, np.arange(len(X)) % 2)
-    assert len(model.encoder_.columns[0].date_parts) == 4
-    assert_same(model, X, path)
-
-
-def test_text_and_sparse_input_are_refused(path):
-    X, y, _ = reviews(40)
-    for table, message in (X, "'text'"), (sparse.eye_array(40), "sparse matrix"):
-        with pytest.raises(ValueError, match=message):
-            to_onnx(small(Forest).fit(table, y), path)
-
-
 def test_times_on_bin_edges(path):
     times = np.datetime64("2026-05-17T03:00", "ms") + np.arange(200)
     X = pd.DataFrame({"time": times, "span": times - np.datetime64("2026-05-01")})
     model = small(Forest, sampling_rate=1.0).fit(X[::2], np.arange(100) % 2)
     assert_same(model, X, path, tolerance=0)
+
+
+def test_embeddings_and_time_zones(path):
+    X, y = embeddings_and_times()
+    assert_same(small(ge.HeterogeneousEnsembleClassifier).fit(X, y), X, path)
+    assert open_onnx(path).get_inputs()[0].shape == ["rows", 3]
+
+
+@pytest.mark.parametrize("zone", ["", "UTC", "-03:30", "Australia/Lord_Howe"])
+def test_the_parts_of_dates_are_the_calendars(zone, path):
+    """On every day of four centuries, and on either side of each half hour of a year."""
+    days = np.arange(*np.array(["1801", "2199"], "M8[s]").view(int), 86_399)
+    half_hours = np.arange(*np.array(["2023", "2024"], "M8[s]").view(int), 1800)
+    seconds = np.concatenate([days[:: 50 if zone else 1], half_hours, half_hours - 0.5, [np.nan]])
+    built = graph.Graph(reserved={"seconds", "parts"})
+    column = Column("time", "datetime", date_parts=tuple(PARTS), time_zone=zone)
+    parts = date_parts_of(column, built.add_input("seconds", float, 1))
+    outputs = {"parts": graph.Port(built.concatenate(parts, 1), (len(parts),))}
+    path.write_bytes(serialise(built, outputs, {}))
+    (found,) = open_onnx(path).run(None, {"seconds": seconds[:, None]})
+    local = pd.to_datetime(np.floor(seconds), unit="s", utc=True).tz_convert(zone or "UTC")
+    np.testing.assert_array_equal(found.T, [local.day_of_week, local.hour, local.day, local.month])
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, CHUNK_ROWS, 2 * CHUNK_ROWS + 1])
@@ -246,6 +254,17 @@ def test_an_unknown_member_is_refused_by_name(tmp_path):
     model = small(Forest).fit(*mixed_table(50))
     model.model_ = replace(model.model_, members=ObliqueTrees(**vars(model.model_.members)))
     assert_refused(model, tmp_path, "The ObliqueTrees in this model")
+
+
+def test_text_is_refused_by_name(tmp_path):
+    notes = [f"the parcel number {n} came late and the box was open" for n in range(40)]
+    model = small(Forest).fit(pd.DataFrame({"size": range(40), "note": notes}), np.arange(40) % 2)
+    assert_refused(model, tmp_path, "Column 'note' cannot be exported: it is a text column")
+
+
+def test_a_sparse_matrix_is_refused(tmp_path):
+    X = sparse.random(60, 3000, 0.01, format="csr", random_state=0)
+    assert_refused(small(Forest).fit(X, np.arange(60) % 2), tmp_path, "fitted on a sparse matrix")
 
 
 def test_integers_that_no_double_holds_are_refused_by_name(tmp_path):

@@ -11,6 +11,7 @@ import gpu_ensembles as ge
 from gpu_ensembles import to_treelite
 from tests.persist.exported import (
     as_doubles,
+    embeddings_and_times,
     mixed_table,
     new_rows,
     on_bin_edges,
@@ -37,10 +38,14 @@ def matrix_of(converted, X, unknown=np.nan):
     def read(column):
         cells = X[column["name"]]
         if "time_zone" in column:
-            times = pd.to_datetime(cells, utc=True).dt.tz_convert(column["time_zone"]).dt
-            return getattr(times, column["kind"].replace("weekday", "day_of_week")).astype(float)
+            local = pd.to_datetime(cells, utc=True).dt.tz_convert(column["time_zone"])
+            return getattr(local.dt, column["kind"].replace("weekday", "day_of_week")).to_numpy(
+                float
+            )
+        if "index" in column:
+            return as_doubles(cells, column)[:, column["index"]]
         if "categories" not in column:
-            return as_doubles(cells, column["kind"])
+            return as_doubles(cells, column)
         codes = {category: code for code, category in enumerate(column["categories"])}
         return np.array([codes.get(cell, unknown) for cell in cells], float)
 
@@ -80,6 +85,11 @@ def test_label_statistics_of_a_pair_are_refused_by_name():
     X, y, _ = wide_categories(2, with_pair=True)
     with pytest.raises(ValueError, match="label statistic of the pair 'shop' and 'level'"):
         to_treelite(small(ge.GradientBoostingClassifier).fit(X, y))
+
+
+def test_embeddings_and_the_parts_of_dates():
+    X, y = embeddings_and_times()
+    assert_same(small(Forest, sampling_rate=1.0).fit(X, y), X)
 
 
 @settings(max_examples=30)

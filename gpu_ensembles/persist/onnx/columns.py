@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gpu_ensembles.data.encoding import Column, TableEncoder
+from gpu_ensembles.data.column_encoding import Column
+from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.persist.exporting import CODED_KINDS
 from gpu_ensembles.persist.onnx.dates import date_parts_of
 from gpu_ensembles.persist.onnx.graph import Graph, Tensor
@@ -28,22 +29,25 @@ def input_names(encoder: TableEncoder, outputs: Collection[str]) -> dict[str, st
 
 def encode(graph: Graph, encoder: TableEncoder, names: dict[str, str]) -> Tensor:
     """Add the inputs, and return the encoded table as doubles [row, column]."""
-    encoded = {
-        column.name: _encode_column(graph, column, names[column.name]).rearrange("Unsqueeze", [1])
-        for column in encoder.columns
-        if column.name in names
-    }
-    columns = [encoded.get(name) or next(iter(encoded.values())) * np.nan for name in encoder.names]
-    for column in encoder.columns:
+    firsts, rests, derived = {}, [], []
+    for column in (each for each in encoder.columns if each.name in names):
+        if column.kind == "embedding":
+            vectors = graph.add_input(names[column.name], np.float64, column.width)
+            firsts[column.name] = vectors.take([0], 1)
+            rests.append(vectors.take(np.arange(1, column.width), 1))
+            continue
+        cells = graph.add_input(names[column.name], object if column.kind in CODED_KINDS else float)
+        firsts[column.name] = values = _encode_cells(column, cells.rearrange("Unsqueeze", [1]))
         if column.date_parts:
-            columns += date_parts_of(column, encoded[column.name])
-    return graph.concatenate(columns, axis=1)
+            derived += date_parts_of(column, values)
+    # An ID is encoded as missing in every row.
+    own = [firsts.get(name) or next(iter(firsts.values())) * np.nan for name in encoder.names]
+    return graph.concatenate(own + rests + derived, axis=1)
 
 
-def _encode_column(graph: Graph, column: Column, name: str) -> Tensor:
+def _encode_cells(column: Column, values: Tensor) -> Tensor:
     if column.kind in CODED_KINDS:
-        return _codes(graph.add_input(name, object), column.categories)
-    values = graph.add_input(name, np.float64)
+        return _codes(values, column.categories)
     if column.kind == "number":
         return values
     # Rounding the fraction to whole ticks undoes the rounding of the seconds to a double, which

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gpu_ensembles.data.column_encoding import Column
 from gpu_ensembles.data.date_parts import DAY, EARLIEST, HOUR, LATEST, local_seconds
-from gpu_ensembles.data.encoding import Column
 from gpu_ensembles.persist.onnx.graph import Tensor
 
 # Days from 1 March of the year 0, a Wednesday, to 1970. Counted from then, no time is negative,
@@ -20,7 +20,11 @@ def date_parts_of(column: Column, encoded: Tensor) -> list[Tensor]:
     seconds = seconds.apply("Clip", EARLIEST, LATEST)
     if column.time_zone:
         starts, changes = _clock_changes(column.time_zone)
-        seconds += seconds.apply("GreaterOrEqual", starts).astype(np.float64) @ changes[:, None]
+
+        def offsets_of(rows: Tensor) -> Tensor:
+            return rows.apply("GreaterOrEqual", starts).astype(np.float64) @ changes[:, None]
+
+        seconds += graph.in_chunks(seconds, offsets_of)
     seconds = seconds.astype(np.int64) + EPOCH_DAYS * DAY
     days = seconds / DAY
     # The Gregorian calendar repeats every 146,097 days. From March, five months take 153 days.

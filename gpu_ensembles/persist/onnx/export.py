@@ -8,7 +8,7 @@ import numpy as np
 from gpu_ensembles.data.atomic import atomic_write
 from gpu_ensembles.persist.exporting import Predictor, describe_column, require_package
 from gpu_ensembles.persist.onnx.columns import encode, input_names
-from gpu_ensembles.persist.onnx.graph import Graph
+from gpu_ensembles.persist.onnx.graph import Graph, Port
 from gpu_ensembles.persist.onnx.models import count_votes, probabilities_of
 
 LABEL, PROBABILITIES = OUTPUTS = "label", "probabilities"
@@ -38,8 +38,8 @@ def write_onnx(predictor: Predictor, path: str | os.PathLike[str]) -> list[dict[
     if len(trained) < len(classes):
         probabilities @= trained[:, None] == np.arange(len(classes))
     outputs = {
-        LABEL: (labels.rearrange("Squeeze", [1]), []),
-        PROBABILITIES: (probabilities, [len(classes)]),
+        LABEL: Port(labels.rearrange("Squeeze", [1])),
+        PROBABILITIES: Port(probabilities, (len(classes),)),
     }
     columns = [
         describe_column(column) | {"input": names[column.name]}

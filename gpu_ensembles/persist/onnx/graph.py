@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,12 +115,19 @@ class Tensor:
         return self.graph.tensor(other, self.dtype) @ self
 
 
+class Port(NamedTuple):
+    """An input or an output of the graph, whose first axis is the rows."""
+
+    tensor: Tensor
+    row_shape: tuple[int, ...] = ()
+
+
 @dataclass
 class Graph:
     """Nodes in the order of their evaluation. No inner value takes one of the `reserved` names."""
 
     reserved: set[str]
-    inputs: list[Tensor] = field(default_factory=list)
+    inputs: dict[str, Port] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     constants: dict[str, np.ndarray] = field(default_factory=dict)
     n_bytes: int = 0
@@ -137,9 +144,9 @@ class Graph:
         if self.n_bytes > MAX_BYTES:
             raise refusal("The model", "an ONNX file holds at most 2 GB. Fit fewer members")
 
-    def add_input(self, name: str, dtype: Any) -> Tensor:
-        self.inputs.append(Tensor(self, name, np.dtype(dtype)))
-        return self.inputs[-1]
+    def add_input(self, name: str, dtype: Any, *row_shape: int) -> Tensor:
+        self.inputs[name] = Port(Tensor(self, name, np.dtype(dtype)), row_shape)
+        return self.inputs[name].tensor
 
     def add(self, operator: str, inputs: Iterable[Tensor], dtype: Any, **attributes: Any) -> Tensor:
         output = self.new_name(operator)

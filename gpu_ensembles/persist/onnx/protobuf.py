@@ -7,7 +7,7 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from gpu_ensembles import __version__
-from gpu_ensembles.persist.onnx.graph import ML_OPERATORS, Graph, Node, Subgraph, Tensor
+from gpu_ensembles.persist.onnx.graph import ML_OPERATORS, Graph, Node, Port, Subgraph
 
 # Fixed, and older than the onnx package's own, so that older runtimes read the file.
 IR_VERSION = 8
@@ -16,10 +16,7 @@ OPSETS = {"": 17, ML_DOMAIN: 3}
 ROWS = "rows"
 
 
-def serialise(
-    graph: Graph, outputs: dict[str, tuple[Tensor, list[int]]], metadata: dict[str, Any]
-) -> bytes:
-    """`outputs` has, for each name, a tensor and the shape of one of its rows."""
+def serialise(graph: Graph, outputs: dict[str, Port], metadata: dict[str, Any]) -> bytes:
     opsets = [helper.make_opsetid(*each) for each in OPSETS.items()]
     model = helper.make_model(
         GraphProto(name="gpu_ensembles"),
@@ -29,7 +26,8 @@ def serialise(
         producer_version=__version__,
     )
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
-    model.graph.input.extend(_value(each.name, each.dtype, [ROWS]) for each in graph.inputs)
+    for name, (tensor, shape) in graph.inputs.items():
+        model.graph.input.append(_value(name, tensor.dtype, [ROWS, *shape]))
     _add_nodes(model.graph, graph.nodes)
     for name, (tensor, shape) in outputs.items():
         _add_nodes(model.graph, [Node("Identity", [tensor.name], [name], {})])
