@@ -21,6 +21,7 @@ LAYERS = [
     "dask",
     "tables",
     "training",
+    "explain",
     "models",
     "noise",
     "learners",

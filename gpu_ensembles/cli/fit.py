@@ -10,7 +10,7 @@ from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.methods import METHODS, PARTITIONED_METHODS, make_estimator
 from gpu_ensembles.cli.outcome import Outcome, show_stage
 from gpu_ensembles.data.limits import MAX_MEMBERS
-from gpu_ensembles.tables.options import counted
+from gpu_ensembles.tables.options import counted, quoted
 
 # Options that only some methods have, by parameter.
 OPTIONS = {
@@ -19,7 +19,7 @@ OPTIONS = {
     "time_limit": "--time-limit",
     "text_model": "--text-model",
 }
-MAX_NAMED_MODELS = 4
+MAX_NAMED_MODELS, MAX_NAMED_COLUMNS = 4, 5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -74,6 +74,7 @@ def run(args: Namespace) -> Outcome:
             if value == "auto" and name not in ("device", "engine") and hasattr(model, f"{name}_")
         },
         "composition": _composition(model),
+        "importances": _importances(model),
         "cleaning": _cleaning(model),
         "score": score and asdict(score) | {"grouped": args.group is not None},
         "leaking_columns": leaks,
@@ -101,6 +102,14 @@ def _composition(model: Any) -> dict[str, float]:
     """Each model's fraction of a pool, largest first. `composition_` holds weights or counts."""
     parts = Counter(getattr(model, "composition_", {}))
     return {name: size / parts.total() for name, size in parts.most_common() if size}
+
+
+def _importances(model: Any) -> dict[str, float]:
+    """Each column's importance, largest first; empty for a method that has none."""
+    if not hasattr(model, "feature_importances_"):
+        return {}
+    by_name = zip(model.encoder_.names, model.feature_importances_.tolist(), strict=True)
+    return dict(sorted(by_name, key=lambda each: -each[1]))
 
 
 def _cleaning(model: Any) -> dict[str, Any] | None:
@@ -131,7 +140,10 @@ def _describe(summary: dict[str, Any]) -> list[str]:
     for name, value in summary["chosen"].items():
         shown = f"{value:.3g}" if isinstance(value, float) else value
         lines.append(f"Chose {name.replace('_', ' ')} {shown}.")
-    if composition := summary["composition"]:
+    if leading := [each for each in summary["importances"].items() if each[1]][:MAX_NAMED_COLUMNS]:
+        named = ", ".join(f"{quoted(name)} {fraction:.0%}" for name, fraction in leading)
+        lines.append(f"Leading columns: {named}.")
+    elif composition := summary["composition"]:
         parts = list(composition.items())
         named = "; ".join(f"{fraction:.0%} {name}" for name, fraction in parts[:MAX_NAMED_MODELS])
         rest = f"; and {len(parts) - MAX_NAMED_MODELS} more" * (len(parts) > MAX_NAMED_MODELS)

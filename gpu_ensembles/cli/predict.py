@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from gpu_ensembles.cli import arguments
 from gpu_ensembles.cli.outcome import Outcome, show_notes
+from gpu_ensembles.data.limits import MAX_COLUMNS
 from gpu_ensembles.tables.options import ReadOptions, counted, listed, quoted
 
 
@@ -45,6 +46,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--positive", metavar="CLASS", help="for --threshold (default: the later in sorted order)")
     add(
+        "--explain",
+        type=arguments.whole_number(1, MAX_COLUMNS),
+        default=0,
+        metavar="K",
+        help="add each row's K leading columns, with their SHAP values for the predicted class",
+    )
+    add(
         "--id",
         action="extend",
         nargs="+",
@@ -77,9 +85,13 @@ def run(args: Namespace) -> Outcome:
     with arguments.open_backend(args.scheduler, args.device) as backend:
         model = load(args.model).set_params(device=args.device)
         cutoff = _read_cutoff(args, model)
+        if args.explain and not hasattr(model, "shap_values"):
+            raise ValueError(
+                f"--explain needs a robust, forest or boosted model, not a {type(model).__name__}."
+            )
         file = open_for_model(args.file, model, arguments.options_from(args, ReadOptions))
         source = PredictionInput(file, model, args.id)
-        predict = partial(_predict, source, args.probabilities, cutoff)
+        predict = partial(_predict, source, args.probabilities, cutoff, args.explain)
         write_table(args.out, tables(backend.predict(predict, model, file)))
     notes = file.notes + observed.notes()
     show_notes(notes)
@@ -120,17 +132,19 @@ def _read_cutoff(args: Namespace, model: Any) -> Cutoff | None:
 
 
 def _predict(
-    source: Any, probabilities: bool, cutoff: Cutoff | None, model: Any, file: Any
+    source: Any, probabilities: bool, cutoff: Cutoff | None, n_leading: int, model: Any, file: Any
 ) -> Iterator[Any]:
     """For each chunk: the table to write, its rows in each class, and the `Observations` on it."""
     import pandas as pd
 
+    from gpu_ensembles.explain.leading import leading_columns
     from gpu_ensembles.tables.writer import DECIMALS, side_by_side
 
     for chunk, X, observed in source.read(file):
-        if probabilities or cutoff:
+        if probabilities or cutoff or n_leading:
             by_class = model.predict_proba(X)
-            labels = model.classes_[cutoff.choose(by_class) if cutoff else by_class.argmax(axis=1)]
+            codes = cutoff.choose(by_class) if cutoff else by_class.argmax(axis=1)
+            labels = model.classes_[codes]
         else:
             labels = model.predict(X)
         columns = [("row", chunk.rows), *((name, chunk.cells[name]) for name in source.ids)]
@@ -138,5 +152,9 @@ def _predict(
         if probabilities:
             names = (f"probability_{label}" for label in model.classes_)
             columns += zip(names, by_class.round(DECIMALS).T, strict=True)
+        if n_leading:
+            leading = zip(*leading_columns(model, X, codes, n_leading), strict=True)
+            for rank, (named, values) in enumerate(leading, 1):
+                columns += [(f"column_{rank}", named), (f"shap_{rank}", values.round(DECIMALS))]
         counts = {str(label): n for label, n in pd.Series(labels).value_counts().items()}
         yield side_by_side(columns), Counter(counts), observed

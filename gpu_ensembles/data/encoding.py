@@ -117,21 +117,29 @@ class TableEncoder:
         ]
         return np.tile(np.arange(len(sizes)), 4).repeat(np.transpose(sizes).ravel())
 
+    @property
+    def input_of_values(self) -> np.ndarray:
+        """The table's column for each of the matrix's, up to the projection."""
+        return self.sparse.dense_columns if self.sparse else self.sources
+
+    @cached_property
+    def input_of_sparse_features(self) -> np.ndarray:
+        """The table's column for each feature of the sparse rows."""
+        if self.sparse:
+            return self.sparse.sparse_columns
+        sizes = [len(each) for each in self.text.vocabularies] if self.text else []
+        return np.repeat(np.array(self._texts, np.int64), sizes)
+
     def sum_by_input(self, totals: np.ndarray) -> np.ndarray:
         """Add up a quantity, along the last axis, from the matrix's columns to the table's.
 
         A projected column's total is shared among its features, by their squared loadings.
         """
         n_own, sums = len(self.sources), np.zeros((self.n_inputs, *totals.shape[-2::-1]))
-        sources = self.sparse.dense_columns if self.sparse else self.sources
-        np.add.at(sums, sources, totals.T[:n_own])
-        if self.text:
-            sizes = list(map(len, self.text.vocabularies))
-            owners, projection = np.repeat(self._texts, sizes), self.text.projection
-        elif self.sparse:
-            owners, projection = self.sparse.sparse_columns, self.sparse.projection
-        else:
+        np.add.at(sums, self.input_of_values, totals.T[:n_own])
+        if (wide := self.text or self.sparse) is None:
             return sums.T
+        owners, projection = self.input_of_sparse_features, wide.projection
         inputs, places = np.unique(owners[projection.features], return_inverse=True)
         shares = np.zeros((len(inputs), projection.n_outputs))
         np.add.at(shares, places, np.square(projection.components))

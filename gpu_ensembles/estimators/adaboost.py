@@ -9,7 +9,9 @@ import numpy as np
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
+from gpu_ensembles.estimators.explained import ShapMixin
 from gpu_ensembles.estimators.staged import StagedPredictionMixin
+from gpu_ensembles.explain.background import column_quantiles
 from gpu_ensembles.learners.members import Members
 from gpu_ensembles.models.ensemble import fixed_votes
 from gpu_ensembles.training.boosting import (
@@ -30,7 +32,7 @@ MAX_FAILURES = 10
 
 
 @declare_parameters
-class AdaBoostClassifier(StagedPredictionMixin, EnsembleClassifier):
+class AdaBoostClassifier(ShapMixin, StagedPredictionMixin, EnsembleClassifier):
     """AdaBoost by resampling, with SAMME's votes for more than two classes.
 
     Misclassified rows gain weight, so wrong labels do too: on noisy labels prefer
@@ -100,6 +102,7 @@ class AdaBoostClassifier(StagedPredictionMixin, EnsembleClassifier):
         self.estimator_errors_ = np.array(emphasis.errors)[kept]
         votes = fixed_votes(self.estimator_weights_)
         self._set_fitted(boosting.attributes(job, members, votes, self.estimator is None))
+        self.quantiles_ = column_quantiles(job.data)
 
     def _useful_members(self, boosting: Boosting, emphasis: ErrorEmphasis) -> Iterator[Members]:
         for n_done in range(1, self.n_estimators + 1):

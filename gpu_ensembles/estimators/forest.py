@@ -5,6 +5,8 @@ from dataclasses import KW_ONLY, field
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
+from gpu_ensembles.estimators.explained import ShapMixin
+from gpu_ensembles.explain.background import column_quantiles
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.parameters import count_features
@@ -20,7 +22,7 @@ MAX_TREES_PER_SAMPLE = 4
 
 
 @declare_parameters
-class SubsampledForestClassifier(EnsembleClassifier):
+class SubsampledForestClassifier(ShapMixin, EnsembleClassifier):
     """Unpruned random trees, each on a subsample of the rows, with a majority vote.
 
     Below a rate of ln 2 most trees never see a given wrong label, and outvote those that do.
@@ -84,3 +86,4 @@ class SubsampledForestClassifier(EnsembleClassifier):
         self._set_fitted(self._plan(job).fit(self.oob_score, self.scoring))
         by_output = importances(self.model_, self.encoder_.n_outputs)
         self.feature_importances_ = self.encoder_.sum_by_input(by_output)
+        self.quantiles_ = column_quantiles(job.data)

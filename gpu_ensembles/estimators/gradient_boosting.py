@@ -12,7 +12,9 @@ from gpu_ensembles.data.weights import class_weights
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
+from gpu_ensembles.estimators.explained import ShapMixin
 from gpu_ensembles.estimators.staged import StagedPredictionMixin
+from gpu_ensembles.explain.background import column_quantiles
 from gpu_ensembles.learners.members import check_arrays
 from gpu_ensembles.learners.trees.gradient.layout import MAX_DEPTH
 from gpu_ensembles.models.additive import AdditiveModel
@@ -33,7 +35,7 @@ TREE_WORK = 0.05
 
 
 @declare_parameters
-class GradientBoostingClassifier(StagedPredictionMixin, EnsembleClassifier):
+class GradientBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClassifier):
     """Histogram gradient boosting that stops by itself, and allows for wrong labels.
 
     Several chains of trees each hold out one fold of the rows, which tells when to stop. The model
@@ -157,6 +159,7 @@ class GradientBoostingClassifier(StagedPredictionMixin, EnsembleClassifier):
         gains = fit.model.sum_by_source(fit.gains, self.encoder_.n_outputs)
         gains = self.encoder_.sum_by_input(gains)
         self.feature_importances_ = gains / (gains.sum() or 1)
+        self.quantiles_ = column_quantiles(job.data)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each true class, with columns in the order of `classes_`."""

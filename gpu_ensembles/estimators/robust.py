@@ -1,6 +1,7 @@
 """One classifier that needs no settings."""
 
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,10 @@ from gpu_ensembles.data.weights import class_weights
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.estimators.base import EnsembleClassifier, fit_dataset, fit_in_place
 from gpu_ensembles.estimators.corrected_inputs import CorrectedInputs
+from gpu_ensembles.estimators.explained import ShapMixin
+from gpu_ensembles.explain.background import column_quantiles
+from gpu_ensembles.explain.explainer import probabilities_of
+from gpu_ensembles.explain.importances import column_importances
 from gpu_ensembles.learners.linear.members import SparseFeatures
 from gpu_ensembles.models.corrected import CorrectedPool
 from gpu_ensembles.models.vote_counts import vote_probabilities
@@ -29,7 +34,7 @@ from gpu_ensembles.training.scoring import ScoredRows
 from gpu_ensembles.training.tree_options import least_gpu_bytes
 
 
-class RobustClassifier(EnsembleClassifier):
+class RobustClassifier(ShapMixin, EnsembleClassifier):
     """Pools forests, SVMs and regressions by their out-of-bag votes, and corrects for label noise.
 
     `predict_proba` estimates the probability of the true class, and `predict_observed_proba` that
@@ -69,6 +74,9 @@ class RobustClassifier(EnsembleClassifier):
     ----------
     composition_ : dict
         Each kept model's fraction of the pool's effect.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's fraction of the absolute changes in the probabilities, when training rows are
+        turned into one another a column at a time.
     noise_matrix_ : ndarray of shape (n_classes, n_classes)
         P(given label | true class), with a row for each true class.
     timed_out_ : bool
@@ -185,6 +193,20 @@ class RobustClassifier(EnsembleClassifier):
             sample = ScoredRows(None, data.classes, data.labels, data.weights)
             self.oob_score_ = sample.score(job.dataset.on_sample(probabilities))
             self.oob_decision_function_ = job.dataset.restore(probabilities)
+        self.quantiles_ = column_quantiles(job.data)
+        predict = partial(probabilities_of, fit.model, n_threads=job.n_threads)
+        self.feature_importances_ = column_importances(
+            predict, self.encoder_, job.data, fit.timed_out
+        )
+
+    @cached_property
+    def feature_importances_(self) -> np.ndarray:
+        # A fit sets the attribute, which hides this property.
+        check_is_fitted(self)
+        raise AttributeError(
+            "This model was saved by an earlier version, which kept no feature_importances_. Fit "
+            "it again, or average abs(shap_values(X, background=X)) over the rows."
+        )
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each true class, with columns in the order of `classes_`."""

@@ -6,7 +6,9 @@ from typing import Any
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
+from gpu_ensembles.estimators.explained import ShapMixin
 from gpu_ensembles.estimators.staged import StagedPredictionMixin
+from gpu_ensembles.explain.background import column_quantiles
 from gpu_ensembles.training.boosting import (
     TREE_KINDS,
     Boosting,
@@ -25,7 +27,7 @@ MAX_SHAPE = 1000
 
 
 @declare_parameters
-class VoteBoostingClassifier(StagedPredictionMixin, EnsembleClassifier):
+class VoteBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClassifier):
     """Boosting that weighs a row by how much the members disagree on it, never by its label.
 
     Each member is fitted on a resample in which a row's weight is multiplied by
@@ -93,3 +95,4 @@ class VoteBoostingClassifier(StagedPredictionMixin, EnsembleClassifier):
         job.progress.begin("Boosting", n_rounds)
         members = boosting.gather(boosting.grow_round() for _ in range(n_rounds))
         self._set_fitted(boosting.attributes(job, members, None, self.estimator is None))
+        self.quantiles_ = column_quantiles(job.data)

@@ -59,11 +59,11 @@ def test_every_method_saves_a_model_that_predicts(run, table, method):
     assert written()["prediction"] == alone
 
 
-def test_the_default_method_says_what_it_pooled(run):
+def test_the_default_method_says_which_columns_lead(run):
     said = run("fit train.csv --target label --out model --time-limit 30")
     model = load("model")
     assert (type(model).__name__, model.time_limit) == ("RobustClassifier", 30)
-    assert max(model.composition_, key=model.composition_.get) in said
+    assert f"Leading columns: 'size' {model.feature_importances_[0]:.0%}" in said
     assert "Out-of-bag accuracy" in said
 
 

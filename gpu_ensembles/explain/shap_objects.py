@@ -1,0 +1,53 @@
+"""SHAP values as the object that the `shap` package's plots take."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpu_ensembles.data.column_encoding import Column
+from gpu_ensembles.data.encoding import TableEncoder
+from gpu_ensembles.data.sparse.encoder import as_csr
+from gpu_ensembles.device.arrays import to_host
+
+
+def import_shap() -> ModuleType:
+    try:
+        import shap
+    except ImportError as error:
+        raise ImportError(
+            "A shap.Explanation needs the shap package: install this package's shap extra. "
+            "shap_values works without it."
+        ) from error
+    return shap
+
+
+def cells_for_plots(X: Any, encoder: TableEncoder, values: np.ndarray) -> dict[str, Any]:
+    """The arguments of `shap.Explanation` that describe X, whose encoding is `values`.
+
+    Plots colour and place a cell by its `data`, a number, and label it with its `display_data`.
+    """
+    if encoder.sparse:
+        cells = as_csr(X if hasattr(X, "tocsr") else np.asarray(X)).toarray()
+        return {"data": cells, "feature_names": [f"x{j}" for j in range(encoder.n_inputs)]}
+    offsets = [float(column.offset) for column in encoder.columns]
+    numbers = to_host(values[:, : len(offsets)]) + np.array(offsets)
+    shown = np.column_stack(list(map(_shown, encoder.columns, numbers.T)))
+    return {"data": numbers, "display_data": shown, "feature_names": list(encoder.names)}
+
+
+def _shown(column: Column, numbers: np.ndarray) -> np.ndarray:
+    if column.categories:
+        codes = np.nan_to_num(numbers, nan=-1).astype(np.int64)
+        return np.array([*column.categories, "missing or new"], object)[codes]
+    if column.kind == "datetime":
+        times = pd.to_datetime(numbers.round(), unit="s", utc=True)
+        return (
+            times.tz_convert(column.time_zone or None)
+            .astype(str)
+            .to_numpy(object, na_value="missing")
+        )
+    if column.kind in ("text", "embedding", "identifier"):
+        return np.full(len(numbers), f"({column.kind})", object)
+    return numbers.astype(object)
