@@ -117,7 +117,8 @@ class Features:
     def _copies(self, positions: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A code for each set of copies, for rows that the fit's own search did not report on."""
         _, firsts, order = np.unique(positions, return_index=True, return_inverse=True)
-        codes = copy_groups(values[firsts], self.n_categories, np.zeros(len(firsts), int), None)
+        own = self.encoder.without_derived(values[firsts])
+        codes = copy_groups(*own, np.zeros(len(firsts), int), None)
         return order if codes is None else codes[order]
 
 
