@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import arff
@@ -10,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gpu_ensembles.data.parsing.text import folded
-from gpu_ensembles.tables.options import ReadOptions, TableError
+from gpu_ensembles.tables.options import ReadOptions, TableError, quoted
 from gpu_ensembles.tables.text_file import TextFile
 
 # These match the start of a file. A CSV file may begin with [name] or {GUID}. JSON under a
@@ -69,7 +70,9 @@ def _plain_attribute(line: re.Match[str]) -> str:
 def _read_json(text: str, expected: Collection[str], decimal: str) -> pa.Table:
     """A field `b` of a nested record `a` becomes the column `a.b`."""
     # Numbers stay text, with the decimal mark of --decimal, so that they read like quoted ones.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=lambda n: n.replace(".", decimal))
+    decoder = json.JSONDecoder(
+        parse_int=str, parse_float=lambda n: n.replace(".", decimal), object_pairs_hook=_object
+    )
     values, end = [], 0
     while start := _NEXT_VALUE.search(text, end):
         value, end = decoder.raw_decode(text, start.start())
@@ -77,8 +80,27 @@ def _read_json(text: str, expected: Collection[str], decimal: str) -> pa.Table:
     records = values if len(values) > 1 else _records_in(values[0], expected)
     if not any(records) or not all(isinstance(record, dict) for record in records):
         raise ValueError('it needs one record for each row, such as {"name": "value"}.')
+    for record in records:
+        if dict in map(type, record.values()):
+            _object(list(_flat_fields(record)))
     frame = pd.json_normalize(records).map(_as_text, na_action="ignore").astype(object)
     return pa.table({name: pa.array(frame[name], pa.string()) for name in frame})
+
+
+def _object(fields: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """As `dict`, which would silently keep only the last field of a name."""
+    if len(record := dict(fields)) < len(fields):
+        name = Counter(name for name, _ in fields).most_common(1)[0][0]
+        raise ValueError(f"two fields are named {quoted(str(name))}. Rename one of them.")
+    return record
+
+
+def _flat_fields(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in record.items():
+        if isinstance(value, dict):
+            yield from _flat_fields(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
 
 
 def _records_in(document: Any, expected: Collection[str]) -> list[Any]:
@@ -86,7 +108,7 @@ def _records_in(document: Any, expected: Collection[str]) -> list[Any]:
     if isinstance(document, list):
         return document
     if {"columns", "data"} <= document.keys():
-        return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+        return [_object([*zip(document["columns"], row, strict=True)]) for row in document["data"]]
     parts, has_names = document.values(), {*map(folded, document)} & {*map(folded, expected)}
     if not has_names and len(tables := _arrays_of_records(parts)) == 1:
         return tables[0]

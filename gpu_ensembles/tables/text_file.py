@@ -18,6 +18,13 @@ UNICODE = ["utf-8", "utf-8-sig", "utf-16"]
 SEPARATORS = [",", ";", "\t", "|", " "]
 BLOCK_BYTES = 2**22
 SAMPLE_BYTES = 2**18
+# How files begin that are packed in a format other than gzip.
+_PACKED = {
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
+    "xz": rb"\xfd7zXZ\x00",
+    "Zstandard": rb"\x28\xb5\x2f\xfd",
+    "7z": rb"7z\xbc\xaf\x27\x1c",
+}
 
 
 class TextFile:
@@ -27,7 +34,11 @@ class TextFile:
         import chardet  # slow to import, and of no use for Parquet
 
         with open(path, "rb") as raw:
-            self.path, self.compression = path, "gzip" if raw.read(2) == b"\x1f\x8b" else None
+            head = raw.read(16)
+        for name, signature in _PACKED.items():
+            if re.match(signature, head):
+                raise TableError(f"{path} is compressed with {name}. Unpack it, or use gzip.")
+        self.path, self.compression = path, "gzip" if head.startswith(b"\x1f\x8b") else None
         found = chardet.detect(
             self._scan(streamed),
             encoding_era=chardet.EncodingEra.MODERN_WEB,

@@ -1,7 +1,9 @@
 """JSON, ARFF, code pages and second headers give the table that a clean CSV file gives."""
 
+import bz2
 import gzip
 import json
+import lzma
 from pathlib import Path
 
 import pandas as pd
@@ -264,3 +266,25 @@ def test_an_arff_error_names_its_line_whatever_the_cell_holds(read):
     content = "@relation r\n@attribute x real\n@attribute label {a,b}\n@data\n1,a\n2,5%\n"
     with pytest.raises(TableError, match=r"ARFF: .*5%.* line 6"):
         read(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '[{"a.b": 1, "a.b": 2}, {"a.b": 3}]',
+        '{"a.b": 1}\n{"a.b": 1, "a": {"b": 2}}',
+        '{"a.b": [1, 2], "a.b": [3, 4], "c": [5, 6]}',
+        '{"columns": ["a.b", "a.b"], "data": [[1, 2], [3, 4]]}',
+    ],
+)
+def test_json_fields_of_one_name_are_refused(tmp_path, content):
+    (path := tmp_path / "table.json").write_text(content)
+    with pytest.raises(TableError, match=r"two fields are named 'a\.b'"):
+        TableFile(path, ReadOptions())
+
+
+@pytest.mark.parametrize(("library", "name"), [(bz2, "bzip2"), (lzma, "xz")])
+def test_other_compressions_are_refused_by_name(tmp_path, library, name):
+    (path := tmp_path / "table.csv").write_bytes(library.compress(text().encode()))
+    with pytest.raises(TableError, match=f"compressed with {name}"):
+        TableFile(path, ReadOptions())
