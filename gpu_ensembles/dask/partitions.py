@@ -54,6 +54,14 @@ class DaskPartitions(Partitions):
         futures = futures_of(table)
         return cls(parts_of(table), table, futures[0].client if futures else None)
 
+    def __getstate__(self) -> object:
+        if self.client is not None:
+            raise TypeError(
+                "Results that are on a Dask cluster cannot be pickled. Keep what you need of an "
+                "audit: its model, its reviews, most_suspect() or table.to_parquet(folder)."
+            )
+        return super().__getstate__()
+
     def to_delayed(self, optimize_graph: bool) -> list[Any]:
         return self.items
 

@@ -1,5 +1,6 @@
 """Fitting on a Dask cluster: a table in memory, and then one in partitions."""
 
+import pickle
 import time
 
 import dask
@@ -386,6 +387,8 @@ def test_an_audit_asks_its_own_client_until_that_is_closed(client, table):
     with Client(client.scheduler.address, set_as_default=False) as own:
         audit = ge.audit_labels(*parts, time_limit=1, client=own)
         assert (audit.n_rows, len(audit.most_suspect(3))) == (300, 3)
+        with pytest.raises(TypeError, match="on a Dask cluster cannot be pickled"):
+            pickle.dumps(audit)
     with pytest.raises(RuntimeError, match="client is closed"):
         audit.most_suspect(3)
 
