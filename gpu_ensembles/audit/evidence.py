@@ -14,7 +14,12 @@ from gpu_ensembles.audit.label_issues import LabelIssues, confirmed_posterior
 from gpu_ensembles.audit.lookup import fetch
 from gpu_ensembles.data.alignment import align
 from gpu_ensembles.data.labels import read_vector
-from gpu_ensembles.estimators.reviewed import Reviews, labels_of
+from gpu_ensembles.estimators.reviewed import (
+    Reviews,
+    describe_new_classes,
+    factorize_labels,
+    labels_of,
+)
 from gpu_ensembles.noise.known_noise import KnownNoise
 from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 from gpu_ensembles.noise.review_choice import next_reviews, shortlist
@@ -60,7 +65,7 @@ class Evidence:
         counts = np.sum(issues.map(attrgetter("counts")).gather(), axis=0)
         as_table = methodcaller("table", classes, findings.n_unlabelled > 0, self.has_reviews)
         n_given, is_unchecked = counts.shape[1], noise.trust <= FLAG_ABOVE
-        unchecked = classes[:n_given][is_unchecked].tolist()
+        unchecked, added = classes[:n_given][is_unchecked].tolist(), self.reviews.new_classes
 
         if learnt is None:
             rate, caveat = self._rate_without_reviews(counts / counts.sum(), is_unchecked)
@@ -91,13 +96,14 @@ class Evidence:
             "copies": findings.copies,
             "unchecked_classes": unchecked,
             "warnings": summary.warnings(findings, unchecked, self.timed_out)
-            + summary.new_classes(classes[n_given:].tolist()),
+            + [describe_new_classes(added)] * bool(added),
         }
 
     def first_rate(self) -> Estimate:
         """The noise rate as it was estimated before any review."""
-        codes, classes = self.reviews.codes, self.reviews.classes[: len(self.noise.priors)]
-        first = replace(self, reviews=Reviews(classes, codes[codes == CONFIRMED])).estimates()
+        codes, classes = self.reviews.codes, self.reviews.classes[: self.reviews.n_given]
+        confirmed = replace(self.reviews, classes=classes, codes=codes[codes == CONFIRMED])
+        first = replace(self, reviews=confirmed).estimates()
         return Estimate(first["noise_rate"], *first["noise_rate_interval"])
 
     def _rate_without_reviews(
@@ -164,9 +170,9 @@ def _encode_predictions(
     if not len(rows.codes):
         return rows.codes
     predictions = align(predictions, rows.index if has_index else None, "predictions", "the table")
-    codes, distinct = read_vector(predictions, len(rows.codes), "predictions").factorize()
+    codes, distinct = factorize_labels(read_vector(predictions, len(rows.codes), "predictions"))
     known = {label: k for k, label in enumerate(classes)}
-    found = np.array([known.get(label, len(known)) for label in pd.Series(distinct)])
+    found = np.array([known.get(label, len(known)) for label in distinct])
     if (found == len(known)).all():
         raise ValueError(
             f"predictions holds {distinct[:1].tolist()[0]!r}, but the labels are like "

@@ -2,7 +2,6 @@
 
 import copy
 import difflib
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +11,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from gpu_ensembles.audit.review_file import NEW_CLASS
 from gpu_ensembles.data.limits import MAX_CLASSES
 from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, folded, tidy
-from gpu_ensembles.estimators.reviewed import WRONG_LABEL
+from gpu_ensembles.estimators.reviewed import NEW_CLASS, WRONG_LABEL, new_class_in
 from gpu_ensembles.tables.classes import Classes
 from gpu_ensembles.tables.labels import group_spellings, is_integer_label
 from gpu_ensembles.tables.options import ColumnChoices, TableError, counted, listed, quoted
@@ -24,8 +22,6 @@ from gpu_ensembles.tables.review_file import ROW_CHECK, FilledRow, read_review_f
 from gpu_ensembles.tables.row_checks import digests, row_check
 from gpu_ensembles.tables.table_file import TableFile
 from gpu_ensembles.tables.writer import is_formula
-
-_NEW_CLASS = re.compile(rf"{re.escape(NEW_CLASS.strip())}\s*(\S.*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -213,10 +209,10 @@ class _Matcher:
         )
 
     def _add_new_class(self, review: FilledRow) -> None:
-        marked = _NEW_CLASS.fullmatch(tidy(review.label))
-        if not marked or self._classes.find(review.label) or self._classes.find(marked[1]):
+        name = new_class_in(review.label)
+        if not name or self._classes.find(review.label) or self._classes.find(name):
             return
-        name, known = marked[1], [tidy(each) for each in self._classes.names]
+        known = [tidy(each) for each in self._classes.names]
         if name in (*MISSING_TEXT, *self._file.options.missing, WRONG_LABEL) or is_formula(name):
             raise TableError(f"{quoted(name)} would be read as no label or as a formula.")
         if known and all(map(is_integer_label, known)) and not is_integer_label(name):
@@ -229,8 +225,8 @@ class _Matcher:
         text, find = tidy(review.label), self._classes.find
         if folded(text) == WRONG_LABEL:
             return None
-        marked = _NEW_CLASS.fullmatch(text)
-        if label := find(review.label) or (marked and find(marked[1])):
+        marked = new_class_in(text)
+        if label := find(review.label) or (marked and find(marked)):
             return label
         names = [tidy(name) for name in self._classes.names]
         near = difflib.get_close_matches(text, names)

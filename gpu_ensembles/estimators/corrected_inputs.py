@@ -11,7 +11,13 @@ from gpu_ensembles.dask.dispatch import join_partitions, partitions_of
 from gpu_ensembles.data.alignment import align, index_of
 from gpu_ensembles.data.labelled_rows import LabelledRows
 from gpu_ensembles.data.weights import read_weights
-from gpu_ensembles.estimators.reviewed import Reviews, labels_of
+from gpu_ensembles.device.notices import warn
+from gpu_ensembles.estimators.reviewed import (
+    Reviews,
+    describe_new_classes,
+    factorize_labels,
+    labels_of,
+)
 from gpu_ensembles.noise.review_sample import CONFIRMED, WRONG
 from gpu_ensembles.training.dataset import ReviewedRows, RowLabels
 
@@ -38,6 +44,8 @@ class CorrectedInputs:
         rows = labels.map(partial(_row_labels, classes), firsts).persist()
         has_index = any(labels.map(lambda own: own.index is not None).gather())
         reviews = Reviews.none(classes).add(reviewed, rows, has_index)
+        if reviews.new_classes:
+            warn(describe_new_classes(reviews.new_classes))
         if (reviews.codes == WRONG).any():
             weights = tables.split(sample_weight, "sample_weight")
             sample_weight = join_partitions(rows.map(partial(_weights, reviews), labels, weights))
@@ -74,9 +82,9 @@ class _Labels:
 
 def _read_labels(X: Any, y: Any) -> _Labels:
     index = index_of(X, y)
-    rows = LabelledRows.read(align(y, index, "y"), None)
-    codes, distinct = rows.y.factorize()
-    return _Labels(pd.Series(distinct), rows.restore(codes, -1), index, rows.are_classes)
+    rows = LabelledRows.read(align(y, index, "y"), None if index is None else len(index))
+    codes, distinct = factorize_labels(rows.y)
+    return _Labels(distinct, rows.restore(codes, -1), index, rows.are_classes)
 
 
 def _describe(labels: _Labels) -> tuple[int, pd.Series]:

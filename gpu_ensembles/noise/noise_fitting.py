@@ -90,7 +90,8 @@ class _Rows:
         self.floors = _floors(self.given + 1 / self.n_rows)
         self.logs = floored_logs(probabilities, self.floors)
         sampled = np.bincount(labels, minlength=self.n_classes)
-        n_unsampled = (sampled if class_sizes is None else class_sizes) - sampled
+        # Reviews move rows out of a class, which may leave it fewer than were given its label.
+        n_unsampled = np.maximum((sampled if class_sizes is None else class_sizes) - sampled, 0)
         self.redundancy = 1 + (redundancy - 1) * self.n_rows / (self.n_rows + n_unsampled.sum())
         self.trust = label_trust(probabilities, labels, weights, n_unsampled, self.redundancy)
 

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 
 from gpu_ensembles.data.parsing.text import tidy
@@ -11,14 +13,18 @@ from gpu_ensembles.tables.labels import label_key
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)")
 
 
-def _as_number(text: str) -> object:
-    """A spreadsheet saves 007 as 7, and 1.50 as 1.5 or 1,5."""
+def _as_value(text: str) -> object:
+    """A spreadsheet saves 007 as 7, 1.50 as 1.5 or 1,5, and a date without its midnight."""
     text = tidy(text)
-    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text
+    if _NUMBER.fullmatch(text):
+        return Decimal(text.replace(",", "."))
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    return text
 
 
 # From the strictest comparison to the loosest.
-_KEYS: list[Callable[[str], object]] = [str, tidy, label_key, _as_number]
+_KEYS: list[Callable[[str], object]] = [str, tidy, label_key, _as_value]
 
 
 class Classes:

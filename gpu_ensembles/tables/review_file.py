@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from gpu_ensembles.data.parsing.text import as_text, folded, tidy
 from gpu_ensembles.tables.options import ReadOptions, TableError, quoted
@@ -15,6 +16,8 @@ from gpu_ensembles.tables.workbook import Sheet
 ROW, GIVEN, REVIEWED_LABEL, ROW_CHECK = COLUMNS = "row", "given", "reviewed_label", "row_check"
 PREFIX = "audit_"
 _HEADER = rf'"?(?:{PREFIX})*{REVIEWED_LABEL}"?'
+# The reader numbers a repeated name as "name (2)", and pandas as "name.1".
+_LABEL_COLUMN = re.compile(rf"({_HEADER})(?: \(\d+\)|\.\d+)?")
 _SEPARATOR = re.compile(rf"{_HEADER}([,;\t|])|([,;\t|]) *{_HEADER}", re.IGNORECASE)
 
 
@@ -23,7 +26,7 @@ class FilledRow:
     """A row of a review file whose `reviewed_label` is not blank. Its cells are as typed."""
 
     path: str
-    row: int  # in the user's table
+    row: Any  # its number in the user's table, or its name as text
     given: str | None  # None if the file has no such column
     label: str
     check: str
@@ -51,20 +54,27 @@ class _ReviewFile(TableFile):
         found = _SEPARATOR.search(text.start)
         text.set_dialect((found[1] or found[2]) if found else ",")
 
-    def label_column(self) -> str | None:
-        """The audit's column has more prefixes than any of the user's own."""
-        names = [name for name in self.names if re.fullmatch(_HEADER, folded(name))]
-        return max(names, key=len, default=None)
+    def label_columns(self) -> list[str]:
+        """The audit's column, which has more prefixes than any of the user's own, and its repeats.
 
-    def filled(self, label: str, others: list[str | None]) -> Iterator[tuple]:
-        """For each row with a `label`: its number in this file, that cell, and the `others`."""
+        It is repeated where the columns of two reviewers were pasted side by side.
+        """
+        found = {name: _LABEL_COLUMN.fullmatch(folded(name)) for name in self.names}
+        lengths = {name: len(match[1]) for name, match in found.items() if match}
+        return [name for name, length in lengths.items() if length == max(lengths.values())]
+
+    def filled(self, labels: list[str], others: list[str | None]) -> Iterator[tuple]:
+        """For each review: the number of its row in this file, its cell, and the `others`."""
         with suppress(NoRowsError):
-            for chunk in self.chunks([label, *filter(None, others)]):
+            for chunk in self.chunks([*labels, *filter(None, others)]):
                 columns = [
                     as_text(chunk.cells[name]).to_pylist() if name else [None] * len(chunk.rows)
-                    for name in (label, *others)
+                    for name in others
                 ]
-                yield from (row for row in zip(chunk.rows, *columns, strict=True) if tidy(row[1]))
+                for label in labels:
+                    cells = as_text(chunk.cells[label]).to_pylist()
+                    rows = zip(chunk.rows, cells, *columns, strict=True)
+                    yield from (row for row in rows if tidy(row[1]))
 
 
 def _sheets_for_review(path: str) -> list[_ReviewFile]:
@@ -74,24 +84,27 @@ def _sheets_for_review(path: str) -> list[_ReviewFile]:
         for name in first.source.other_names:
             with suppress(TableError):
                 files.append(_ReviewFile(path, name))
-    return [file for file in files if file.label_column()]
+    return [file for file in files if file.label_columns()]
 
 
-def read_review_file(path: str, own_columns: Collection[str]) -> list[FilledRow]:
-    """`own_columns` are those of the user's table."""
+def read_review_file(
+    path: str, own_columns: Collection[str] = (), numbered: bool = True
+) -> list[FilledRow]:
+    """`own_columns` are those of the user's table. Rows that are not `numbered` have any names."""
     try:
         if files := _sheets_for_review(path):
-            return [row for file in files for row in _read(file, own_columns)]
+            return [row for file in files for row in _read(file, own_columns, numbered)]
     except TableError as error:
         # The options that a reader's error suggests apply only to the user's table.
         cause = re.sub(r"(, or use|\. [^.]*) --\w.*", ".", str(error))
         raise TableError(cause if path in cause else f"{path}: {cause}") from error
     raise TableError(
-        f"{path} has no column {REVIEWED_LABEL!r}. --reviewed takes the files that audit writes."
+        f"{path} has no column {REVIEWED_LABEL!r}. Pass a file that audit wrote, or that its page "
+        "downloaded."
     )
 
 
-def _read(file: _ReviewFile, own_columns: Collection[str]) -> Iterator[FilledRow]:
+def _read(file: _ReviewFile, own_columns: Collection[str], numbered: bool) -> Iterator[FilledRow]:
     # The report's download has none of the user's columns, and so no prefixes.
     row, given, check = (
         file.find(free_name(name, own_columns)) or file.find(name)
@@ -99,10 +112,14 @@ def _read(file: _ReviewFile, own_columns: Collection[str]) -> Iterator[FilledRow
     )
     if not row or not (given or check):
         raise TableError(f"It needs the column {ROW!r}, and {ROW_CHECK!r} or {GIVEN!r}.")
-    for line, label, *cells in file.filled(str(file.label_column()), [row, given, check]):
-        if not (number := re.fullmatch(r"(\d{1,18})([.,]00?)?", tidy(cells[0]))):
+    first, *repeats = sorted(file.label_columns(), key=len)
+    labels = [first, *(name for name in repeats if name not in own_columns)]
+    for line, label, *cells in file.filled(labels, [row, given, check]):
+        number = re.fullmatch(r"(\d{1,18})([.,]00?)?", tidy(cells[0]))
+        if numbered and not number:
             raise TableError(f"Its row {line} has {quoted(cells[0])} under {row!r}, not a number.")
-        yield FilledRow(str(file.path), int(number[1]), cells[1], label, folded(cells[2] or ""))
+        name = int(number[1]) if numbered and number else cells[0]
+        yield FilledRow(str(file.path), name, cells[1], label, folded(cells[2] or ""))
 
 
 def holds_reviews(path: str) -> bool:
@@ -117,6 +134,6 @@ def holds_reviews(path: str) -> bool:
             header = file.readline(2**16).replace(b"\0", b"").decode("latin-1")
         return _SEPARATOR.search(header) is not None
     try:
-        return any(any(file.filled(str(file.label_column()), [])) for file in files)
+        return any(any(file.filled(file.label_columns(), [])) for file in files)
     except TableError:
         return True

@@ -3,6 +3,7 @@
 Users keep review files for a long time, so the formula must never change.
 """
 
+import re
 from hashlib import blake2b
 
 import numpy as np
@@ -18,7 +19,8 @@ from gpu_ensembles.tables.writer import printable
 CHECK_BYTES = 5
 JOINED_ROWS = 2**12
 # With neither digits nor vowels, a spreadsheet can take a check for no number, date or TRUE.
-_CONSONANTS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqrstv")
+_LETTERS = "bcdfghjkmnpqrstv"
+_CONSONANTS = str.maketrans("0123456789abcdef", _LETTERS)
 
 
 def digests(cells: pa.Table, target: str) -> list[bytes]:
@@ -32,6 +34,10 @@ def row_check(digest: bytes, label: str | None) -> str:
     """The check of a row with this label, in whichever spelling."""
     content = digest + label_key(label or "").encode()
     return blake2b(content, digest_size=CHECK_BYTES).hexdigest().translate(_CONSONANTS)
+
+
+def is_row_check(text: str) -> bool:
+    return re.fullmatch(f"[{_LETTERS}]{{{2 * CHECK_BYTES}}}", text) is not None
 
 
 def row_checks(part: TrainingTable, places: np.ndarray) -> list[str]:

@@ -117,6 +117,9 @@ def test_confirmed_rows_alone_do_not_make_a_table_look_clean(first):
         (pd.Series([0, 1], ["r5", "r5"]), "row 'r5' has two reviews that disagree"),
         ({"r5": "1"}, "holds '1', but the labels are like 0"),
         ({"r5": 0.5}, "holds 0.5"),
+        (np.arange(N_ROWS) < 5, "holds True or False"),
+        (None, "must be a Series or dict"),
+        (pd.DataFrame({"given": [0], "mine": [1]}, ["r5"]), "Pass its column of labels"),
         ([0, 1, 1], "has 3 values, but the table has 3,000 rows"),
     ],
 )
@@ -136,3 +139,20 @@ def test_a_repeated_index_label_takes_reviews_by_position_only():
 def test_predictions_of_another_type_are_refused(first):
     with pytest.raises(ValueError, match="Pass a predicted class"):
         first.true_accuracy(GIVEN.astype(str))
+
+
+def test_a_review_of_every_row_keeps_the_time_zone_of_the_labels():
+    days = pd.date_range("2024-01-01", periods=2, tz="Europe/Paris")
+    truth = pd.Series(days[TRUE])
+    audit = audit_labels(None, pd.Series(days[GIVEN]), pred_probs=SCORES, reviewed=truth)
+    assert audit.n_found == np.sum(GIVEN != TRUE)
+    assert audit.true_accuracy(truth) == (1, 1, 1)
+
+
+def test_marks_are_no_classes_and_a_replaced_misspelling_is_forgotten():
+    audit = audit_labels(None, np.array(["cat", "dog"])[GIVEN], pred_probs=SCORES)
+    mended = audit.update({0: "dgo", 1: "(new) fox", 2: "(Wrong) "}).update({0: "dog"})
+    expected = audit.update({0: "dog", 1: "fox", 2: "(wrong)"})
+    assert mended.noise_matrix.index.tolist() == ["cat", "dog", "fox"]
+    assert mended.warnings == expected.warnings
+    pd.testing.assert_frame_equal(mended.table, expected.table)

@@ -312,3 +312,19 @@ def test_the_pages_rows_and_command_close_the_loop(run, truth):
         Path(data["file"]).write_text("".join(["row,given,reviewed_label,row_check\n", *lines]))
         command = re.search(r">gpu-ensembles (audit [^<]*)<", page)[1]
         assert command.count("--reviewed") == 1
+
+
+@pytest.mark.parametrize("name", ["reviewed_label", "reviewed_label.1"])
+def test_the_columns_of_two_reviewers_are_both_read(run, review, name):
+    labels = review["reviewed_label"]
+    both = review.assign(reviewed_label=labels[:10], second=labels[5:])
+    both.rename(columns={"second": name}).to_csv("both.csv", index=False)
+    assert figures(run, "both.csv") == figures(run, "r1.csv")
+
+
+def test_a_date_finds_the_label_that_is_its_midnight(run):
+    days = pd.to_datetime(["2024-01-01", "2024-02-01"])
+    pd.DataFrame({"size": range(4), "label": days[[0, 1, 0, 1]]}).to_parquet("days.parquet")
+    Path("r.csv").write_text("row,given,reviewed_label\n1,2024-01-01,2024-02-01\n")
+    run("correct days.parquet --target label --reviewed r.csv --out fixed.parquet")
+    assert pd.read_parquet("fixed.parquet")["label"].tolist() == days[[1, 1, 0, 1]].tolist()

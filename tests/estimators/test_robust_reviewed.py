@@ -48,7 +48,10 @@ def test_new_classes_unknown_truths_and_rows_without_a_label():
     y.iloc[:2], y.iloc[3] = None, "typo"
     reviewed = dict.fromkeys(frame.index[frame[1] > 1.2], "maybe")
     reviewed |= {"r0": "yes", "r1": None, "r2": "(wrong)", "r3": "no"}
-    with pytest.warns(UserWarning, match="1 row without a label"):
+    with (
+        pytest.warns(UserWarning, match="1 row without a label"),
+        pytest.warns(UserWarning, match="no row was given: 'maybe'"),
+    ):
         model = robust(oob_score=True).fit(frame, y[::-1], reviewed=reviewed)
     assert model.classes_.tolist() == ["maybe", "no", "yes"]
     assert np.flatnonzero(np.isnan(model.oob_decision_function_[:, 0])).tolist() == [1]
@@ -66,3 +69,16 @@ def test_on_a_gpu_the_correction_gives_the_same_probabilities(cupy):
     model = robust().fit(X[:200], 1 - TRUE[:200] * (X[:200, 2] < 1), reviewed=1 - REVIEWED[:200])
     on_gpu = model.set_params(device="cuda").predict_proba(X[:20])
     assert on_gpu == pytest.approx(model.set_params(device="cpu").predict_proba(X[:20]), abs=1e-4)
+
+
+def test_a_class_whose_rows_are_all_reviewed_as_wrong_leaves_the_model_finite():
+    y = np.digitize(X[:150, 0], [-0.5, 0.5])
+    model = robust().fit(X[:150], y, reviewed=dict.fromkeys(np.flatnonzero(y == 2), "(wrong)"))
+    assert np.isfinite(model.noise_matrix_).all()
+    assert model.predict([[-2, 0, 0], [0, 0, 0]]).tolist() == [0, 1]
+
+
+def test_labels_keep_their_time_zone():
+    days = pd.date_range("2024-01-01", periods=2, tz="Europe/Paris")
+    y = pd.Series(days[TRUE[:100]])
+    assert robust().fit(X[:100], y, reviewed=y[:20]).classes_.tolist() == days.tolist()
