@@ -16,6 +16,7 @@ BENCHMARKS = {
     "classical": ("speed.classical", "the classical ensembles' time"),
     "audit": ("speed.audit", "the audit's time beside cleanlab"),
     "text": ("speed.text", "the audit of text beside cleanlab, and of a sparse matrix"),
+    "serving": ("speed.serving", "predicting one row and many, beside LightGBM and CatBoost"),
     "inputs": ("inputs.comparison", "the forest and the audit on every kind of input"),
     "scaling": ("speed.scaling", "time and memory at ten times the rows, columns or classes"),
     "dask": ("speed.dask", "the overhead of a Dask cluster"),

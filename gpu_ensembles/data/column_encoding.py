@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
 from gpu_ensembles.data.columns import (
@@ -130,6 +131,20 @@ class Column:
             return cells.spread(shift(as_numbers(cells.values, self.name), self.offset), np.nan)
         seconds, fractions = as_seconds(cells.values, self.kind, self.name)
         return cells.spread(seconds - float(self.offset) + fractions, np.nan)
+
+    def encode_cell(self, cell: Any) -> float | None:
+        """What `encode` gives for a plain number, category or missing value; None for any other."""
+        if self.kind == "number" and not self.offset:
+            if isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < FLOAT64_EXACT):
+                return cell
+        elif self.kind not in _CODED:
+            return np.nan if self.kind == "identifier" and isinstance(cell, str | int) else None
+        elif isinstance(cell, str):
+            return self._codes.get(cell, np.nan)
+        elif isinstance(cell, int):
+            return self._parsed_codes.get(category_name(cell), np.nan)
+        is_missing = cell is None or cell is pd.NA or (isinstance(cell, float) and cell != cell)
+        return np.nan if is_missing else None
 
     def _vectors(self, cells: Cells) -> np.ndarray:
         if not len(vectors := cells.in_use().values):

@@ -19,6 +19,7 @@ from gpu_ensembles.data.columns import (
 )
 from gpu_ensembles.data.converted import Converted
 from gpu_ensembles.data.date_parts import date_parts
+from gpu_ensembles.data.few_rows import has_few_cells, outline, read_few_cells
 from gpu_ensembles.data.free_text.encoder import TextEncoder, TextOptions
 from gpu_ensembles.data.limits import MAX_COLUMNS
 from gpu_ensembles.data.names import column_names
@@ -222,6 +223,11 @@ class TableEncoder:
 
     def _read(self, X: Any, estimator_name: str) -> tuple[Table, dict[int, Cells], bool]:
         """The table in the order of `columns`, the cells to encode, and whether columns moved."""
+        if has_few_cells(X):
+            positions = [
+                self._positions.get(n, -1) for n in self._match(outline(X), estimator_name)
+            ]
+            return *read_few_cells(X, self.columns, positions), False
         table = read_table(X)
         names = self._match(table, estimator_name)
         if reordered := names != self.names:

@@ -15,13 +15,13 @@ from gpu_ensembles.models.vote_counts import weighted_sum
 class Averaged(Ensemble):
     """Weighted soft voting: P = sum(votes[k] * P_k) / sum(votes). An `Ensemble`'s is hard."""
 
-    def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
+    def count_votes_on(self, device: Device, features: Array, hard: bool = False) -> Array:
         if hard or self.votes is None:
-            return super().count_votes(device, values, hard)
-        members, features = self._members_on(device), self.transformer.transform(device, values)
+            return super().count_votes_on(device, features, hard)
+        members = self._members_on(device)
 
         def count(number: int) -> Array:
-            counts = device.xp.zeros((len(values), members.n_classes), np.uint32)
+            counts = device.xp.zeros((len(features), members.n_classes), np.uint32)
             members.part(number, number + 1).add_votes(device, features, counts)
             return counts
 

@@ -70,22 +70,32 @@ class Ensemble:
             copies[device.name, hard] = members.with_hard_votes() if hard else members
         return copies[device.name, hard]
 
-    def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
+    def features(self, device: Device, values: Array) -> Array:
+        """What the members read."""
         if isinstance(values, EncodedTable) and not isinstance(self.transformer, SparseFeatures):
             values = values.values
+        return self.transformer.transform(device, values)
+
+    def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
+        return self.count_votes_on(device, self.features(device, values), hard)
+
+    def count_votes_on(self, device: Device, features: Array, hard: bool = False) -> Array:
+        """`count_votes` from the `features`, which the parts of a pool may share."""
         if self.votes is not None:
-            step = device.batch_size(2 * len(values))
-            *_, vote_counts = self.staged_vote_counts(device, values, step)
+            step = device.batch_size(2 * len(features))
+            *_, vote_counts = self._staged_vote_counts(device, features, step)
             return vote_counts
-        vote_counts = device.xp.zeros((len(values), self.members.n_classes), np.uint32)
-        features = self.transformer.transform(device, values)
+        vote_counts = device.xp.zeros((len(features), self.members.n_classes), np.uint32)
         self._members_on(device, hard).add_votes(device, features, vote_counts)
         return vote_counts
 
     def staged_vote_counts(self, device: Device, values: Array, step: int = 1) -> Iterator[Array]:
         """The running counts of hard votes: one array, yielded again after every `step` members."""
-        members, features = self._members_on(device), self.transformer.transform(device, values)
-        vote_counts = device.xp.zeros((len(values), members.n_classes), np.uint32)
+        yield from self._staged_vote_counts(device, self.features(device, values), step)
+
+    def _staged_vote_counts(self, device: Device, features: Array, step: int) -> Iterator[Array]:
+        members = self._members_on(device)
+        vote_counts = device.xp.zeros((len(features), members.n_classes), np.uint32)
         for span in spans_of(len(members), step):
             predictions = members.part(span.start, span.stop).predictions(device, features)
             votes = None if self.votes is None else self.votes[span]

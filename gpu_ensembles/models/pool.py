@@ -1,8 +1,12 @@
 """A fitted model of several ensembles, each with its own transformer."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
+import joblib
 import numpy as np
 
 from gpu_ensembles.data.sparse.rows import EncodedTable
@@ -62,17 +66,40 @@ class Pool:
             by_part = (replace(values, values=device.put(values.values)),) * len(self.parts)
         else:
             by_part = (device.put(values),) * len(self.parts)
+        all_counts = self._count_by_part(device, by_part, hard)
         if self.weights is None:
-            inputs = zip(self.parts, by_part, strict=True)
-            return sum(part.count_votes(device, rows, hard) for part, rows in inputs)
-        fractions = (self.weights / self.weights.sum()).tolist()
+            return sum(counts for _, counts in all_counts)
+        scales = (self.weights / self.weights.sum() * WEIGHTED_TOTAL).tolist()
+        return weighted_sum(
+            (scales[number] / counts.sum(axis=1, keepdims=True, dtype=np.float64), counts)
+            for number, counts in all_counts
+        )
 
-        def term(number: int) -> tuple[Array, Array]:
-            counts = self.parts[number].count_votes(device, by_part[number], hard)
-            totals = counts.sum(axis=1, keepdims=True, dtype=np.float64)
-            return fractions[number] * WEIGHTED_TOTAL / totals, counts
+    def _count_by_part(
+        self, device: Device, by_part: tuple[Any, ...], hard: bool
+    ) -> Iterator[tuple[int, Array]]:
+        for numbers in self._groups:
+            rows = by_part[first := numbers[0]]
+            if len(numbers) == 1:
+                yield first, self.parts[first].count_votes(device, rows, hard)
+                continue
+            ensembles = cast(Sequence[Ensemble], self.parts)
+            features = ensembles[first].features(device, rows)
+            for number in numbers:
+                yield number, ensembles[number].count_votes_on(device, features, hard)
 
-        return weighted_sum(map(term, np.flatnonzero(fractions).tolist()))
+    @cached_property
+    def _groups(self) -> list[list[int]]:
+        """The parts that have a weight, with ensembles grouped so that a transformer runs once.
+
+        Transformers are compared by content, since a model file gives each part its own copy.
+        """
+        groups = defaultdict(list)
+        for number, part in enumerate(self.parts):
+            if self.weights is None or self.weights[number]:
+                key = joblib.hash(part.transformer) if isinstance(part, Ensemble) else number
+                groups[key].append(number)
+        return list(groups.values())
 
     def check(self, n_sources: int, n_classes: int) -> None:
         parts, weights = self.parts, self.weights

@@ -26,6 +26,14 @@ def test_text_times_the_audit(run_benchmark):
     assert "audit 200 texts, 4 classes" in run_benchmark("text --only ours --rows 200 --classes 4")
 
 
+def test_serving_times_every_source(run_benchmark):
+    printed = run_benchmark("serving --scale 0 --peers")
+    for source in ("frame of strings", "array", "ONNX Runtime"):
+        assert f"one row, {source}" in printed
+        assert f"200 rows, {source}" in printed
+    assert "SHAP values of 2 rows" in printed
+
+
 def test_inputs_times_each_work(run_benchmark, monkeypatch):
     monkeypatch.setattr("benchmarks.inputs.timings.N_TREES", 4)
     names = ["many_columns", "strings", "half_missing", "duplicates"]
