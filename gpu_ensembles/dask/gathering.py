@@ -36,7 +36,7 @@ class _Recipe:
     table_weights: TableWeights
     seed: int
     members_per_sample: int
-    usual_class: int
+    largest_class: int
     request: str
 
     def on(self, device: Device, partition: Partition, bins: np.ndarray) -> Bagger:
@@ -64,7 +64,7 @@ def _grow(recipe: _Recipe, numbers: range, *picked: list[tuple[Any, Any]]) -> Me
     for pieces in zip(*picked, strict=True):
         if not any(len(own) for _, own in pieces):
             # A small sample can come out empty. Its tree then votes for the largest class.
-            entry = np.array([1 << CLASS_BITS | recipe.usual_class], np.uint64)
+            entry = np.array([1 << CLASS_BITS | recipe.largest_class], np.uint64)
             pieces = ((np.zeros((1, pieces[0][0].shape[1]), np.uint8), entry),)
         bins += [own for own, _ in pieces]
         entries += [own for _, own in pieces]

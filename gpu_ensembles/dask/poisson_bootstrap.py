@@ -1,4 +1,4 @@
-"""Sampling a table in pieces: each row's draws come from its own lot, and from no other row's.
+"""Sampling a table in pieces: each row's draws depend on its own random number alone.
 
 With replacement that is the Poisson bootstrap. A sample's size is then right on average, and its
 rows do not depend on how the table is partitioned.
@@ -16,7 +16,7 @@ from gpu_ensembles.device.kernels import compiled, inlined, signed
 from gpu_ensembles.training.sampling import Bags, Sampler
 
 # Above this mean the chance of no draw underflows, and the count hardly varies.
-HIGHEST_MEAN = 500
+MAX_MEAN = 500
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class TableWeights:
 
 
 class PoissonSampler(Sampler):
-    """Draws the part of each sample that lies in one shard.
+    """Draws the part of each sample that lies in one partition.
 
     Weights scale a row's chance. Within a group, or without replacement, they thin the sample.
     """
@@ -79,7 +79,7 @@ def _draw_poisson(
                 count += 1
                 chance *= mean / count
                 uniform -= chance
-            draws[member, row] = round(min(mean, 2**30)) if mean > HIGHEST_MEAN else count
+            draws[member, row] = round(min(mean, 2**30)) if mean > MAX_MEAN else count
 
 
 @compiled

@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ReviewModel:
-    """A `NoiseModel`'s verdicts, corrected by the reviews.
+    """A `NoiseModel`'s estimates, corrected by the reviews.
 
     `coefficients` reproduce each row's posterior mean, so no row needs the draws. `n_found` labels
     were found wrong. `moments` has each draw's mean and variance of the number not yet found.
