@@ -38,7 +38,7 @@ def read_few_cells(
     is_frame = isinstance(X, pd.DataFrame)
     encoded: dict[int, list[float | None]] = {}
     others = {}
-    for j, cells in enumerate((X.to_numpy(object) if is_frame else X).T.tolist()):
+    for j, cells in enumerate(_list_columns(X) if is_frame else X.T.tolist()):
         if (position := positions[j]) < 0:
             continue
         column = columns[position]
@@ -50,3 +50,14 @@ def read_few_cells(
     if order:
         table.blocks.append((np.array(order), np.array([encoded[j] for j in order], np.float64).T))
     return table, others
+
+
+def _list_columns(frame: pd.DataFrame) -> list[list[Any]]:
+    """Each column's cells, with numbers as Python's own."""
+    # Taking a row is twice as quick, but rounds its cells to a common type unless they are objects.
+    if len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O":
+        return [
+            [cell.item() if isinstance(cell, np.generic) and cell.dtype.kind in "biuf" else cell]
+            for cell in row.tolist()
+        ]
+    return frame.to_numpy(object).T.tolist()

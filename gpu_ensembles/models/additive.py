@@ -11,12 +11,17 @@ from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.learners.block_members import count_outputs
 from gpu_ensembles.learners.members import check_arrays, check_offsets
 from gpu_ensembles.learners.trees.gradient.label_statistics import LabelStatistics
+from gpu_ensembles.learners.trees.nodes import LINK
 from gpu_ensembles.learners.trees.score_trees import MAX_VALUE, ScoreTrees
 from gpu_ensembles.models.vote_counts import WEIGHTED_TOTAL
 from gpu_ensembles.noise.calibration import softmax
+
+# `ScoreTrees.scores` applies every split of every tree, which only more rows than this repay.
+MAX_WALKED_ROWS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +74,17 @@ class AdditiveModel:
 
     def scores(self, device: Device, values: Array) -> Array:
         """The signed scores of encoded rows, as float64 [row, output]."""
-        return self.trees.scores(device, self.bins(device, values)) + device.put(self.intercepts)
+        bins = self.bins(device, values)
+        if len(bins) <= MAX_WALKED_ROWS and isinstance(device, Cpu):
+            return self._walked_scores(device, bins) + self.intercepts
+        return self.trees.scores(device, bins) + device.put(self.intercepts)
+
+    def _walked_scores(self, cpu: Cpu, bins: np.ndarray) -> np.ndarray:
+        """`trees.scores` along each row's own paths. A running sum gives the same bits."""
+        trees = self.trees
+        leaves = trees.leaf_indices(cpu, bins) + trees.node_offsets[:-1, None]
+        links = trees.nodes[leaves, LINK] + trees.value_offsets[:-1, None]
+        return trees.values.take(links, axis=0).cumsum(axis=0)[-1]
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
         """The probabilities in fixed point. The trees cast no votes, so `hard` changes nothing."""

@@ -34,6 +34,7 @@ ENCODER = fit_features(TABLE, "test", 1, TextOptions(["note"]))[0]
 CELLS = st.one_of(
     st.sampled_from([None, pd.NA, pd.NaT, "a", "007", "7", "low", "1.5", "", b"a", Decimal(7), 7]),
     st.sampled_from([np.float32(0.1), np.int8(8), np.str_("a"), 2**53 + 1, 1j, 7.0]),
+    st.sampled_from([np.timedelta64(7, "ns"), np.datetime64(7, "ns"), np.True_, np.uint64(2**63)]),
     st.floats(),
     st.booleans(),
 )
@@ -74,6 +75,14 @@ def test_every_kind_of_column(rows, convert):
 @given(st.sampled_from(TABLE.columns[:9].tolist()), CELLS, st.sampled_from([object, None]))
 def test_any_cell_gives_the_same_number_or_the_same_error(name, cell, dtype):
     assert_read_alike(TABLE[:1].assign(**{name: pd.Series([cell], dtype=dtype)}))
+
+
+@pytest.mark.parametrize(
+    "names", [["size", "huge"], ["code", "narrow"], ["town"], ["flag", "huge"]]
+)
+def test_one_row_is_not_rounded_to_a_common_type(names):
+    encoder, whole = fit_features(TABLE[names], "test", 1, TextOptions())
+    np.testing.assert_equal(assert_read_alike(TABLE[names][1:2], encoder), whole.values[1:2])
 
 
 def test_columns_that_were_left_out_may_be_there():
