@@ -19,7 +19,7 @@ from gpu_ensembles.data.columns import (
 )
 from gpu_ensembles.data.date_parts import PARTS, ZONE_NAME, varying_parts, zone_name
 from gpu_ensembles.data.embeddings import read_embedding
-from gpu_ensembles.data.free_text.detection import is_free_text
+from gpu_ensembles.data.free_text.detection import holds_free_text
 from gpu_ensembles.data.free_text.encoder import TextOptions
 from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_COLUMNS
 from gpu_ensembles.data.names import column_names
@@ -170,7 +170,7 @@ def observe_columns(
     names = numbered if table.labels is None else column_names(table.labels)
     cells = {j: read_cells(other, names[j]) for j, other in table.others.items()}
     chosen = (text or TextOptions()).chosen(names)
-    if numeric := sorted(chosen.difference(names[j] for j in cells)):
+    if numeric := sorted(chosen.difference(names[j] for j in cells if cells[j].values.ndim == 1)):
         raise ValueError(f"text names {numeric[0]!r}, which is a column of numbers.")
     for j in cells:
         if names[j] in chosen:
@@ -193,13 +193,7 @@ def decide_columns(
 ) -> tuple[Column, ...]:
     """Each column's encoding. Text columns are inferred together, as they share conventions."""
     counted = {name: each for name, each in observed.items() if isinstance(each, ValueCounts)}
-    free = {
-        name
-        for name, seen in counted.items()
-        if guesses_text
-        and not seen.is_categorical
-        and is_free_text(name, seen.values, seen.n_distinct, seen.n_filled)
-    }
+    free = {name for name, seen in counted.items() if guesses_text and holds_free_text(name, seen)}
     formats = infer_formats({name: seen for name, seen in counted.items() if name not in free})
 
     def decide(name: str, seen: ValueCounts) -> Column:
@@ -218,7 +212,7 @@ def decide_columns(
 
 
 def read_cells(column: Any, name: str) -> Cells:
-    cells = read_embedding(column) or read_column(column, f"Column {name!r}")
+    cells = read_embedding(column, name) or read_column(column, f"Column {name!r}")
     for type_ in types_in(cells.values):
         if issubclass(type_, complex | np.complexfloating):
             raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")

@@ -1,4 +1,7 @@
-"""Reads a column whose cells are lists or arrays of numbers, all of one length."""
+"""Reads a column whose cells are lists or arrays of numbers, all of one length.
+
+A null or an empty list is a missing embedding.
+"""
 
 from typing import Any
 
@@ -10,28 +13,47 @@ import pyarrow.compute as pc
 
 from gpu_ensembles.data.columns import Cells
 
+_LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+_LIST_VIEWS = pa.ListViewType | pa.LargeListViewType
 
-def read_embedding(column: Any) -> Cells | None:
-    """The column with a matrix of floats as its `values`, or None if it is no embedding."""
-    lists = _as_arrow(column)
-    if lists is None or not is_embedding(lists):
+
+def read_embedding(column: Any, name: str) -> Cells | None:
+    """The column with a matrix of floats as its `values`, or None if it has no lists of numbers."""
+    if (lists := _as_arrow(column)) is None or not _holds_numbers(lists := _storage(lists)):
         return None
-    is_filled = lists.is_valid().to_numpy()
-    numbers = pc.list_flatten(_storage(lists)).to_numpy()
+    lengths = _lengths(lists)
+    if not len(filled := np.flatnonzero(lengths)):
+        return Cells(np.empty(0), np.full(len(lists), -1))
+    if len(odd := filled[lengths[filled] != lengths[filled[0]]]):
+        raise TypeError(
+            f"Column {name!r} holds nested values of different lengths: {lengths[filled[0]]:,} in "
+            f"row {filled[0]}, and {lengths[odd[0]]:,} in row {odd[0]}. An embedding has one."
+        )
+    numbers = pc.list_flatten(lists)
+    if pa.types.is_null(numbers.type) or pa.types.is_boolean(numbers.type):
+        numbers = numbers.cast(pa.float32())
+    numbers = numbers.to_numpy()
     floats = numbers.astype(np.result_type(numbers.dtype, np.float32), copy=False)
-    rows = None if is_filled.all() else np.where(is_filled, np.cumsum(is_filled) - 1, -1)
-    return Cells(floats.reshape(is_filled.sum(), -1), rows)
+    rows = np.where(lengths > 0, np.cumsum(lengths > 0) - 1, -1)
+    return Cells(floats.reshape(len(filled), -1), None if len(filled) == len(lists) else rows)
 
 
 def is_embedding(column: pa.ChunkedArray) -> bool:
-    kind = (column := _storage(column)).type
-    list_types = pa.ListType | pa.LargeListType | pa.FixedSizeListType
-    if not isinstance(kind, list_types) or pa.types.is_map(kind):
+    if not _holds_numbers(column := _storage(column)):
         return False
-    if not (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)):
+    return np.count_nonzero(np.unique(_lengths(column))) == 1
+
+
+def _holds_numbers(column: pa.ChunkedArray) -> bool:
+    """Whether its cells are lists of numbers. Lists with only missing items have the null type."""
+    if not isinstance(column.type, _LISTS | _LIST_VIEWS) or pa.types.is_map(column.type):
         return False
-    shortest, longest = pc.min_max(pc.list_value_length(column)).as_py().values()
-    return bool(shortest) and shortest == longest
+    kinds = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null
+    return any(is_kind(column.type.value_type) for is_kind in kinds)
+
+
+def _lengths(lists: pa.ChunkedArray) -> np.ndarray:
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
 
 
 def _storage(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -44,12 +66,7 @@ def _as_arrow(column: Any) -> pa.ChunkedArray | None:
     if isinstance(column, pd.Series) and isinstance(column.dtype, pd.ArrowDtype):
         column = pa.array(column.array)
     elif isinstance(column, pd.Series | np.ndarray):
-        if column.dtype != object or not _starts_with_list(cells := np.asarray(column)):
-            return None
-        try:
-            column = pa.array(cells, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
-            return None
+        column = _from_objects(np.asarray(column)) if column.dtype == object else None
     elif nw.dependencies.is_into_series(column) and not isinstance(column, pa.ChunkedArray):
         series = nw.from_native(column, series_only=True)
         column = series.to_arrow() if series.dtype in (nw.List, nw.Array) else None
@@ -57,7 +74,15 @@ def _as_arrow(column: Any) -> pa.ChunkedArray | None:
     return column if isinstance(column, pa.ChunkedArray) else None
 
 
-def _starts_with_list(cells: np.ndarray) -> bool:
-    """Whether the first cell that is not missing is a list or an array."""
-    filled = (cell for cell in cells if not (cell is None or cell is pd.NA or type(cell) is float))
-    return isinstance(next(filled, None), list | tuple | np.ndarray)
+def _from_objects(cells: np.ndarray) -> pa.Array | None:
+    first = next((cell for cell in cells if pd.isna(cell) is not True), None)
+    if not isinstance(first, list | tuple | np.ndarray):
+        return None
+    cells = np.where(pd.isna(cells), None, cells)  # type: ignore[call-overload]
+    arrays = [cell for cell in cells if isinstance(cell, np.ndarray)]
+    if len({array.dtype for array in arrays}) > 1:  # Arrow takes arrays of one dtype only
+        cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return None

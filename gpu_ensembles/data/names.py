@@ -26,9 +26,9 @@ _MEASUREMENT = re.compile(
     r"|profit|quantity|revenue|salary|sale|score|size|speed|temperature|tenure|time|total|volume"
     r"|wage|week|weight|width|year)s?\b"
 )
-_NAME = re.compile(
-    r"(.* )?(\w*name|address|author|customer|client|company|employer|owner|person|passenger)s?"
-)
+_PARTY = re.compile(r"(.* )?(author|customer|client|company|employer|owner|person|passenger)s?")
+_NAME = re.compile(r"(.* )?\w*names?")
+_ADDRESS = re.compile(r"(.* )?(address|addresses|addr|street)( line)?( ?\d)?")
 _TEXT = re.compile(
     r"\b(comment|description|headline|item|message|note|product|query|question|review|subject"
     r"|summary|text|title)s?\b"
@@ -67,11 +67,16 @@ def is_named_as_code(name: str) -> bool:
 
 
 def is_named_as_name(name: str) -> bool:
-    return _NAME.fullmatch(_words(name)) is not None
+    return any(pattern.fullmatch(_words(name)) for pattern in (_NAME, _PARTY))
+
+
+def is_named_as_address(name: str) -> bool:
+    return _ADDRESS.fullmatch(_words(name)) is not None
 
 
 def is_named_as_text(name: str) -> bool:
-    return _TEXT.search(_words(name)) is not None
+    """True of `product_name`, but not of `review_author`."""
+    return _TEXT.search(_words(name)) is not None and not _PARTY.fullmatch(_words(name))
 
 
 def is_named_as_measurement(name: str) -> bool:

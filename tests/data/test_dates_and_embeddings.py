@@ -75,6 +75,10 @@ CELLS = [None, *VECTORS[1:]]
 TABLES = {
     "arrays": lambda: pd.DataFrame({"v": CELLS}),
     "lists": lambda: pd.DataFrame({"v": [np.nan, *VECTORS[1:].tolist()]}),
+    "NumPy's NaN": lambda: pd.DataFrame({"v": [np.float32("nan"), *VECTORS[1:]]}),
+    "an empty list": lambda: pl.DataFrame({"v": [[], *VECTORS[1:].tolist()]}),
+    "two dtypes": lambda: pd.DataFrame({"v": [None, VECTORS[1].astype(float), *VECTORS[2:]]}),
+    "arrow view": lambda: pa.table({"v": pa.array(CELLS, pa.list_view(pa.float32()))}),
     "pandas arrow": lambda: pa.table({"v": CELLS}).to_pandas(types_mapper=pd.ArrowDtype),
     "arrow": lambda: pa.table({"v": pa.chunked_array([CELLS[:50], CELLS[50:]])}),
     "arrow fixed": lambda: pa.table({"v": pa.array(CELLS, pa.list_(pa.float32(), 6))}),
@@ -105,7 +109,19 @@ def test_an_embedding_beside_other_columns_is_one_feature(tmp_path):
         model.predict(X[:1].assign(v=[[0, 0, 0, np.inf, 0, 0]]))
 
 
-@pytest.mark.parametrize("cells", [[[1, 2], [3]], [["a"], ["b"]], [[], []], [[1], "b"]])
+@pytest.mark.parametrize("library", TABLES)
+def test_a_lone_row_may_lack_its_embedding(library):
+    X = TABLES[library]()
+    for row in (X[:1], pd.DataFrame({"v": [[np.nan] * 6]})):
+        np.testing.assert_array_equal(encoded(X)[0].transform(row, "test"), [[np.nan] * 6])
+
+
+def test_lists_of_different_lengths_are_refused_with_their_rows():
+    with pytest.raises(TypeError, match="2 in row 1, and 1 in row 3"):
+        encoded(pd.DataFrame({"v": [None, [1, 2], [3, 4], [5]]}))
+
+
+@pytest.mark.parametrize("cells", [[["a"], ["b"]], [[1], "b"]])
 def test_other_lists_are_refused(cells):
     with pytest.raises(TypeError, match="'v' holds nested values"):
         encoded(pd.DataFrame({"v": cells}))
