@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gpu_ensembles.data.columns import device_of
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.training.dataset import Dataset, FitInputs
 from gpu_ensembles.training.partitions import Partitions
@@ -35,12 +36,13 @@ def open_dataset(
             "work. SubsampledForestClassifier and RobustClassifier take a Dask table."
         )
     if client is None and not is_partitioned(inputs.X):
-        yield Dataset(inputs, None, encode_all)
+        with device_of(inputs.X):
+            yield Dataset(inputs, None, encode_all)
         return
     from gpu_ensembles.dask.dataset import PartitionedDataset
     from gpu_ensembles.dask.workers import Workers
 
-    with Workers(client, device) as workers:
+    with Workers(client, device) as workers, device_of(inputs.X):
         if is_partitioned(inputs.X):
             yield PartitionedDataset(inputs, workers)
         else:

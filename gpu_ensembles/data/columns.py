@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -106,6 +107,11 @@ class Table:
 
 def is_sparse(data: Any) -> bool:
     return sparse.issparse(data) or type(data).__module__.startswith("cupyx.scipy.sparse")
+
+
+def device_of(data: Any) -> AbstractContextManager[Any]:
+    """Makes a CuPy array's GPU the current one, which is where CuPy runs every operation."""
+    return data.device if is_on_gpu(data) else nullcontext()
 
 
 def as_array(data: Any, what: str) -> Array:
@@ -248,9 +254,10 @@ def read_table(X: Any) -> Table:
         array = array.filled(np.nan)
     numeric = array.dtype.kind in "biuf" and not isinstance(array, np.ma.MaskedArray)
     positions = np.arange(array.shape[1])
-    if numeric:
-        positions = _add_block(table, positions, array, is_integer=array.dtype.kind in "iu")
-    table.others = {j: array[:, j] for j in positions.tolist()}
+    with device_of(array):
+        if numeric:
+            positions = _add_block(table, positions, array, is_integer=array.dtype.kind in "iu")
+        table.others = {j: array[:, j] for j in positions.tolist()}
     return table
 
 
@@ -316,7 +323,7 @@ def _max_magnitude(block: Array, axis: int | None = None) -> np.ndarray:
     return np.nan_to_num(np.abs(extremes).max(axis=0))
 
 
-def checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+def checked_shape(shape: tuple[int, ...], max_columns: int = MAX_COLUMNS) -> tuple[int, int]:
     if len(shape) != 2:
         raise ValueError(
             f"X must be 2-D, but it is {len(shape)}-D with shape {shape}. Reshape your data "
@@ -328,6 +335,6 @@ def checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
         raise ValueError(f"X has {lack} (shape={shape}) while a minimum of 1 is required.")
     if n_rows > MAX_ROWS:
         raise ValueError(f"X has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
-    if n_columns > MAX_COLUMNS:
-        raise ValueError(f"X has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if n_columns > max_columns:
+        raise ValueError(f"X has {n_columns:,} columns; the limit is {max_columns:,}.")
     return n_rows, n_columns

@@ -12,7 +12,7 @@ from gpu_ensembles.data.column_encoding import Column, decide_columns, observe_c
 from gpu_ensembles.data.columns import (
     Cells,
     Table,
-    checked_shape,
+    device_of,
     is_sparse,
     read_column,
     read_table,
@@ -23,7 +23,7 @@ from gpu_ensembles.data.few_rows import has_few_cells, outline, read_few_cells
 from gpu_ensembles.data.free_text.encoder import TextEncoder, TextOptions
 from gpu_ensembles.data.limits import MAX_COLUMNS
 from gpu_ensembles.data.names import column_names
-from gpu_ensembles.data.sparse.encoder import SparseEncoder, as_csr, densify
+from gpu_ensembles.data.sparse.encoder import SparseEncoder, as_csr, densify, sparse_shape
 from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, spans_of, to_host
 from gpu_ensembles.device.cpu import Cpu
@@ -194,20 +194,16 @@ class TableEncoder:
         """That matrix with any sparse rows. `device` is where a text model runs."""
         if self.sparse or is_sparse(X):
             return self._encode_sparse(X, estimator_name, n_threads, device)
-        table, cells, reordered = self._read(X, estimator_name)
-        blocks, rows = list[np.ndarray](), None
-        if self.text:
-            blocks, rows = self.text.encode([cells[j] for j in self._texts], device)
-        return EncodedTable(self._assemble(table, cells, n_threads, reordered, blocks), rows)
-
-    def read_texts(self, X: Any, estimator_name: str) -> list[Cells]:
-        """The columns of free text."""
-        cells = self._read(X, estimator_name)[1]
-        return [cells[j] for j in self._texts]
+        with device_of(X):
+            table, cells, reordered = self._read(X, estimator_name)
+            blocks, rows = list[np.ndarray](), None
+            if self.text:
+                blocks, rows = self.text.encode([cells[j] for j in self._texts], device)
+            return EncodedTable(self._assemble(table, cells, n_threads, reordered, blocks), rows)
 
     def _encode_sparse(self, X: Any, name: str, n_threads: int, device: str) -> EncodedTable:
         """For a matrix that is sparse now, or was at fit."""
-        shape = checked_shape(X.shape) if is_sparse(X) else read_table(X).shape
+        shape = sparse_shape(X) if is_sparse(X) else read_table(X).shape
         if not self.sparse:
             if self._match(Table(shape), name) == self.names and self._recoded is None:
                 return EncodedTable(densify(as_csr(X)))
@@ -337,7 +333,9 @@ def fit_features(
             "A text model was given, but no column was taken for free text. Name one with text=, "
             "or with --text on the command line."
         )
-    return encoder, EncodedTable(encoder._assemble(table, cells, n_threads, False, blocks), rows)
+    with device_of(X):
+        values = encoder._assemble(table, cells, n_threads, False, blocks)
+    return encoder, EncodedTable(values, rows)
 
 
 def fit_encoder(X: Any, estimator_name: str, n_threads: int = 1) -> tuple[TableEncoder, Array]:
@@ -348,7 +346,8 @@ def fit_encoder(X: Any, estimator_name: str, n_threads: int = 1) -> tuple[TableE
     columns = tuple(replace(each, date_parts=()) if each.date_parts else each for each in columns)
     encoder = TableEncoder.of(columns, table.labels)
     cells = encoder._with_recoded(table, cells)
-    return encoder, encoder._assemble(table, cells, n_threads, False, [])
+    with device_of(X):
+        return encoder, encoder._assemble(table, cells, n_threads, False, [])
 
 
 def _find_infinity(matrix: Array, n_threads: int) -> tuple[int, int] | None:

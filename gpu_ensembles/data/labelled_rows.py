@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.data.alignment import align, index_of
-from gpu_ensembles.data.columns import Cells, as_array, as_frame, is_sparse
+from gpu_ensembles.data.columns import Cells, as_array, as_frame, device_of, is_sparse
 from gpu_ensembles.data.labels import read_vector, require_labels
 from gpu_ensembles.data.parsing.text import MISSING_TEXT
 from gpu_ensembles.data.sparse.encoder import as_csr
@@ -101,7 +101,8 @@ def take_rows(data: Any, positions: np.ndarray, what: str, n_rows: int | None = 
         rows = nw.from_native(data, series_only=True) if is_series else as_array(data, what)
     if n_rows is not None and rows.shape[:1] != (n_rows,):
         raise ValueError(f"y has {n_rows:,} values, but {what} has shape {rows.shape}.")
-    return nw.to_native(rows[module_of(rows).asarray(positions)], pass_through=True)
+    with device_of(rows):
+        return nw.to_native(rows[module_of(rows).asarray(positions)], pass_through=True)
 
 
 def labelled_inputs(

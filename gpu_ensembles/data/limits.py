@@ -7,6 +7,8 @@ from pathlib import Path
 # Row numbers are 32-bit integers.
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 1_000_000
+# Hashed features have 2**20 columns by default. Each takes a few numbers of working memory.
+MAX_SPARSE_COLUMNS = 2**24
 MAX_CLASSES = 4096
 # Categories in one column. Their codes must be exact in float32, which holds up to 2**24.
 MAX_CATEGORIES = 1_000_000

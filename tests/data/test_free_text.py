@@ -22,7 +22,6 @@ from gpu_ensembles.data.free_text.encoder import TextOptions
 from gpu_ensembles.data.free_text.sentences import load_encoder
 from gpu_ensembles.data.free_text.tokens import NGRAM, Tokens, kinds_of
 from gpu_ensembles.data.free_text.vocabulary import Vocabulary
-from gpu_ensembles.estimators.words import telling_words
 from gpu_ensembles.persist.model_file import ModelFileError
 from tests.model_damage import damaged, read_members, write_members
 from tests.small_models import KINDS, small
@@ -69,6 +68,18 @@ def audited():
         ("a", joined(HAN, 3, ""), "category"),
         ("a", joined(["AB1", "77", "X9Y", "0C", "4-4"], 6), "category"),
         ("a", joined(FILLERS, 8, n_rows=25) * 20, "category"),
+        ("a", joined(list("ｱｲｳｴｵｶｷｸｹｺ"), 20, ""), "text"),
+        ("a", joined(["ሰላም", "ዓለም", "መጽሐፍ", "ቤት"], 8, "፡"), "text"),
+        ("a", joined(FILLERS, 4, n_rows=40) + [""] * 400, "text"),
+        ("title", joined(FILLERS, 2), "text"),
+        ("product_name", [each.title() for each in joined(FILLERS, 2)], "text"),
+        ("review_author", [each.title() for each in joined(FILLERS, 3)], "category"),
+        ("item_code", joined(FILLERS, 3), "category"),
+        ("billing_address_1", joined(FILLERS, 7), "category"),
+        ("address", joined(FILLERS, 40), "text"),
+        ("a", joined([f"{word}@example.com," for word in FILLERS], 6), "category"),
+        ("a", [f"https://example.org/{each}" for each in joined(HAN, 12, "")], "category"),
+        ("a", [f"{1900 + k}年1月2日 3时4分" for k in range(100)], "category"),
         ("a", pd.Categorical(joined(FILLERS, 8)), "category"),
     ],
 )
@@ -96,6 +107,7 @@ def test_the_guess_can_be_overruled(text, kinds):
     [
         ({"text": ["body"]}, "'body', which is not a column"),
         ({"text": ["size"]}, "'size', which is a column of numbers"),
+        ({"text": [True, False]}, "True, which is not a column"),
         ({"text": 1.5}, "text must be"),
         ({"text_model": 3}, "text_model must be"),
         ({"text": [], "text_model": "any"}, "no column was taken for free text"),
@@ -162,16 +174,6 @@ def test_text_without_spaces_is_learnt():
     )
     model = ge.RobustClassifier(n_jobs=1, random_state=0).fit(X[:150], y[:150])
     assert model.score(X[150:], y[150:]) == 1
-    assert next(iter(telling_words(model, X[-1:], 1, 0)[0].for_first)) == "好喝"
-
-
-def test_the_telling_words_are_those_that_made_the_labels(audited):
-    model, X = audited[0].model, pd.DataFrame({"text": ["Lovely, ban: REFUND", None], "size": 0})
-    words, none = telling_words(model, X, "good", ["bad", "bad"], n_words=1)
-    assert (list(words.for_first), list(words.for_second)) == (["lovely"], ["refund"])
-    assert none == ({}, {})
-    with pytest.raises(ValueError, match="'fair' is not one of"):
-        telling_words(model, X, "good", "fair")
 
 
 def test_any_library_and_any_cell_can_be_predicted(audited):

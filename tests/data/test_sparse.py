@@ -5,14 +5,14 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.metrics import average_precision_score
 from sklearn.pipeline import make_pipeline
 
 import gpu_ensembles as ge
 from gpu_ensembles.data.copies.search import Repeats
 from gpu_ensembles.data.sparse.encoder import SparseEncoder, as_csr
-from tests.texts import reviews
+from tests.texts import FILLERS, reviews
 
 
 def wide(n_rows, seed=0, n_columns=200_000):
@@ -57,6 +57,7 @@ def test_a_column_that_matters_reaches_the_trees(few_dense_columns, tmp_path):
 
 
 def test_a_long_matrix_is_predicted_without_being_made_dense(monkeypatch):
+    monkeypatch.setattr("gpu_ensembles.data.sparse.encoder.MIN_DENSE_COLUMNS", 1024)
     forest = ge.SubsampledForestClassifier(2, sampling_rate=1.0, n_jobs=1).fit(*wide(100))
     monkeypatch.setattr("gpu_ensembles.device.cpu.Cpu.chunk_rows", lambda *_: 1000)
     X = wide(20_000, seed=1)[0]
@@ -83,9 +84,10 @@ def test_the_audit_reads_columns_that_the_trees_do_not(few_dense_columns):
     assert len(audit.explain([7, 8])) == 2
 
 
-def test_a_pipeline_with_tf_idf_works():
+@pytest.mark.parametrize("vectorizer", [TfidfVectorizer, HashingVectorizer])
+def test_a_pipeline_may_start_with_a_vectorizer(vectorizer):
     (X, y, _), (new, _, true) = reviews(150, noise=0.1), reviews(50, seed=1)
-    model = make_pipeline(TfidfVectorizer(), ge.RobustClassifier(n_jobs=1, random_state=0))
+    model = make_pipeline(vectorizer(), ge.RobustClassifier(n_jobs=1, random_state=0))
     assert model.fit(X.text, y).score(new.text, true) > 0.9
 
 
@@ -94,6 +96,28 @@ def test_rows_are_identical_only_if_all_their_columns_are(few_dense_columns):
     table = SparseEncoder.fit(as_csr(sparse.vstack([X, X[[7]]])))[1]
     found = Repeats.find(table.values[:, :32], (0,) * 32, np.arange(301) % 2, 1, table.sparse_rows)
     assert found.identical.rows.tolist() == found.copies.rows.tolist() == [7, 300]
+
+
+def test_near_identical_rows_are_copies_unless_they_are_indicators():
+    random, words = np.random.default_rng(0), [a + b for a in FILLERS for b in "abcdefgh"]
+    texts = [" ".join(random.choice(words, 15)) for _ in range(200)]
+    weights = TfidfVectorizer().fit_transform([*texts, f"{texts[3]} {words[0]}"])
+    for X, expected in ((weights, [3, 200]), (weights > 0, [])):
+        table = SparseEncoder.fit(as_csr(X))[1]
+        found = Repeats.find(table.values, (0,) * 384, np.arange(201) % 2, 1, table.sparse_rows)
+        assert found.copies.rows.tolist() == expected
+
+
+def test_trees_read_the_rare_columns_of_a_wide_matrix_only_through_components():
+    random = np.random.default_rng(0)
+    X = sparse.csr_array(random.random((1000, 1100)) < np.where(np.arange(1100) < 50, 0.1, 0.001))
+    assert SparseEncoder.fit(as_csr(X))[0].dense_columns.tolist() == list(range(50))
+    assert len(SparseEncoder.fit(as_csr(X[:, :1000]))[0].dense_columns) == 1000
+
+
+def test_a_matrix_past_the_limit_on_columns_is_refused():
+    with pytest.raises(ValueError, match="the limit is 16,777,216"):
+        as_csr(sparse.csr_array((2, 2**24 + 1)))
 
 
 def test_the_users_matrix_is_left_as_it_was():

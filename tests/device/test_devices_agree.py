@@ -159,3 +159,16 @@ def test_a_second_gpu_is_used_when_named(noisy_table):
         assert forest.device_ == "cuda:1"
         assert forest.predict(X).shape == (100,)
         assert cupy.cuda.runtime.getDevice() == 0
+
+
+@pytest.mark.parametrize("device", ["auto", "cpu"])
+def test_a_table_may_be_on_a_gpu_that_is_not_current(noisy_table, device):
+    X, y = np.nan_to_num(100 * noisy_table[0][:60]).astype(np.int64), noisy_table[1][:60]
+    forest = SubsampledForestClassifier(2, sampling_rate=1, random_state=0, device="cpu")
+    expected = forest.fit(X, y).predict_proba(X)
+    with emulator(n_devices=2) as cupy:
+        with cupy.cuda.Device(1):
+            table = cupy.asarray(X)
+        found = forest.set_params(device=device).fit(table, y).predict_proba(table)
+        assert cupy.cuda.runtime.getDevice() == 0
+        assert_same_arrays(arrays.to_host(found), expected)

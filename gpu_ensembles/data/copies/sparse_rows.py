@@ -39,11 +39,21 @@ def with_sparse_rows(copies: RowSets, identical: RowSets, rows: SparseRows) -> R
         dense[_similarities(present, dense) >= MIN_SIMILARITY],
         equal[evidence[identical.rows] > needed_evidence(len(leaders), sizes)],
     ]
-    if rows.is_word is not None:
-        telling = distinct[evidence[distinct] > needed_evidence(len(leaders), 2)]
-        near = telling[_near_pairs(present[telling])]
-        links += [near, equal[np.isin(equal[:, 1], near)]]
+    if rows.is_word is None:
+        # Indicators are no evidence: one-hot rows come close whenever categories go together.
+        evidence = present @ (bits * _have_varied_values(rows.counts))
+    telling = distinct[evidence[distinct] > needed_evidence(len(leaders), 2)]
+    near = telling[_near_pairs(present[telling])]
+    links += [near, equal[np.isin(equal[:, 1], near)]]
     return RowSets.of_equal(components(len(leaders), *np.concatenate(links).T))
+
+
+def _have_varied_values(matrix: sparse.csr_array) -> np.ndarray:
+    """Whether each column stores more than one distinct number."""
+    any_value = np.zeros(matrix.shape[1], matrix.dtype)
+    any_value[matrix.indices] = matrix.data
+    differs = matrix.data != any_value[matrix.indices]
+    return np.bincount(matrix.indices[differs], minlength=matrix.shape[1]) > 0
 
 
 def _similarities(present: sparse.csr_array, pairs: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ class TextOptions:
         def name_of(column: Any) -> str:
             if (name := column_names([column])[0]) in names:
                 return name
-            if isinstance(column, Integral) and 0 <= int(column) < len(names):
+            is_position = isinstance(column, Integral) and not isinstance(column, bool)
+            if is_position and 0 <= int(column) < len(names):
                 return names[int(column)]
             raise ValueError(f"text names {column!r}, which is not a column of X.")
 
@@ -106,8 +107,6 @@ class TextEncoder:
                 f"The text model {self.model!r} gave {self.model_width} numbers for each text at "
                 f"fit, but now gives {width}."
             )
-        rows = self.sparse_rows(list(map(Tokens.of, texts)))
+        tokens = map(Tokens.of, texts)
+        rows = SparseRows.side_by_side(list(map(Vocabulary.transform, self.vocabularies, tokens)))
         return [*embeddings, self.projection.transform(rows)], rows
-
-    def sparse_rows(self, tokens: Sequence[Tokens]) -> SparseRows:
-        return SparseRows.side_by_side(list(map(Vocabulary.transform, self.vocabularies, tokens)))

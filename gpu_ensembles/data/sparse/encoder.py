@@ -8,6 +8,7 @@ from scipy import sparse
 
 from gpu_ensembles.data.columns import checked_shape
 from gpu_ensembles.data.converted import LARGE_CELLS, Densified
+from gpu_ensembles.data.limits import MAX_SPARSE_COLUMNS
 from gpu_ensembles.data.sparse.projection import Projection
 from gpu_ensembles.data.sparse.rows import (
     EncodedTable,
@@ -20,17 +21,24 @@ from gpu_ensembles.data.sparse.rows import (
 # The dense matrix has about DENSE_CELLS, or CELLS_PER_STORED for each stored value if that is more.
 DENSE_CELLS, CELLS_PER_STORED = 2**25, 4
 MIN_DENSE_COLUMNS, MAX_DENSE_COLUMNS = 32, 1024
+# A split on a rarer column parts only a few rows from the rest, so trees would grow very deep.
+MIN_DENSE_FRACTION = 0.01
 # At predict, a value is cut off at this many times the largest of its column at fit.
 MAX_RATIO = 1e6
+
+
+def sparse_shape(X: Any) -> tuple[int, int]:
+    return checked_shape(X.shape, MAX_SPARSE_COLUMNS)
 
 
 def as_csr(X: Any) -> sparse.csr_array:
     """Any matrix of numbers as floats on the host, with no duplicate entry and no stored zero."""
     X = X.get() if type(X).__module__.startswith("cupyx") else X
-    checked_shape(X.shape)
+    sparse_shape(X)
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported: X holds complex numbers.")
-    matrix = sparse.csr_array(X, dtype=np.result_type(X.dtype, np.float32))
+    floats = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
+    matrix = sparse.csr_array(X, dtype=floats)
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()  # it may share the user's arrays
         matrix.sum_duplicates()
@@ -80,8 +88,10 @@ class SparseEncoder:
         """The encoder, and the matrix encoded by it."""
         (n_rows, n_columns), frequencies = matrix.shape, column_counts(matrix)
         n_cells = max(DENSE_CELLS, CELLS_PER_STORED * matrix.nnz)
-        n_dense = min(max(n_cells // n_rows, MIN_DENSE_COLUMNS), MAX_DENSE_COLUMNS)
-        dense_columns = most_frequent(frequencies, n_dense, minimum=0)
+        n_dense = min(n_cells // n_rows, MAX_DENSE_COLUMNS)
+        if n_dense < n_columns:
+            n_dense = min(n_dense, int((frequencies >= MIN_DENSE_FRACTION * n_rows).sum()))
+        dense_columns = most_frequent(frequencies, max(n_dense, MIN_DENSE_COLUMNS), minimum=0)
         # A column that only one row has says nothing of any other.
         sparse_columns = most_frequent(frequencies, n_columns, minimum=2)
         scales = _choose_scales(matrix[:, sparse_columns])
