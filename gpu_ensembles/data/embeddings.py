@@ -78,11 +78,11 @@ def _from_objects(cells: np.ndarray) -> pa.Array | None:
     first = next((cell for cell in cells if pd.isna(cell) is not True), None)
     if not isinstance(first, list | tuple | np.ndarray):
         return None
-    cells = np.where(pd.isna(cells), None, cells)  # type: ignore[call-overload]
-    arrays = [cell for cell in cells if isinstance(cell, np.ndarray)]
-    if len({array.dtype for array in arrays}) > 1:  # Arrow takes arrays of one dtype only
-        cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
+    lists = [None if is_na else cell for cell, is_na in zip(cells, pd.isna(cells), strict=True)]
+    # Arrow takes arrays of one dtype only.
+    if len({cell.dtype for cell in lists if isinstance(cell, np.ndarray)}) > 1:
+        lists = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in lists]
     try:
-        return pa.array(cells, from_pandas=True)
+        return pa.array(lists, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         return None
