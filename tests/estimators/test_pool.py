@@ -122,7 +122,7 @@ def test_every_point_is_scored_as_its_own_members_would_be(monkeypatch):
     weights = np.random.RandomState(0).rand(200)
     model, grown = small_pool(n_estimators=14, n_steps=4, oob_score=True), []
     grow = Plan.grow
-    monkeypatch.setattr(Plan, "grow", lambda plan, stage: (grown.append(plan.bagging), grow(plan)))
+    monkeypatch.setattr(Plan, "grow", lambda plan, _: grown.append(plan.bagging) or grow(plan))
     model.fit(X, y, weights)
 
     def votes_of(bagging, k):
