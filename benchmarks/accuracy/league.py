@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import average_precision_score, f1_score, log_loss
+from sklearn.metrics import average_precision_score, f1_score, log_loss, roc_auc_score
 
 import gpu_ensembles as ge
 from benchmarks.harness import add_only
@@ -50,6 +50,12 @@ def measure_estimator(case, method, seed):
     return {"error": np.mean(predicted != case.y_test)}
 
 
+def auc_of(labels, probabilities, classes):
+    """The mean over the classes, each against the rest."""
+    present = np.flatnonzero(np.isin(classes, labels))
+    return np.mean([roc_auc_score(labels == classes[k], probabilities[:, k]) for k in present])
+
+
 def measure_audit(case, seed):
     audit = ge.audit_labels(case.X_train, case.y_given, drop_ids=False, n_jobs=1, random_state=seed)
     probabilities, classes = audit.model.predict_proba(case.X_test), audit.model.classes_
@@ -59,6 +65,7 @@ def measure_audit(case, seed):
     row = {
         "error": np.mean(classes[probabilities.argmax(axis=1)] != case.y_test),
         "log_loss": log_loss(case.y_test, probabilities, labels=classes),
+        "auc": auc_of(case.y_test, probabilities, classes),
         "flagged": audit.table["flagged"].mean(),
         "rate_off_by": abs(audit.noise_rate - wrong.mean()),
         "range_holds": float(low <= wrong.mean() <= high),

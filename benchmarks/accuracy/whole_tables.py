@@ -1,4 +1,4 @@
-"""Test error with 20% of the training labels wrong, beside CatBoost and LightGBM."""
+"""Test error with some of the training labels wrong, beside CatBoost and LightGBM."""
 
 from functools import partial
 from pathlib import Path
@@ -29,7 +29,9 @@ def fit_lightgbm(X, y):
 
     X, X_held, y, y_held = train_test_split(X, y, test_size=0.2, random_state=0)
     stop = lightgbm.early_stopping(50, verbose=False)
-    model = lightgbm.LGBMClassifier(n_estimators=2000, learning_rate=0.05, verbose=-1)
+    model = lightgbm.LGBMClassifier(
+        n_estimators=2000, learning_rate=0.05, num_leaves=63, verbose=-1
+    )
     return model.fit(X, y, eval_set=[(X_held, y_held)], callbacks=[stop])
 
 
@@ -39,6 +41,7 @@ METHODS = {"gpu_ensembles": fit_robust, "catboost": fit_catboost, "lightgbm": fi
 def add_arguments(parser):
     parser.add_argument("files", nargs="+", type=Path, help="CSV files with a column `target`")
     add_only(parser, METHODS)
+    parser.add_argument("--noise", type=float, default=0.2, help="the fraction of wrong labels")
 
 
 def run(args):
@@ -48,7 +51,7 @@ def run(args):
         for name in X.select_dtypes(exclude="number"):
             X[name] = X[name].fillna("missing").astype("category")
         X, X_test, y, y_test = train_test_split(X, y, test_size=1 / 3, stratify=y, random_state=0)
-        table = Table(X, flip_labels(y, 0.2), y, X_test, y_test)
+        table = Table(X, flip_labels(y, args.noise), y, X_test, y_test)
         for name in args.only:
             seconds, model = timed_once(partial(METHODS[name], X, table.y))
             errors.setdefault(name, []).append(table.error(model))

@@ -23,10 +23,15 @@ from benchmarks.harness import (
 )
 from benchmarks.tables import clusters
 
+PLAIN = {"noise": 0, "n_chains": 1, "early_stopping": False}
 # Each method, and its usual number of rows.
 METHODS = {
     "forest": (lambda X, y, **o: ge.SubsampledForestClassifier(**o).fit(X, y), 20_000),
     "vote_boosting": (lambda X, y, **o: ge.VoteBoostingClassifier(shape=2, **o).fit(X, y), 10_000),
+    "gradient_boosting": (
+        lambda X, y, **o: ge.GradientBoostingClassifier(100, **PLAIN, **o).fit(X, y),
+        100_000,
+    ),
     "svm": (lambda X, y, **o: ge.SVMEnsembleClassifier(100, **o).fit(X, y), 1_000),
     "audit": (lambda X, y, **o: ge.audit_labels(X, y, **o), 10_000),
     "robust": (lambda X, y, **o: ge.RobustClassifier(**o).fit(X, y), 10_000),

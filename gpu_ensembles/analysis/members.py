@@ -15,7 +15,7 @@ from gpu_ensembles.estimators.cleansed import CleansedClassifier
 from gpu_ensembles.estimators.output_codes import OutputCodeClassifier
 from gpu_ensembles.models.corrected import CorrectedPool
 from gpu_ensembles.models.ensemble import Ensemble
-from gpu_ensembles.models.pool import Pool
+from gpu_ensembles.models.pool import Part, Pool
 from gpu_ensembles.training.parameters import check_integer
 
 N_SIZES = 30
@@ -113,12 +113,14 @@ def _predict(model: EnsembleClassifier, fitted: Any, X: Any) -> np.ndarray:
     return codes_of(model.classes_, stand_in.predict(X), len(X))
 
 
-def _parts(fitted: Any) -> tuple[Ensemble, ...]:
+def _parts(fitted: Any) -> tuple[Part, ...]:
     fitted = fitted.pool if isinstance(fitted, CorrectedPool) else fitted
     return fitted.parts if isinstance(fitted, Pool) else (fitted,)
 
 
-def _run(ensemble: Ensemble, first: int, end: int) -> Ensemble:
+def _run(ensemble: Part, first: int, end: int) -> Part:
+    if not isinstance(ensemble, Ensemble):
+        return ensemble.part(first, end)
     votes = None if ensemble.votes is None else ensemble.votes[first:end]
     return replace(ensemble, members=ensemble.members.part(first, end), votes=votes)
 

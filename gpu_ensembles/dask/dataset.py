@@ -35,12 +35,12 @@ from gpu_ensembles.device.arrays import Array, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
-from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.ensemble import Model
 from gpu_ensembles.training.bagging import Bagger, Bagging
 from gpu_ensembles.training.dataset import Dataset, FitInputs, Result, RowLabels
 from gpu_ensembles.training.partitions import Partitions
 from gpu_ensembles.training.progress import Progress
-from gpu_ensembles.training.scoring import RARE_ROWS, SCORED_ROWS, held_out_votes
+from gpu_ensembles.training.scoring import RARE_ROWS, SCORED_ROWS, FoldModels, held_out_votes
 
 SAMPLED_ROWS, MIN_SAMPLED, SAMPLED_CELLS = SCORED_ROWS, 20_000, 2**25
 # The trees take about this much for each draw, and may fill this part of a worker's memory.
@@ -92,16 +92,31 @@ def _binned(partition: Partition, binner: Binner) -> Partition:
 
 
 def _held_out_votes(
-    partition: Partition, request: str, model: Ensemble, trained_on: Partition, own: np.ndarray
+    partition: Partition,
+    request: str,
+    model: Model,
+    trained_on: Partition,
+    own: np.ndarray,
+    by_fold: FoldModels | None,
 ) -> np.ndarray:
     places = trained_on.numbers - partition.numbers[0]
     is_here = (places >= 0) & (places < len(partition.labels))
-    about = partition.values, None, places[is_here], own[is_here]
-    vote_counts = on_own_device(request, lambda device: held_out_votes(device, model, *about))
+
+    def votes(model: Model, rows: np.ndarray | None) -> np.ndarray:
+        about = partition.values, rows, places[is_here], own[is_here]
+        return on_own_device(request, lambda device: held_out_votes(device, model, *about))
+
+    vote_counts = votes(model, None)
     if partition.groups is not None and trained_on.groups is not None:
-        shares_a_group = np.isin(partition.groups, trained_on.groups)
-        shares_a_group[places[is_here]] = False
-        vote_counts[shares_a_group] = 0
+        groups, firsts = np.unique(trained_on.groups, return_index=True)
+        found = pd.Index(groups).get_indexer(partition.groups)
+        found[places[is_here]] = -1
+        related = np.flatnonzero(found >= 0)
+        vote_counts[related] = 0
+        if by_fold is not None and len(related):
+            folds = by_fold.folds[firsts[found[related]]]
+            for fold, unseen_by in enumerate(by_fold.models):
+                vote_counts[related[folds == fold]] = votes(unseen_by, related[folds == fold])
     return vote_counts
 
 
@@ -325,10 +340,16 @@ class PartitionedDataset(Dataset):
         return self._votes(bagger.votes_by_partition(bagging.batches, bagging.rate))
 
     def held_out_votes(
-        self, device: Device, model: Ensemble, trained_on: np.ndarray, own_votes: np.ndarray
+        self,
+        device: Device,
+        model: Model,
+        trained_on: np.ndarray,
+        own_votes: np.ndarray,
+        by_fold: FoldModels | None = None,
     ) -> Partitions:
         rows = replace(self._drawn, values=self._drawn.values[:, :0]).take(trained_on)
-        return self._votes(self._map(_held_out_votes, self.workers.request, model, rows, own_votes))
+        shared = self.workers.request, model, rows, own_votes, by_fold
+        return self._votes(self._map(_held_out_votes, *shared))
 
     def on_sample(self, results: Partitions) -> np.ndarray:
         numbers, starts = self._drawn.numbers, offsets_of(np.array(self.sizes))

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.samples import offsets_of
+from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
@@ -42,6 +43,15 @@ class AdditiveModel:
         return len(self.trees)
 
     @property
+    def n_classes(self) -> int:
+        return max(2, len(self.intercepts))
+
+    def part(self, first: int, end: int) -> Self:
+        """The model of only these trees, each a round of its own."""
+        trees = self.trees.part(first, end)
+        return replace(self, trees=trees, trees_per_round=np.ones(len(trees), np.int64))
+
+    @property
     def n_columns(self) -> int:
         """The number of binned columns that the trees read."""
         return self.transformer.n_outputs + (self.statistics.n_outputs if self.statistics else 0)
@@ -67,6 +77,7 @@ class AdditiveModel:
         return encoded
 
     def bins(self, device: Device, values: Array) -> Array:
+        values = values.values if isinstance(values, EncodedTable) else values
         bins = self.transformer.transform(device, values)
         if self.statistics is None:
             return bins

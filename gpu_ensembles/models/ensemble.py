@@ -57,6 +57,10 @@ class Ensemble:
     def __len__(self) -> int:
         return len(self.members)
 
+    @property
+    def n_classes(self) -> int:
+        return self.members.n_classes
+
     def row_bytes(self) -> int:
         return 4 * self.transformer.n_outputs + 24 * self.members.n_classes
 

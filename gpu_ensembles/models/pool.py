@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import joblib
 import numpy as np
@@ -12,8 +12,11 @@ import numpy as np
 from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.models.additive import AdditiveModel
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.models.vote_counts import WEIGHTED_TOTAL, weighted_sum
+
+Part: TypeAlias = Ensemble | AdditiveModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,7 @@ class Pool:
     Then the pool's probabilities are the weighted mean of its parts', whatever their sizes.
     """
 
-    parts: tuple[Ensemble, ...]
+    parts: tuple[Part, ...]
     weights: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -53,7 +56,7 @@ class Pool:
 
     def row_bytes(self) -> int:
         """Parts vote one at a time, so the largest counts."""
-        return max(part.row_bytes() for part in self.parts) + 24 * self.parts[0].members.n_classes
+        return max(part.row_bytes() for part in self.parts) + 24 * self.parts[0].n_classes
 
     def read(self, X: Any, encoded: Array) -> Array:
         by_part = tuple(part.read(X, encoded) for part in self.parts)
@@ -103,12 +106,16 @@ class Pool:
 
     def check(self, n_sources: int, n_classes: int) -> None:
         parts, weights = self.parts, self.weights
-        if not isinstance(parts, tuple) or {type(part) for part in parts} != {Ensemble}:
+        if (
+            not isinstance(parts, tuple)
+            or not parts
+            or {*map(type, parts)} - {Ensemble, AdditiveModel}
+        ):
             raise ValueError("a pool's parts must be one or more ensembles")
         for part in parts:
             part.check(n_sources, n_classes)
         if weights is None:
-            if any(part.votes is not None for part in parts):
+            if any(not isinstance(part, Ensemble) or part.votes is not None for part in parts):
                 raise ValueError("parts whose members have unequal votes need weights")
         elif weights.dtype != np.float64 or weights.shape != (len(parts),):
             raise ValueError("the parts' weights have the wrong shape or type")

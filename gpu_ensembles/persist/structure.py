@@ -45,7 +45,9 @@ def check_record(record: Any) -> None:
             raise ValueError(f"{type(record).__name__}.{field.name} has the wrong type")
     if isinstance(record, Coded) and not isinstance(record.binary, Trees):
         raise ValueError("the members of an output code are not trees")
-    if isinstance(record, Pool) and any(isinstance(part.members, Coded) for part in record.parts):
+    if isinstance(record, Pool) and any(
+        isinstance(part, Ensemble) and isinstance(part.members, Coded) for part in record.parts
+    ):
         raise ValueError("an output code cannot be part of a pool")
     if isinstance(record, Ensemble):
         # A kernel that was handed another transformer's features would take bytes for floats.

@@ -24,13 +24,13 @@ from gpu_ensembles.data.weights import encode_groups, row_weights
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device, nearest_device
 from gpu_ensembles.device.cpu import Cpu
-from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.ensemble import Model
 from gpu_ensembles.training.bagging import Bagger, Bagging
 from gpu_ensembles.training.executor import Executor
 from gpu_ensembles.training.partitions import Partitions
 from gpu_ensembles.training.progress import Progress
 from gpu_ensembles.training.sampling import Sampler
-from gpu_ensembles.training.scoring import held_out_votes
+from gpu_ensembles.training.scoring import FoldModels, held_out_votes
 
 Result = TypeVar("Result")
 
@@ -222,9 +222,18 @@ class Dataset:
         return Partitions([bagging.votes_on(None)])
 
     def held_out_votes(
-        self, device: Device, model: Ensemble, trained_on: np.ndarray, own_votes: np.ndarray
+        self,
+        device: Device,
+        model: Model,
+        trained_on: np.ndarray,
+        own_votes: np.ndarray,
+        by_fold: FoldModels | None = None,
     ) -> Partitions:
-        """The same for a model trained on these rows of `sample`, which keep `own_votes`."""
+        """The same for a model trained on these rows of `sample`, which keep `own_votes`.
+
+        They must be whole groups of `sample`. A row beyond it that is in one of their groups gets
+        the votes of that fold's model, or none.
+        """
         values = self.sample.values
         return Partitions([held_out_votes(device, model, values, None, trained_on, own_votes)])
 

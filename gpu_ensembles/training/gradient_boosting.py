@@ -67,6 +67,7 @@ class BoostingOptions:
 
     n_rounds: int = 2000
     learning_rate: float = 0.1
+    rate_growth: float = 0.0
     max_depth: int = 7
     l2: float = 10.0
     min_hessian: float = 0.5
@@ -91,7 +92,7 @@ class Boosted:
     """`gains` are by binned column, and `class_sizes` are estimates for the true classes.
 
     `held_out` has the rows that a chain held out, and `scores` that chain's scores for them.
-    `losses` is their mean log loss after each round.
+    `losses` is their mean log loss after each round. Model k of `chains` never saw fold k.
     """
 
     model: AdditiveModel
@@ -101,18 +102,19 @@ class Boosted:
     held_out: np.ndarray
     scores: np.ndarray
     losses: np.ndarray
+    chains: list[AdditiveModel]
 
 
 @dataclass(frozen=True)
 class _Task:
-    """What a worker needs to grow chains."""
+    """What a worker needs to grow chains, and the seconds that they may take together."""
 
     device: Device
     table: TiledTable
     rules: TreeRules
     options: BoostingOptions
     progress: Progress
-    deadline: float
+    seconds: float
 
 
 def boost(job: Job, options: BoostingOptions, known: KnownNoise) -> Boosted:
@@ -216,7 +218,7 @@ class Booster:
         progress: Progress,
         executor: Executor | None,
         noise_matrix: np.ndarray,
-        deadline: float = np.inf,
+        seconds: float = np.inf,
     ) -> Boosted:
         options, n_shared, n_own = self.options, self.bins.shape[1], self._n_own_columns
         keys = random_keys(self.seed, "chains", range(len(self._held_out_folds))).tolist()
@@ -227,9 +229,10 @@ class Booster:
             own = n_shared + number * n_own + np.arange(n_own)
             chains.append(Chain(key, fold, intercepts, np.append(np.arange(n_shared), own)))
         rules = self._rules(n_shared + n_own, noise_matrix)
-        task = _Task(self.device, self._table, rules, options, progress, deadline)
         progress.begin("Boosting", None if options.stops_early else options.n_rounds * len(chains))
         batches = [chains] if executor is None else [[chain] for chain in chains]
+        # The cluster may have only one thread, which then takes the chains in turn.
+        task = _Task(self.device, self._table, rules, options, progress, seconds / len(batches))
         results = map_over(executor, self.device, _grow_chains, task, batches)
         return self._combine(chains, [each for batch in results for each in batch], noise_matrix)
 
@@ -243,7 +246,7 @@ class Booster:
         penalties = options.l2, options.min_hessian, options.min_gain
         size = 0 if fraction == 1 else math.ceil(fraction * self._n_in_bag)
         shape = options.learning_rate, options.max_depth
-        return TreeRules(*shape, *penalties, size, n_picks, noise_matrix)
+        return TreeRules(*shape, *penalties, size, n_picks, noise_matrix, options.rate_growth)
 
     def _class_sizes(self, fold: int, noise_matrix: np.ndarray) -> np.ndarray:
         """The true classes' weights outside a fold. Each gets half a row more."""
@@ -280,7 +283,14 @@ class Booster:
         held_out, sizes = np.concatenate(folds), self._class_sizes(ALL_IN_BAG, matrix)
         losses = losses[:n_rounds] / self.weights[held_out].sum() if self.holds_out else losses[:0]
         own_scores = np.concatenate(scores, dtype=np.float64)
-        return Boosted(model, gains, matrix, sizes, held_out, own_scores, losses)
+        statistics = self._statistics.of_chains if self._statistics else [None] * len(chains)
+        alone = [
+            AdditiveModel(
+                self.binner, trees, chain.intercepts.astype(float), np.ones(len(trees), int), own
+            )
+            for chain, trees, own in zip(chains, parts, statistics, strict=True)
+        ]
+        return Boosted(model, gains, matrix, sizes, held_out, own_scores, losses, alone)
 
     def _bins_of(self, chain: int, rows: np.ndarray) -> Array:
         device, statistics = self.device, self._statistics
@@ -295,9 +305,12 @@ def _grow_chains(task: _Task, chains: Sequence[Chain]) -> list[Grown]:
     device = task.device
     if not isinstance(device, Cpu):
         size = device.batch_size(chain_bytes(task.table, task.rules))
-        return [each for span in spans_of(len(chains), size) for each in _grow(task, chains[span])]
+        spans = spans_of(len(chains), size)
+        task = replace(task, seconds=task.seconds / len(spans))
+        return [each for span in spans for each in _grow(task, chains[span])]
     if len(chains) == 1:
         return _grow(task, chains)
+    task = replace(task, seconds=task.seconds / math.ceil(len(chains) / device.n_threads))
 
     def grow_alone(chain: Chain) -> Grown:
         with Cpu(max(1, device.n_threads // len(chains))) as cpu:
@@ -312,7 +325,7 @@ def _grow(
     """Each chain stops by its own losses, so it comes out the same in any company."""
     options, batch = task.options, Chains(task.device, task.table, task.rules, chains)
     steps: list[list[Grown]] = [[] for _ in chains]
-    running = list(range(len(chains)))
+    running, deadline = list(range(len(chains))), time.monotonic() + task.seconds
     while running and batch.n_rounds < options.n_rounds and not is_interrupted():
         rounds = batch.advance(min(ROUNDS_PER_STEP, options.n_rounds - batch.n_rounds))
         task.progress.advance(len(rounds.rules) * len(running))
@@ -320,9 +333,9 @@ def _grow(
             trees, gains = flatten(rounds.rules[:, k], rounds.values[:, k], rounds.gains[:, k])
             steps[k].append(Grown(trees, rounds.losses[:, k], gains))
             losses = np.concatenate([step.losses for step in steps[k]])
-            if options.stops_early and _has_stalled(losses, options.learning_rate):
+            if options.stops_early and _has_stalled(losses, task.rules.rate_in(len(losses))):
                 running.remove(k)
-        if time.monotonic() > task.deadline:
+        if time.monotonic() > deadline:
             break
     return [
         Grown(ScoreTrees.concatenate(trees), np.concatenate(losses), np.concatenate(gains))

@@ -46,9 +46,13 @@ MIN_SINGLE_Z, MIN_PAIR_Z = 4, 5
 
 
 class FittedStatistics(NamedTuple):
-    """`model` is from all the rows, for new ones. `by_chain` is [row, chain, column]."""
+    """`model` is from all the rows, for new ones. `by_chain` is [row, chain, column].
+
+    `of_chains` are from each chain's own rows, for the rows that it holds out.
+    """
 
     model: LabelStatistics
+    of_chains: list[LabelStatistics]
     by_chain: np.ndarray
 
 
@@ -68,14 +72,12 @@ def fit_label_statistics(
     # Row 0 is the weights, and the others are those of each class.
     amounts = np.vstack([weights, weights * (data.labels == classes[:, None])])
     by_chain = np.empty((len(held_out_folds), len(pairs), len(classes), data.n_rows), np.uint8)
-    all_keys, all_bins = [], []
+    all_keys, all_bins, chain_bins = [], [], []
     for number, pair in enumerate(pairs):
         codes, keys = pd.factorize(pair_keys(to_host(value_bits(data.values, pair))), sort=True)
         cells, cell_keys = pd.factorize(codes * INNER_FOLDS + inner, sort=True)
-        totals = _sums(codes, amounts)
-        is_seen = totals[0] > 0
-        all_keys.append(keys[is_seen])
-        all_bins.append(_bins(totals, amounts).T[is_seen])
+        all_keys.append(keys)
+        all_bins.append(_bins(_sums(codes, amounts), amounts).T)
         owners = cell_keys // INNER_FOLDS
         for chain, fold in enumerate(held_out_folds):
             in_bag = amounts * (folds != fold)
@@ -83,11 +85,20 @@ def fit_label_statistics(
             by_code, held_out = _sums(owners, by_cell), np.flatnonzero(folds == fold)
             before = by_cell.cumsum(1) - by_cell - (by_code.cumsum(1) - by_code)[:, owners]
             by_chain[chain, number] = _bins(before, in_bag)[:, cells]
-            by_chain[chain, number][:, held_out] = _bins(by_code[:, codes[held_out]], in_bag)
+            chain_bins.append(_bins(by_code, in_bag).T)
+            by_chain[chain, number][:, held_out] = chain_bins[-1][codes[held_out]].T
     offsets = offsets_of(np.array([len(keys) for keys in all_keys]))
-    tables = np.concatenate(all_keys), offsets, np.concatenate(all_bins)
-    columns = by_chain.reshape(len(held_out_folds), -1, data.n_rows).transpose(2, 0, 1)
-    return FittedStatistics(LabelStatistics(np.array(pairs, np.int64), *tables), columns)
+    n_chains, sources, keys = (
+        len(held_out_folds),
+        np.array(pairs, np.int64),
+        np.concatenate(all_keys),
+    )
+    model, *of_chains = (
+        LabelStatistics(sources, keys, offsets, np.ascontiguousarray(np.concatenate(bins)))
+        for bins in (all_bins, *(chain_bins[chain::n_chains] for chain in range(n_chains)))
+    )
+    columns = by_chain.reshape(n_chains, -1, data.n_rows).transpose(2, 0, 1)
+    return FittedStatistics(model, of_chains, columns)
 
 
 def _sums(codes: np.ndarray, amounts: np.ndarray) -> np.ndarray:

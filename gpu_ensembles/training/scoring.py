@@ -1,8 +1,8 @@
 """Scoring votes on training rows that the members never saw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,7 +13,7 @@ from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import Array, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import random_keys
-from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.ensemble import Model
 from gpu_ensembles.models.vote_counts import leaders, vote_probabilities
 
 Scoring: TypeAlias = str | Callable[..., float] | None
@@ -103,9 +103,16 @@ class ScoredRows:
         return float(get_scorer(scoring)(model, probabilities, self.classes[labels], **options))
 
 
+class FoldModels(NamedTuple):
+    """The fold of each row that a model was trained on, and for each fold one that never saw it."""
+
+    folds: np.ndarray
+    models: Sequence[Model]
+
+
 def held_out_votes(
     device: Device,
-    model: Ensemble,
+    model: Model,
     values: Array,
     rows: np.ndarray | None,
     trained_on: np.ndarray,

@@ -50,3 +50,13 @@ def test_reviews_measure_the_rate(run_benchmark, tmp_path):
     output = run_benchmark("reviews --cases separable --fit injected --seed 0", league)
     first = next(line for line in output.splitlines() if line.startswith("next"))
     assert float(first.split()[2]) < 1
+
+
+def test_the_pool_benchmark_reports_size_and_precision(run_benchmark, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.speed.pool.PREDICTED_ROWS", 300)
+    (league := tmp_path / "league.py").write_text(LEAGUE)
+    header, *_, means = run_benchmark(
+        "pool --cases separable", league, "--only", "gpu_ensembles"
+    ).splitlines()[1:]
+    assert "model, MB" in header
+    assert float(means.split()[-1]) == 100

@@ -136,6 +136,23 @@ def test_one_worker_boosts_as_many_rows_as_it_holds(client, table, monkeypatch):
     assert len(sampled.model_.trees.nodes) < 0.7 * len(whole.model_.trees.nodes)
 
 
+def test_a_row_outside_the_sample_gets_the_chain_that_never_saw_its_group(
+    client, small_sample, monkeypatch
+):
+    monkeypatch.setattr("gpu_ensembles.training.pool.boosted.MIN_ROWS", 300)
+    monkeypatch.setattr("gpu_ensembles.training.pool.trials.worth_their_prices", lambda *_: [0])
+    rng, groups = np.random.RandomState(0), np.arange(6000) % 600
+    X = rng.randn(600, 3)
+    true = (X[:, 0] > 0).astype(int)
+    X, y, true = X[groups], (true ^ (rng.rand(600) < 0.2))[groups], true[groups]
+    model = ge.RobustClassifier(noise=0, oob_score=True, random_state=0)
+    model.fit(*in_parts(X, y), groups=in_parts(groups)[0], client=client)
+    assert list(model.composition_) == ["boosted trees"]
+    probabilities = client.compute(model.oob_decision_function_).result()
+    assert (probabilities.argmax(axis=1) == true).mean() > 0.95
+    assert (probabilities.argmax(axis=1) == y)[y != true].mean() < 0.08
+
+
 def test_a_killed_worker_changes_nothing(client, table, tmp_path):
     X, y, _ = table
     with killing(client, "carry_out", 3, tmp_path):

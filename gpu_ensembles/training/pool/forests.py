@@ -8,17 +8,21 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Protocol
 
 import numpy as np
 
+from gpu_ensembles.data.binning import Binner
+from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.pool import Part
 from gpu_ensembles.training.bagging import Bagger, Bagging, OutOfBag
 from gpu_ensembles.training.dataset import Dataset
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.partitions import Partitions
-from gpu_ensembles.training.tree_options import TreeOptions, bin_table
+from gpu_ensembles.training.tree_options import TreeOptions
 
 FOREST_RATES = (0.03, 0.1, 0.35, 1.0)
 # A tree cannot vote for a class that its sample lacks.
@@ -54,7 +58,7 @@ class Candidate(Protocol):
     def all_votes(self, dataset: Dataset) -> Partitions:
         """The same for every labelled row of the table."""
 
-    def ensemble(self) -> Ensemble: ...
+    def ensemble(self) -> Part: ...
 
 
 class Forest:
@@ -93,28 +97,46 @@ def max_rate(n_rows: int) -> float:
     return max(MAX_DRAWS / n_rows, LOWEST_TOP_RATE) if n_rows > MAX_DRAWS else 1.0
 
 
-def trial_forests(job: Job, stacking_rows: np.ndarray, deadline: float) -> Iterator[Forest]:
-    """The cheapest first. There is always one, whatever the deadline."""
-    binned, sampler, n_rows = bin_table(job), job.sampler(), job.dataset.n_rows
-    wide = min(0.5, WIDE_SEARCH / math.sqrt(job.data.values.shape[1]))
-    kinds = {
-        "forest": TreeOptions("sqrt"),
-        "randomised forest": TreeOptions(wide, splitter="random"),
-        "large-leaved forest": TreeOptions(wide, min_samples_leaf=10),
-    }
-    learners = {name: options.on_bins(job, *binned) for name, options in kinds.items()}
-    votes = min(TRIAL_VOTES[0], max(TRIAL_VOTES[1], TRIAL_WORK / n_rows))
-    highest = min(max_rate(n_rows), job.dataset.max_rate(MAX_TREES_HELD))
-    lowest = MIN_DRAWS_PER_CLASS * job.data.n_classes / n_rows
-    rates = (min(rate, highest) for rate in FOREST_RATES if rate >= min(lowest, 1))
-    sizes = {rate: round(votes / sampler.out_of_bag_fraction(rate)) for rate in rates}
-    job.progress.begin("Trying forests", len(learners) * sum(sizes.values()))
-    seeds = iter(random_keys(job.seed, "forests", range(len(sizes) * len(learners))).tolist())
-    for rate, size in sizes.items():
-        for name, learner in learners.items():
-            bagger = replace(job, seed=next(seeds)).bagger(sampler, learner)
-            forest = Forest(name, bagger, rate, stacking_rows, n_rows)
-            forest.grow_to(size, deadline)
-            yield forest
+class ForestTrials:
+    """Starts trial forests on one table, each with a seed of its own."""
+
+    def __init__(self, job: Job, binned: tuple[Binner, Array], stacking_rows: np.ndarray) -> None:
+        self._job, self._sampler, self._stacking_rows = job, job.sampler(), stacking_rows
+        wide = min(0.5, WIDE_SEARCH / math.sqrt(job.data.values.shape[1]))
+        kinds = {
+            "forest": TreeOptions("sqrt"),
+            "randomised forest": TreeOptions(wide, splitter="random"),
+            "large-leaved forest": TreeOptions(wide, min_samples_leaf=10),
+        }
+        self._learners = {name: options.on_bins(job, *binned) for name, options in kinds.items()}
+        self.highest_rate = min(max_rate(job.dataset.n_rows), job.dataset.max_rate(MAX_TREES_HELD))
+        n_seeds = len(FOREST_RATES) * len(kinds)
+        self._seeds = iter(random_keys(job.seed, "forests", range(n_seeds)).tolist())
+
+    def size_for(self, rate: float, n_votes: float) -> int:
+        """The number of trees that give each row so many out-of-bag votes."""
+        return round(n_votes / self._sampler.out_of_bag_fraction(rate))
+
+    def start(self, kind: str, fraction: float, n_votes: float, deadline: float) -> Forest:
+        """A forest at this fraction of the highest rate."""
+        return self._start(kind, fraction * self.highest_rate, n_votes, deadline)
+
+    def _start(self, kind: str, rate: float, n_votes: float, deadline: float) -> Forest:
+        job = replace(self._job, seed=next(self._seeds))
+        bagger = job.bagger(self._sampler, self._learners[kind])
+        forest = Forest(kind, bagger, rate, self._stacking_rows, job.dataset.n_rows)
+        forest.grow_to(self.size_for(rate, n_votes), deadline)
+        return forest
+
+    def every_kind_and_rate(self, deadline: float) -> Iterator[Forest]:
+        """The cheapest first. There is always one, whatever the deadline."""
+        job, n_rows = self._job, self._job.dataset.n_rows
+        votes = min(TRIAL_VOTES[0], max(TRIAL_VOTES[1], TRIAL_WORK / n_rows))
+        lowest = min(MIN_DRAWS_PER_CLASS * job.data.n_classes / n_rows, 1)
+        rates = sorted({min(rate, self.highest_rate) for rate in FOREST_RATES if rate >= lowest})
+        n_trees = len(self._learners) * sum(self.size_for(rate, votes) for rate in rates)
+        job.progress.begin("Trying forests", n_trees)
+        for rate, kind in product(rates, self._learners):
+            yield self._start(kind, rate, votes, deadline)
             if time.monotonic() > deadline:
                 return

@@ -19,17 +19,15 @@ from gpu_ensembles.noise.noise_fitting import fit_noise_model, unchecked_noise_m
 from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.partitions import Partitions
-from gpu_ensembles.training.pool.forests import Candidate, Forest, trial_forests
-from gpu_ensembles.training.pool.linear import linear_candidates, while_useful
+from gpu_ensembles.training.pool.forests import Forest
 from gpu_ensembles.training.pool.reviewed_noise import fit_reviewed_noise
 from gpu_ensembles.training.pool.selection import (
-    MIN_UNITS,
     Stacked,
     choose_stacking_rows,
     select_and_grow,
 )
-from gpu_ensembles.training.pool.smooth_models import smooth_candidates
 from gpu_ensembles.training.pool.stacking import centred_probabilities, mean_probabilities
+from gpu_ensembles.training.pool.trials import try_candidates
 from gpu_ensembles.training.scoring import SCORED_ROWS, ScoredRows
 
 STACKING_ROWS = 12_000
@@ -41,6 +39,8 @@ FINISHING_SECONDS = 6e-8
 TIME_FRACTIONS = (0.4, 0.55, 0.9)
 # With more rows than this for each distinct one, a table is mostly copies.
 MOSTLY_COPIES = 1.5
+# A forest that stands in for the pool has at least this fraction of the trees of one.
+FALLBACK_FRACTION = 0.4
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,8 @@ class RobustTrainer:
         max_rows = max(MIN_SCORED_ROWS, int(n_cells / data.n_classes))
         with one_blas_thread():
             rows, whole_groups = choose_stacking_rows(data, job.seed, min(STACKING_ROWS, max_rows))
-            linear = linear_candidates(job, rows, deadlines[0])
-            forests = list(while_useful(trial_forests(job, rows, deadlines[0]), linear, data, rows))
-            candidates: list[Candidate] = [*forests, *linear]
-            timed_out = bool(time.monotonic() > deadlines[0])
-            if whole_groups and len(rows) >= MIN_UNITS and time.monotonic() < deadlines[1]:
-                candidates += smooth_candidates(job, rows, candidates, deadlines[1])
-                timed_out |= bool(time.monotonic() > deadlines[1])
+            trials = try_candidates(job, rows, whole_groups, deadlines.tolist())
+            candidates, timed_out = trials.candidates, trials.timed_out
             # Out-of-bag votes need two classes that remain when a row or group is left out.
             if (data.units_by_class() >= 2).sum() >= 2:
                 n_voted = data.n_rows if self.keeps_out_of_bag else min(max_rows, SCORED_ROWS)
@@ -88,7 +83,8 @@ class RobustTrainer:
                 is_mostly_copies = (data.redundancy or 1) > MOSTLY_COPIES
                 if not is_mostly_copies or fit.model.noise.trust.max() > FLAG_ABOVE:
                     return replace(fit, timed_out=timed_out)
-            return replace(self._take_as_given(forests), timed_out=timed_out)
+            trials.deepest.grow(FALLBACK_FRACTION, deadlines[2], np.inf)
+            return replace(self._take_as_given(trials.deepest), timed_out=timed_out)
 
     def _seconds_for_growth(self) -> float:
         """With many classes, much of the time limit must be kept for the steps that follow."""
@@ -138,9 +134,9 @@ class RobustTrainer:
             model, composition, on_all.map(partial(by_rows, estimate, n_threads=n_threads))
         )
 
-    def _take_as_given(self, forests: list[Forest]) -> RobustFit:
+    def _take_as_given(self, forest: Forest) -> RobustFit:
         """With nothing to judge by, the forest that trusts the labels most."""
-        data, forest = self.job.data, max(forests, key=lambda each: each.rate)
+        data = self.job.data
         sizes = np.bincount(data.labels, data.weights, data.n_classes)
         noise, pool = (
             unchecked_noise_model(sizes, self.known),

@@ -35,6 +35,8 @@ TRIAL_CENTRES, MAX_CENTRES, ROWS_PER_CENTRE = 250, 1000, 4
 # All the centres gain a ridge about this part of its skill, times the square of the part of the
 # pilot's that it uses. The most promising gets them, if that would bring it near the lead.
 GAIN_FROM_CENTRES, LEAST_GAIN, NEAR_THE_LEAD = 0.15, 0.02, 0.97
+# In a race, a ridge that trails counts as leading if they would take it this far ahead.
+PAST_THE_LEAD = 1.05
 # (C, gamma times the total variance). The last is nearly linear, and finds narrow margins.
 SVM_SETTINGS = ((0.5, 0.3), (1, 1), (1024, 0.015))
 MAX_CLASSES_FOR_SVMS = 30
@@ -162,16 +164,27 @@ class Ridge(Smooth):
 
 
 def smooth_candidates(
-    job: Job, rows: np.ndarray, rivals: list[Candidate], deadline: float
+    job: Job,
+    rows: np.ndarray,
+    rivals: list[Candidate],
+    deadline: float,
+    only_if_leading: bool = False,
 ) -> list[Smooth]:
+    """With `only_if_leading`, the others are tried only if the first beats the `rivals`."""
     data, device = job.data.take(rows), job.device
     transformer = Scaled.fit(device, data)
     features = transformer.transform(device, data.values)
     stacking_rows = StackingSet(
         job, rows, data, transformer, features, float(features.var(axis=0).sum()) or 1
     )
+    job.progress.begin("Trying smooth models", None)
+    first = Ridge(stacking_rows, *KERNELS[0])
+    lead = max(stacking_rows.skill_of(each.stacking_votes()) for each in rivals)
+    may_lead = first.skill > lead or first.skill * (1 + first.gain) > PAST_THE_LEAD * lead
+    if only_if_leading and not may_lead:
+        return [first]
     makers: list[Callable[[], Smooth]] = [
-        partial(Ridge, stacking_rows, *kernel) for kernel in KERNELS
+        partial(Ridge, stacking_rows, *kernel) for kernel in KERNELS[1:]
     ]
     for alpha in LOGISTIC_PENALTIES:
         learner = NetworkLearner(device, transformer, features, data.n_classes, [Setting(0, alpha)])
@@ -186,9 +199,8 @@ def smooth_candidates(
         for C, gamma in SVM_SETTINGS:
             svms = SvmLearner.at(table, [(C, gamma / stacking_rows.variance)], soft=True)
             makers.append(partial(Bagged, stacking_rows, f"SVM, C {C:g}", svms, rate, SVMS))
-    job.progress.begin("Trying smooth models", None)
-    trials = [make() for make in makers if time.monotonic() < deadline]
-    lead = max(stacking_rows.skill_of(each.stacking_votes()) for each in (*rivals, *trials))
+    trials = [first, *(make() for make in makers if time.monotonic() < deadline)]
+    lead = max(lead, *(stacking_rows.skill_of(each.stacking_votes()) for each in trials))
     # Before the election, which a pilot with too few centres would lose.
     ridges = (each for each in trials if isinstance(each, Ridge) and each.gain > LEAST_GAIN)
     hopes = {ridge.skill * (1 + ridge.gain): ridge for ridge in ridges}

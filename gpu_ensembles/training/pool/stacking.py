@@ -47,6 +47,49 @@ def stack(
     of all. The weight alone would mislead: a nearly constant candidate needs a huge one to have
     any effect. At least one weight is positive.
     """
+    gram, moments, spreads = _normal_equations(all_counts, labels, weights)
+    found = _solve(gram, moments)
+    if not found.any():
+        found[np.argmax(moments / spreads)] = 1
+    effects = found * spreads
+    kept = np.flatnonzero(effects >= min(MIN_CONTRIBUTION * effects.sum(), effects.max()))
+    found = np.zeros(len(found))
+    found[kept] = _solve(gram[np.ix_(kept, kept)], moments[kept]) + 1e-9
+    return found, found * spreads / (found @ spreads)
+
+
+def worth_their_prices(
+    all_counts: list[np.ndarray], labels: np.ndarray, weights: np.ndarray, prices: np.ndarray
+) -> list[int]:
+    """Drop candidates, the worst bargain first, until each one's gain is above its price.
+
+    A gain is the rise in the stack's squared error without that candidate, over the geometric mean
+    of the error that the stack removes and the error that it leaves. Wrong labels shrink the first
+    and swell the second, so either alone would make the prices depend on the noise.
+    """
+    gram, moments, _ = _normal_equations(all_counts, labels, weights)
+    frequencies = np.bincount(labels, weights) / weights.sum()
+    total = len(labels) * (1 - frequencies @ frequencies)
+
+    def removed(among: list[int]) -> float:
+        return float(_solve(gram[np.ix_(among, among)], moments[among]) @ moments[among])
+
+    kept = list(range(len(all_counts)))
+    while len(kept) > 1:
+        best = removed(kept)
+        gains = np.array([best - removed([k for k in kept if k != each]) for each in kept])
+        bargains = gains / (np.sqrt(abs(best * (total - best))) + 1e-9) / prices[kept]
+        if bargains.min() > 1:
+            break
+        # Of several that add nothing, the dearest goes.
+        del kept[np.lexsort((-prices[kept], bargains.round(3)))[0]]
+    return kept
+
+
+def _normal_equations(
+    all_counts: list[np.ndarray], labels: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The Gram matrix with its ridges, the moments, and the spread of each candidate."""
     roots = np.sqrt(weights / weights.mean()).astype(np.float32)[:, None]
     centred = (
         centred_probabilities(vote_counts, mean_probabilities(vote_counts, weights))
@@ -60,14 +103,7 @@ def stack(
     gram += np.diag(
         VARIANCE_RIDGE * (variances / variances.mean()) ** 2 + 1e-5 * variances + WEIGHT_RIDGE
     )
-    found = _solve(gram, moments)
-    if not found.any():
-        found[np.argmax(moments / spreads)] = 1
-    effects = found * spreads
-    kept = np.flatnonzero(effects >= min(MIN_CONTRIBUTION * effects.sum(), effects.max()))
-    found = np.zeros(len(found))
-    found[kept] = _solve(gram[np.ix_(kept, kept)], moments[kept]) + 1e-9
-    return found, found * spreads / (found @ spreads)
+    return gram, moments, spreads
 
 
 def _solve(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:

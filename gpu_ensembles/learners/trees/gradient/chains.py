@@ -23,6 +23,7 @@ from gpu_ensembles.learners.trees.nodes import LEAF, MAX_SCORE_LEAVES
 # Splits are judged on this many signed sums of the classes' gradients (Iosipoi and Vakhrushev
 # 2022), so a histogram costs the same for any number of classes.
 SKETCH_SIZE = 3
+MAX_GROWN_RATE = 0.3
 # A smaller sample could be several times its expected size, and overflow the histograms.
 MIN_SAMPLE = 32
 # The noise matrix's entries keep products clear of the subnormal numbers.
@@ -67,7 +68,10 @@ class TiledTable:
 
 @dataclass(frozen=True)
 class TreeRules:
-    """The penalties count in rows of mean weight. `sample_size` is 0 to take all the rows."""
+    """The penalties count in rows of mean weight. `sample_size` is 0 to take all the rows.
+
+    The learning rate grows by `rate_growth` in every round, up to MAX_GROWN_RATE.
+    """
 
     learning_rate: float
     max_depth: int
@@ -77,6 +81,11 @@ class TreeRules:
     sample_size: int
     n_picks: int
     noise_matrix: np.ndarray
+    rate_growth: float = 0.0
+
+    def rate_in(self, number: int) -> float:
+        grown = min(self.learning_rate + number * self.rate_growth, MAX_GROWN_RATE)
+        return max(self.learning_rate, grown)
 
     def capacity(self, table: TiledTable) -> int:
         """A sample outgrows this less than once in 1e13 rounds, and then loses the excess."""
@@ -154,7 +163,7 @@ class Chains:
         for k in range(n_rounds):
             self._sample(keys[k], picks[k], lanes[k])
             self._splitter.split(picks[k], self._totals, rules[k], gains[k])
-            self._find_values(picks[k], rules[k], values[k])
+            self._find_values(picks[k], rules[k], self.rules.rate_in(numbers[k]), values[k])
             self._totals = totals[k]
             self._add_tree(values[k], self._totals)
         self.n_rounds += n_rounds
@@ -194,11 +203,11 @@ class Chains:
         sample = n_lanes, capacity, self._cells, self._statistics, self._totals
         self._run(sample_rows, len(bins), *rows, *drawing, *sample)
 
-    def _find_values(self, picks: Array, rules: Array, values: Array) -> None:
+    def _find_values(self, picks: Array, rules: Array, rate: float, values: Array) -> None:
         bins, n_outputs, sums = self.table.bins, self._n_outputs, self._sums
         rows = len(bins), bins, bins.shape[1], n_outputs, picks, rules, self._gradients
         self._run(sum_by_leaf, -(-len(bins) // RUN_TILES), *rows, self._leaves, sums)
-        steps = self._penalties, np.float32(self.rules.learning_rate), sums, values.reshape(-1)
+        steps = self._penalties, np.float32(rate), sums, values.reshape(-1)
         self.device.run(take_newton_steps, len(self.chains) * n_outputs, MAX_SCORE_LEAVES, *steps)
 
     def _add_tree(self, values: Array, totals: Array) -> None:
