@@ -74,6 +74,14 @@ def test_boosted_trees_lead_on_wide_categories_and_are_saved(candidates, tmp_pat
     assert errors.iloc[0] > errors.iloc[1] == pytest.approx(1 - model.score(X[3000:], y[3000:]))
 
 
+def test_boosted_trees_read_the_dense_columns_of_a_table_with_text():
+    X, y = shops(600)
+    X["note"] = [f"order {k} of the day was sent on by post to gate {k % 7}" for k in range(600)]
+    model = robust(text=["note"]).fit(X, y)
+    assert "boosted trees" in model.composition_
+    assert model.score(X, y) > 0.8
+
+
 def test_the_smooth_models_are_all_tried_where_the_first_leads(candidates):
     model = robust().fit(*make_ringnorm(600, random_state=0))
     assert len(candidates["smooth"]) > 5
