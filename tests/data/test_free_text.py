@@ -176,6 +176,20 @@ def test_text_without_spaces_is_learnt():
     assert model.score(X[150:], y[150:]) == 1
 
 
+@pytest.mark.parametrize("is_boosted", [False, True])
+def test_a_text_that_says_nothing_does_not_hide_the_other_columns(
+    is_boosted, monkeypatch, tmp_path
+):
+    if is_boosted:
+        monkeypatch.setattr("gpu_ensembles.training.pool.boosted.MIN_ROWS", 100)
+    random = np.random.default_rng(0)
+    X = reviews(700)[0].assign(**{name: random.standard_normal(700) for name in "abc"})
+    y = X.a * X.b > 0
+    given = y[:500] ^ (random.random(500) < 0.15)
+    ge.save(ge.RobustClassifier(n_jobs=1, random_state=0).fit(X[:500], given), tmp_path / "model")
+    assert ge.load(tmp_path / "model").score(X[500:], y[500:]) > 0.85
+
+
 def test_any_library_and_any_cell_can_be_predicted(audited):
     model, X = audited[0].model, NEW.assign(size=0)
     expected = model.predict_proba(X)

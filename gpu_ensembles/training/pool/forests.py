@@ -21,6 +21,7 @@ from gpu_ensembles.models.pool import Part
 from gpu_ensembles.training.bagging import Bagger, Bagging, OutOfBag
 from gpu_ensembles.training.dataset import Dataset
 from gpu_ensembles.training.job import Job
+from gpu_ensembles.training.parameters import count_features
 from gpu_ensembles.training.partitions import Partitions
 from gpu_ensembles.training.tree_options import TreeOptions
 
@@ -41,6 +42,7 @@ TRIAL_WORK = 1_000_000
 MAX_TREES_HELD = 400
 # Trees are added this many at a time under a time limit.
 TREES_PER_STEP = 8
+WITHOUT_TEXT = " without text"
 
 
 class Candidate(Protocol):
@@ -97,20 +99,46 @@ def max_rate(n_rows: int) -> float:
     return max(MAX_DRAWS / n_rows, LOWEST_TOP_RATE) if n_rows > MAX_DRAWS else 1.0
 
 
+def bins_without_text(job: Job, binner: Binner, bins: Array) -> tuple[Binner, Array] | None:
+    """The bins before the components of a text, if the table has other columns beside it.
+
+    Where the text says little, its components crowd those columns out of the trees' searches.
+    """
+    encoder = job.dataset.encoder
+    if encoder.text is None or all(column.kind == "text" for column in encoder.columns):
+        return None
+    n_kept = int((binner.sources < encoder.n_beside_sparse_rows).sum())
+    if not 0 < n_kept < binner.n_outputs:
+        return None
+    return replace(binner, recipes=binner.recipes[:n_kept]), bins[:, :n_kept].copy()
+
+
+def _wide_searches(n_columns: int) -> dict[str, TreeOptions]:
+    n_searched = count_features(min(0.5, WIDE_SEARCH / math.sqrt(n_columns)), n_columns)
+    return {
+        "randomised forest": TreeOptions(n_searched, splitter="random"),
+        "large-leaved forest": TreeOptions(n_searched, min_samples_leaf=10),
+    }
+
+
 class ForestTrials:
     """Starts trial forests on one table, each with a seed of its own."""
 
-    def __init__(self, job: Job, binned: tuple[Binner, Array], stacking_rows: np.ndarray) -> None:
+    def __init__(
+        self,
+        job: Job,
+        binned: tuple[Binner, Array],
+        stacking_rows: np.ndarray,
+        without_text: tuple[Binner, Array] | None = None,
+    ) -> None:
         self._job, self._sampler, self._stacking_rows = job, job.sampler(), stacking_rows
-        wide = min(0.5, WIDE_SEARCH / math.sqrt(job.data.values.shape[1]))
-        kinds = {
-            "forest": TreeOptions("sqrt"),
-            "randomised forest": TreeOptions(wide, splitter="random"),
-            "large-leaved forest": TreeOptions(wide, min_samples_leaf=10),
-        }
+        kinds = {"forest": TreeOptions("sqrt")} | _wide_searches(job.data.values.shape[1])
         self._learners = {name: options.on_bins(job, *binned) for name, options in kinds.items()}
+        if without_text is not None:
+            for name, options in _wide_searches(job.dataset.encoder.n_beside_sparse_rows).items():
+                self._learners[name + WITHOUT_TEXT] = options.on_bins(job, *without_text)
         self.highest_rate = min(max_rate(job.dataset.n_rows), job.dataset.max_rate(MAX_TREES_HELD))
-        n_seeds = len(FOREST_RATES) * len(kinds)
+        n_seeds = len(FOREST_RATES) * len(self._learners)
         self._seeds = iter(random_keys(job.seed, "forests", range(n_seeds)).tolist())
 
     def size_for(self, rate: float, n_votes: float) -> int:

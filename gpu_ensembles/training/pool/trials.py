@@ -14,7 +14,13 @@ import numpy as np
 from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.pool.boosted import BoostedTrees, rows_to_boost
-from gpu_ensembles.training.pool.forests import Candidate, Forest, ForestTrials
+from gpu_ensembles.training.pool.forests import (
+    WITHOUT_TEXT,
+    Candidate,
+    Forest,
+    ForestTrials,
+    bins_without_text,
+)
 from gpu_ensembles.training.pool.linear import linear_candidates, while_useful
 from gpu_ensembles.training.pool.selection import MIN_UNITS
 from gpu_ensembles.training.pool.smooth_models import Smooth, smooth_candidates
@@ -50,10 +56,14 @@ def try_candidates(
     """The trees should be tried by the first deadline, and the smooth models by the second."""
     linear = linear_candidates(job, rows, deadlines[0])
     binned, tries_smooth = bin_table(job), whole_groups and len(rows) >= MIN_UNITS
-    trials = ForestTrials(job, binned, rows)
+    without_text = bins_without_text(job, *binned)
+    trials = ForestTrials(job, binned, rows, without_text)
     if (boosted_rows := rows_to_boost(job.data, job.seed, deadlines[0])) is not None:
-        boosted = BoostedTrees(job, binned, boosted_rows, rows, deadlines[0])
-        return _race(job, rows, [boosted, *linear], trials, tries_smooth, deadlines[1])
+        boosted = [BoostedTrees(job, binned, boosted_rows, rows, deadlines[0])]
+        if without_text is not None and time.monotonic() < deadlines[0]:
+            boosted.append(BoostedTrees(job, without_text, boosted_rows, rows, deadlines[0]))
+            boosted[-1].name += WITHOUT_TEXT
+        return _race(job, rows, [*boosted, *linear], trials, tries_smooth, deadlines[1])
     forests = list(while_useful(trials.every_kind_and_rate(deadlines[0]), linear, job.data, rows))
     candidates: list[Candidate] = [*forests, *linear]
     timed_out = bool(time.monotonic() > deadlines[0])
