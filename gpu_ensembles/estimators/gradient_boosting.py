@@ -10,6 +10,7 @@ from gpu_ensembles.dask.dispatch import partitionwise
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import class_weights
 from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.notices import warn
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
 from gpu_ensembles.estimators.explained import ShapMixin
@@ -151,6 +152,12 @@ class GradientBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClass
         # An unknown label is refused before the fit, and not after it.
         ones = np.ones(len(self.classes_))
         class_weights(self.class_weight, self.classes_, ones)
+        data = job.data
+        if self.early_stopping and data.groups is not None and data.units_by_class().max() < 2:
+            warn(
+                "Each class lies in one group, so held-out groups cannot tell when to stop, and "
+                "little will be learnt. Leave out groups, or set early_stopping=False, n_chains=1."
+            )
         fit = boost(job, self._options(), known)
         weights = class_weights(self.class_weight, self.classes_, fit.class_sizes)
         self.class_weight_ = ones if weights is None else weights.clip(1e-300)

@@ -146,3 +146,11 @@ def test_one_seed_gives_one_model_on_any_device_or_threads(cupy):
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         boosting(**{name: value}).fit([[0], [1]], [0, 1])
+
+
+def test_groups_that_are_the_classes_get_a_warning():
+    X, y = np.arange(40.0)[:, None], np.arange(40) // 20
+    with pytest.warns(UserWarning, match="Each class lies in one group"):
+        GradientBoostingClassifier(16).fit(X, y, groups=y)
+    plain = GradientBoostingClassifier(16, early_stopping=False, n_chains=1)
+    assert plain.fit(X, y, groups=y).score(X, y) == 1
