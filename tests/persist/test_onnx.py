@@ -21,9 +21,10 @@ from gpu_ensembles import to_onnx
 from gpu_ensembles.data.column_encoding import Column
 from gpu_ensembles.data.date_parts import PARTS
 from gpu_ensembles.device.cpu import Cpu
-from gpu_ensembles.learners.kernel_ridge import fit_ridges
+from gpu_ensembles.learners.kernel_ridge import KernelRidges, fit_ridges
 from gpu_ensembles.learners.trees.trees import Trees
 from gpu_ensembles.models.ensemble import Ensemble, fixed_votes
+from gpu_ensembles.models.pool import Pool
 from gpu_ensembles.persist.onnx import graph
 from gpu_ensembles.persist.onnx.dates import date_parts_of
 from gpu_ensembles.persist.onnx.graph import CHUNK_ROWS
@@ -63,30 +64,49 @@ def test_every_estimator(kind, n_classes, path):
     assert_same(small(kind).fit(*mixed_table(200, n_classes)), new_rows(), path)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("voting", ["soft", "hard", "weighted"])
-@pytest.mark.parametrize("members", ["trees", "svms", "networks", "gaussian", "laplacian"])
-def test_every_kind_of_member_in_every_kind_of_vote(members, voting, n_classes, path):
-    X, y = mixed_table(150, n_classes)
-    kind = {"trees": Forest, "svms": ge.SVMEnsembleClassifier}.get(members)
-    options = {"min_samples_leaf": 5} if members == "trees" else {}
-    model = small(kind or ge.MLPEnsembleClassifier, **options).fit(X, y)
+MEMBERS = ["trees", "svms", "networks", "gaussian", "laplacian"]
+
+
+def with_soft_members(members, X, y):
+    """A fitted estimator whose members are of one of the kinds in `RobustClassifier`'s pool."""
+    if members == "trees":
+        return small(Forest, min_samples_leaf=5).fit(X, y)
+    kind = ge.SVMEnsembleClassifier if members == "svms" else ge.MLPEnsembleClassifier
+    model = small(kind).fit(X, y)
     transformer, fitted = model.model_.transformer, model.model_.members
     if members == "svms":
         fitted = replace(fitted, soft=True)
-    elif members in ("gaussian", "laplacian"):
+    elif members != "networks":
         features = transformer.transform(Cpu(), model.encoder_.transform(X, "X"))
         targets = (y[:, None] == model.classes_).astype(np.float32), np.ones(len(y), np.float32)
         kernel = features[:40], 10.0, members == "laplacian"
-        ridges = [
-            fit.member for fit in fit_ridges(Cpu(), features, *kernel, *targets, None, [1, 9])
-        ]
-        fitted = type(ridges[0]).concatenate(ridges)
-    votes = fixed_votes(np.sqrt(2.0 + np.arange(len(fitted)))) if voting == "weighted" else None
-    model.model_ = Ensemble(
-        transformer, fitted.with_hard_votes() if voting == "hard" else fitted, votes
-    )
-    assert_same(model, new_rows(), path)
+        fits = fit_ridges(Cpu(), features, *kernel, *targets, None, [1, 9])
+        fitted = KernelRidges.concatenate([fit.member for fit in fits])
+    model.model_ = Ensemble(transformer, fitted)
+    return model
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("members", MEMBERS)
+def test_every_kind_of_member_in_every_kind_of_vote(members, n_classes, path):
+    model = with_soft_members(members, *mixed_table(150, n_classes))
+    soft, votes = model.model_, fixed_votes(np.sqrt(2.0 + np.arange(len(model.model_))))
+    hard = replace(soft, members=soft.members.with_hard_votes())
+    for ensemble in soft, hard, replace(soft, votes=votes):
+        model.model_ = ensemble
+        assert_same(model, new_rows(), path)
+
+
+def test_a_corrected_pool_of_every_kind_of_member(path):
+    X, y, rows = wide_categories(3, with_pair=True)
+    model = small(ge.RobustClassifier).fit(X[:500], y[:500])
+    boosted = small(ge.GradientBoostingClassifier).fit(X, y)
+    assert boosted.encoder_ == model.encoder_
+    assert boosted.model_.statistics is not None
+    parts = boosted.model_, *(with_soft_members(each, X[:500], y[:500]).model_ for each in MEMBERS)
+    pool = Pool(parts, np.full(len(parts), model.model_.total_weight / len(parts)))
+    model.model_ = replace(model.model_, pool=pool)
+    assert_same(model, rows, path)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
