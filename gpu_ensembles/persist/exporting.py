@@ -104,7 +104,8 @@ def describe_column(column: Column) -> dict[str, Any]:
 def _check_column(column: Column) -> None:
     what = f"Column {column.name!r}"
     if column.kind not in EXPORTED_KINDS:
-        raise refusal(what, f"it is a {column.kind} column. Fit the model without it")
+        advice = "Fit without it, or on it as categories (a categorical dtype, or --categorical)"
+        raise refusal(what, f"it is a {column.kind} column. {advice}")
     if column.kind == "number" and column.offset:
         raise refusal(
             what, "its integers are too large for a double. Fit on it as floats or as categories"
