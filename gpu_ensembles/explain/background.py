@@ -50,6 +50,10 @@ def default_background(encoder: TableEncoder, quantiles: np.ndarray) -> EncodedT
     n_rows, n_own = len(quantiles), len(encoder.sources)
     # The legacy generator's stream is fixed for ever, so a saved model keeps its background.
     orders = np.random.RandomState(0).rand(n_own, n_rows).argsort(axis=1).T
+    # A date's parts and an embedding's numbers are missing together, in the rows where their column
+    # is. A model never saw them half missing, and would take such a row for a present one.
+    is_missing = np.isnan(np.take_along_axis(quantiles[:, :n_own], orders, axis=0))
+    orders = np.lexsort((orders, is_missing[:, encoder.sources]), axis=0).argsort(axis=0)
     values = np.zeros_like(quantiles)
     values[:, :n_own] = np.take_along_axis(quantiles[:, :n_own], orders, axis=0)
     if encoder.sparse:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.data.column_encoding import Column
+from gpu_ensembles.data.date_parts import EARLIEST, LATEST, local_seconds
 from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.sparse.encoder import as_csr
 from gpu_ensembles.device.arrays import to_host
@@ -42,12 +43,20 @@ def _shown(column: Column, numbers: np.ndarray) -> np.ndarray:
         codes = np.nan_to_num(numbers, nan=-1).astype(np.int64)
         return np.array([*column.categories, "missing or new"], object)[codes]
     if column.kind == "datetime":
-        times = pd.to_datetime(numbers.round(), unit="s", utc=True)
-        return (
-            times.tz_convert(column.time_zone or None)
-            .astype(str)
-            .to_numpy(object, na_value="missing")
-        )
+        return _local_times(numbers, column.time_zone)
+    if column.offset and column.kind == "number":
+        # A double would show other digits than the cell's.
+        return np.full(len(numbers), "(large integer)", object)
     if column.kind in ("text", "embedding", "identifier"):
         return np.full(len(numbers), f"({column.kind})", object)
     return numbers.astype(object)
+
+
+def _local_times(seconds: np.ndarray, zone: str) -> np.ndarray:
+    """As the zone's clocks show them. pandas' own conversion fails on dates such as 9999-12-31."""
+    times = seconds.round().astype("M8[s]")
+    is_known = ~np.isnat(times)
+    if zone:
+        near = times[is_known].view(np.int64).clip(EARLIEST, LATEST)
+        times[is_known] += local_seconds(near, zone) - near
+    return np.where(is_known, pd.DatetimeIndex(times).astype(str).to_numpy(object), "missing")

@@ -231,3 +231,27 @@ def test_without_shap_only_the_explanation_object_is_refused(fitted, monkeypatch
     assert_adds_up(fitted["forest"], X[:1])
     with pytest.raises(ImportError, match="shap extra"):
         fitted["forest"].shap_explanation(X[:1])
+
+
+@pytest.mark.parametrize("kind", ["date", "embedding"])
+def test_the_default_background_lacks_a_cell_whole_or_not_at_all(kind):
+    random = np.random.RandomState(0)
+    is_missing = np.arange(400) % 4 == 0
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.randint(9000, size=400), "h")
+    cells = pd.Series(dates if kind == "date" else list(random.randn(400, 10)))
+    rows = pd.DataFrame({"noise": random.randn(400), kind: cells.mask(is_missing, None)})
+    model = ge.RobustClassifier(random_state=0).fit(rows, is_missing)
+    expected = model.predict_proba(rows).mean(axis=0)
+    np.testing.assert_allclose(model.shap_base_values(), expected, atol=0.02)
+
+
+def test_plots_label_far_dates_and_show_no_wrong_digits():
+    pytest.importorskip("shap")
+    times = np.array(["2024-07-01T10:00", "NaT", "9999-12-31T23:30"] * 200, "M8[s]")
+    when = pd.Series(times).dt.tz_localize("UTC").dt.tz_convert("Europe/Madrid")
+    rows = pd.DataFrame({"when": when, "serial": 2**62 + np.arange(600) % 5})
+    model = ge.SubsampledForestClassifier(3, sampling_rate=1.0).fit(rows, np.arange(600) % 2)
+    shown = model.shap_explanation(rows).display_data
+    assert list(shown[:2, 0]) == ["2024-07-01 12:00:00", "missing"]
+    assert shown[2, 0].startswith("10000-01-01")
+    assert set(shown[:, 1]) == {"(large integer)"}
