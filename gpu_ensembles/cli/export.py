@@ -6,6 +6,8 @@ from argparse import ArgumentParser, Namespace
 from gpu_ensembles.cli.outcome import Outcome
 from gpu_ensembles.tables.options import counted, listed
 
+# A caller needs every input and class, so only a list that would fill the screen is cut short.
+MAX_NAMED = 100
 # What a column of each kind is given as.
 ONNX_INPUTS = {
     "number": "Doubles",
@@ -29,6 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Outcome:
+    from tqdm import tqdm
+
     from gpu_ensembles.persist.exporting import Predictor
     from gpu_ensembles.persist.model_file import load
     from gpu_ensembles.persist.onnx.export import write_onnx
@@ -45,7 +49,7 @@ def run(args: Namespace) -> Outcome:
             inputs: dict[str, list[str]] = {}
             for column in columns:
                 inputs.setdefault(ONNX_INPUTS[column["kind"]], []).append(column["input"])
-            lines = [f"{kind}: {listed(names)}." for kind, names in inputs.items()]
+            lines = [f"{kind}: {listed(names, MAX_NAMED)}." for kind, names in inputs.items()]
         else:
             to_treelite(model, args.out)
             columns = describe_columns(predictor)
@@ -54,10 +58,11 @@ def run(args: Namespace) -> Outcome:
         raise RuntimeError(error) from error
 
     classes, n_bytes = predictor.classes.tolist(), os.path.getsize(args.out)
+    size = tqdm.format_sizeof(n_bytes, "B")
     lines = [
-        f"Wrote {args.out} ({n_bytes / 1e6:,.1f} MB), for {counted(len(columns), 'column')}.",
+        f"Wrote {args.out} ({size}), for {counted(len(columns), 'column')}.",
         *lines,
-        f"The classes, in order: {listed(list(map(str, classes)))}.",
+        f"The classes, in order: {listed(list(map(str, classes)), MAX_NAMED)}.",
     ]
     summary = {"out": args.out, "format": file_format, "bytes": n_bytes}
     return Outcome(lines, summary | {"classes": classes, "columns": columns})

@@ -117,6 +117,8 @@ def run(args: Namespace) -> Outcome:
 
 
 def _read_cutoff(args: Namespace, model: Any) -> Cutoff | None:
+    from gpu_ensembles.tables.classes import Classes
+
     if args.threshold is None:
         if args.positive is not None:
             raise ValueError("--positive names the class for --threshold, which is not given.")
@@ -126,9 +128,9 @@ def _read_cutoff(args: Namespace, model: Any) -> Cutoff | None:
         raise ValueError(f"--threshold needs two classes, but {args.model} has {len(classes):,}.")
     if args.positive is None:
         return Cutoff(1, args.threshold)
-    if args.positive not in classes:
+    if (positive := Classes(classes).find(args.positive)) is None:
         raise ValueError(f"--positive {args.positive!r} is none of the classes: {listed(classes)}.")
-    return Cutoff(classes.index(args.positive), args.threshold)
+    return Cutoff(classes.index(positive), args.threshold)
 
 
 def _predict(

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import treelite
 
+from gpu_ensembles import SubsampledForestClassifier, save
 from tests import commands
 from tests.persist.exported import run_onnx
 
@@ -41,3 +42,13 @@ def test_refusals(run, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert run("export model --out out.onnx", status=1).startswith("error: This export needs onnx")
     assert not list(tmp_path.glob("out*"))
+
+
+def test_the_summary_names_every_input_and_class(run):
+    X = np.random.default_rng(0).normal(size=(60, 12))
+    y = np.tile(list("abcdefghij"), 6)
+    save(SubsampledForestClassifier(2, sampling_rate=1.0).fit(X, y), "model")
+    said = run("export model --out model.onnx")
+    assert "'x10', 'x11'." in said
+    assert "'i', 'j'." in said
+    assert "kB)" in said

@@ -49,6 +49,15 @@ def test_the_summary_names_the_positive_class(table, run):
 
 
 @pytest.mark.parametrize(
+    ("labels", "typed", "positive"),
+    [([False, True], "false", "False"), ([0.0, 1.0], "0", "0.0"), (["Yes", "no"], "yes", "Yes")],
+)
+def test_the_positive_class_may_be_spelt_as_in_a_file(table, run, labels, typed, positive):
+    fit(table, labels)
+    assert run(f"{PREDICT} --threshold 0.3 --positive {typed} --json")["positive"] == positive
+
+
+@pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
         ("abc", "--threshold 0.3", "needs two classes, but model has 3"),
