@@ -121,7 +121,8 @@ class LabelAudit:
 
     def most_suspect(self, k: int | None = None) -> pd.DataFrame:
         """The k rows of `table` to review first, in memory; by default all that are flagged."""
-        return most_suspect(partitions_of(self.table), self.n_flagged if k is None else k)
+        k = self.n_flagged if k is None else _row_count("k", k)
+        return most_suspect(partitions_of(self.table), k)
 
     def _numbered(self) -> Partitions:
         """The partitions of `table`, with each row's `position` in the whole of it."""
@@ -152,6 +153,8 @@ class LabelAudit:
         if not isinstance(rows, pd.DataFrame | pd.Index):
             rows = pd.Index(list(rows) if pd.api.types.is_list_like(rows) else [rows])
         names = rows.index if isinstance(rows, pd.DataFrame) else rows
+        if names.dtype.kind == "b":
+            raise ValueError("explain takes rows, not a mask: pass audit.table[mask].")
         found = find_rows(self._evidence.rows, names)
         for faulty, fault in (
             (names[~names.isin(found.index)], "is not in the table's index"),
@@ -322,6 +325,7 @@ def _row_count(name: str, value: Any) -> int:
 
 
 def _sums_by_class(table: pd.DataFrame) -> pd.DataFrame:
-    return table.groupby("given").agg(
+    # By the column itself, since the index may have its name.
+    return table.groupby(table["given"]).agg(
         rows=("p_wrong", "size"), flagged=("flagged", "sum"), wrong=("p_wrong", "sum")
     )

@@ -1,49 +1,74 @@
-"""Reads the file of decisions that the page downloads, in which everything is text."""
+"""Reads files of reviews, in which everything is text, as labels keyed by the table's index."""
 
 import os
+import re
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from gpu_ensembles.tables.review_file import GIVEN, REVIEWED_LABEL, ROW
+from gpu_ensembles.data.parsing.text import folded
+from gpu_ensembles.estimators.reviewed import NEW_CLASS, WRONG_LABEL, new_class_in
+from gpu_ensembles.tables.classes import Classes
+from gpu_ensembles.tables.review_file import FilledRow, read_review_file
+from gpu_ensembles.tables.row_checks import is_row_check
 from gpu_ensembles.training.dataset import RowLabels
 from gpu_ensembles.training.partitions import Partitions
 
-COLUMNS = [ROW, GIVEN, REVIEWED_LABEL]
-NEW_CLASS = "(new) "
 # The apostrophe that keeps a spreadsheet from taking a cell for a formula.
-_ESCAPE = r"^'(?=\s*[-+=@]|[\t\r])"
+_ESCAPE = re.compile(r"^'(?=\s*[-+=@]|[\t\r])")
 
 
 def read_reviews(reviewed: Any, rows: Partitions, classes: pd.Series) -> Any:
     """A path becomes a mapping from index labels to labels. Anything else is left as it is."""
     if not isinstance(reviewed, str | os.PathLike):
         return reviewed
-    file = pd.read_csv(reviewed, dtype=object, na_filter=False, encoding="utf-8-sig")
-    if missing := [name for name in COLUMNS if name not in file]:
-        raise ValueError(f"{reviewed} has no column {missing[0]!r}. Pass the page's download.")
-    file = file.loc[file[REVIEWED_LABEL] != "", COLUMNS]
-    plain, known = file.replace(_ESCAPE, "", regex=True), {str(label): label for label in classes}
-    names = {*file[ROW], *plain[ROW]}
+    filled = read_review_file(os.fspath(reviewed), numbered=False)
+    _refuse_other_numbering(filled, rows)
+    names = {name for each in filled for name in (each.row, _ESCAPE.sub("", each.row))}
     parts = rows.map(partial(_rows_named, names)).gather()
     found = {text: row for part in parts for text, row in part.items()}
-    texts, pairs = list(known), []
-    for cells, unescaped in zip(file.to_numpy(), plain.to_numpy(), strict=True):
+    texts, typed = list(map(str, classes)), {str(label): label for label in classes}
+    known = Classes(texts)
+    for each in filled:
+        if (name := new_class_in(each.label)) and not (known.find(each.label) or known.find(name)):
+            known.add(name)
+            typed[name] = _new(name, classes)
+    reviews: dict[Any, Any] = {}
+    for each in filled:
         # A user's own text may begin with an apostrophe too.
-        row, given, label = (
-            cell if cell in among else bare
-            for cell, bare, among in zip(cells, unescaped, (found, known, known), strict=True)
-        )
-        if row not in found or texts[found[row][1]] != given:
+        row = each.row if each.row in found else _ESCAPE.sub("", each.row)
+        if row not in found or texts[found[row][1]] != known.find(each.given or ""):
             raise ValueError(
-                f"{reviewed} is from another table: this one has no row {row} labelled {given!r}."
+                f"{reviewed} is from another table: this one has no row {row} labelled "
+                f"{each.given!r}."
             )
-        label = label if label in known else label.removeprefix(NEW_CLASS)
-        pairs.append((found[row][0], known[label] if label in known else _new(label, classes)))
-    if len(set(pairs)) > len(reviews := dict(pairs)):
-        raise ValueError(f"{reviewed} has two reviews of one row that disagree.")
+        label = _label(each, known, typed)
+        if reviews.setdefault(found[row][0], label) != label:
+            raise ValueError(f"{reviewed} has two reviews of row {row} that disagree.")
     return reviews
+
+
+def _refuse_other_numbering(filled: list[FilledRow], rows: Partitions) -> None:
+    """The commands have no row 0, so in such a table their numbers would name other rows."""
+    is_from_command = any(is_row_check(each.check) for each in filled)
+    if is_from_command and any(rows.map(lambda own: 0 in own.index[:1].tolist()).gather()):
+        raise ValueError(
+            f"{filled[0].path} numbers rows as the commands do, but this table counts from 0. "
+            "Index X and y by those numbers: a CSV file's first row of data is usually row 2."
+        )
+
+
+def _label(review: FilledRow, known: Classes, typed: dict[str, Any]) -> Any:
+    if folded(review.label) == WRONG_LABEL:
+        return WRONG_LABEL
+    name = known.find(review.label) or known.find(new_class_in(review.label) or review.label)
+    if name is None:
+        raise ValueError(
+            f"{review.path}, review of row {review.row}: {review.label!r} is none of the classes. "
+            f"Mend it, or write {NEW_CLASS + review.label!r} for a new class."
+        )
+    return typed[name]
 
 
 def _rows_named(names: set[str], rows: RowLabels) -> dict[str, tuple[Any, int]]:

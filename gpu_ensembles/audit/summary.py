@@ -57,11 +57,6 @@ def _named_sets(sets: pd.Series) -> str:
     return "; ".join(parts)
 
 
-def new_classes(labels: list[Any]) -> list[str]:
-    """A misspelt review would otherwise pass for a class."""
-    return [f"The reviews name classes that no row was given: {named(labels)}."] * bool(labels)
-
-
 def describe_leaks(columns: list[Any]) -> str:
     return f"The label can be read from {named(columns)}."
 

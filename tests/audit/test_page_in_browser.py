@@ -106,6 +106,16 @@ def test_decisions_never_reach_another_tables_rows(audit, page, path):
     assert not any(shown(page, 6))
 
 
+def test_a_loaded_file_is_read_by_the_commands_columns_and_not_the_tables(audit, page, path):
+    audit.to_html(path, X)
+    page.goto(path.as_uri())
+    row, given = next(audit.next_to_review()["given"].items())
+    load(
+        page, f"audit_row,given,audit_reviewed_label,row,reviewed_label\n{row},{given},{given},a,b"
+    )
+    assert shown(page, 6)[0] == "right"
+
+
 def test_any_text_makes_the_round_trip(page, path, tmp_path):
     classes = ["=1+1", "'=own", 'a,"b"\n;c', "-3", "NA", "Muñoz " + "x" * 100]
     audit = made_audit(classes, index=[f"@{k}" for k in range(300)])

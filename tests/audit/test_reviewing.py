@@ -156,3 +156,16 @@ def test_marks_are_no_classes_and_a_replaced_misspelling_is_forgotten():
     assert mended.noise_matrix.index.tolist() == ["cat", "dog", "fox"]
     assert mended.warnings == expected.warnings
     pd.testing.assert_frame_equal(mended.table, expected.table)
+
+
+def test_an_index_may_be_named_like_a_column_of_the_table(first, tmp_path):
+    audit = audit_labels(None, pd.Series(GIVEN, NAMES).rename_axis("given"), pred_probs=SCORES)
+    assert repr(audit) == repr(first)
+    audit.to_html(tmp_path / "page.html")
+
+
+def test_a_mask_or_a_negative_count_selects_no_rows(first):
+    with pytest.raises(ValueError, match="not a mask"):
+        first.explain(first.table["flagged"])
+    with pytest.raises(ValueError, match="whole number of rows"):
+        first.most_suspect(-2)

@@ -113,7 +113,11 @@ class Decisions extends EventTarget {
   // Loads the whole file and returns the number of its decisions, or throws and loads none.
   load(text) {
     const [header = [], ...lines] = readCsv(text);
-    const missing = FILE_COLUMNS.find((name) => !header.includes(name));
+    // Where the table has a column of the same name, the command's own has a prefix. The table's
+    // columns stand after the command's, and before `row_check`.
+    const plain = header.map((name) => name.replace(/^(audit_)+/, ""));
+    const place = (name) => (name === "row_check" ? plain.lastIndexOf(name) : plain.indexOf(name));
+    const missing = FILE_COLUMNS.find((name) => place(name) < 0);
     if (missing) throw new Error(`it has no column “${missing}”`);
     const labels = new Set(Object.values(data.labels));
     // In the command's own review file, a blank only means that nobody has looked.
@@ -121,7 +125,7 @@ class Decisions extends EventTarget {
     const changes = [];
     let isOurs = false;
     for (const line of lines) {
-      const cell = (name, known) => fromSafeText(line[header.indexOf(name)] ?? "", known);
+      const cell = (name, known) => fromSafeText(line[place(name)] ?? "", known);
       const decision = {
         name: cell("row", rowsByKey),
         given: cell("given", labels),

@@ -87,7 +87,7 @@ def write_report(
 
 
 def _count_changes(table: pd.DataFrame) -> pd.Series:
-    return table[table["flagged"]].value_counts(["given", "suggested"])
+    return table[table["flagged"]].reset_index(drop=True).value_counts(["given", "suggested"])
 
 
 def _count_open_flags(table: pd.DataFrame) -> int:
