@@ -5,9 +5,11 @@ from dataclasses import KW_ONLY
 from typing import Any, cast
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import softmax
 from sklearn.frozen import FrozenEstimator
 
+from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
@@ -29,6 +31,10 @@ from gpu_ensembles.training.tree_options import TreeOptions
 
 N_FOLDS = 5
 MAX_SMOOTHING = 1e6
+MAX_TEMPERATURE = 1e12
+# "auto" spreads the weight over this fraction of the trees. From a fifth to all of them the error
+# is much the same, and the log loss is lowest in between.
+EFFECTIVE_FRACTION = 0.5
 
 # A hypothesis, its log likelihood and its log prior.
 Hypothesis = tuple[Ensemble, float, float]
@@ -38,15 +44,16 @@ Hypothesis = tuple[Ensemble, float, float]
 class BayesianVotingClassifier(EnsembleClassifier):
     """The class probabilities of several hypotheses h, weighted by P(data | h) P(h).
 
-    Beyond a few hundred rows one hypothesis usually takes nearly all the weight, so this tends to
-    choose a model, where the other ensembles combine many.
+    Bayes's rule assumes that one hypothesis is true, and beyond a few hundred rows it gives one of
+    them nearly all the weight. No single tree is true of a real table, so by default the trees'
+    weights are flattened by a `temperature` until many of them vote.
 
     Parameters
     ----------
     hypotheses : list of classifiers, optional
         Each needs `predict_proba`. One in a `FrozenEstimator` is taken as it is. Any other is
         fitted, and its likelihood comes from 5-fold cross-validation. By default the hypotheses
-        are shallow trees from bootstrap samples, each with its marginal likelihood.
+        are trees from bootstrap samples, each with its marginal likelihood.
     n_estimators : int, default=300
         How many trees are sampled.
     priors : array of shape (n_hypotheses,), optional
@@ -57,6 +64,10 @@ class BayesianVotingClassifier(EnsembleClassifier):
         How many columns a tree searches at each split: a count, a fraction, or None for all.
     smoothing : float, default=1.0
         The Dirichlet prior of a tree's leaves, as a pseudo-count of each class.
+    temperature : float or "auto", default="auto"
+        The weights are proportional to (P(data | h) P(h)) ** (1 / temperature), so 1 is Bayes's
+        rule. "auto" is 1 for listed `hypotheses`. For trees it is the lowest value from 1 up at
+        which the effective number of trees, 1 / sum(weights ** 2), is half of them.
     shared: class_weight, device, engine, n_jobs, random_state, verbose
 
     Attributes
@@ -65,6 +76,8 @@ class BayesianVotingClassifier(EnsembleClassifier):
         ln P(data | h), and ln P(h) up to a constant. A tree that was sampled twice is there once.
     posteriors_ : ndarray of shape (n_hypotheses,)
         The weights, which add up to 1. The model keeps only the hypotheses that can move a vote.
+    temperature_ : float
+        The temperature that was used.
     shared: classes_, device_, engine_
     """
 
@@ -75,6 +88,7 @@ class BayesianVotingClassifier(EnsembleClassifier):
     max_depth: int = 6
     max_features: str | float | None = 0.5
     smoothing: float = 1.0
+    temperature: float | str = "auto"
     class_weight: ClassWeight = None
     device: str = "auto"
     engine: str = "auto"
@@ -94,6 +108,8 @@ class BayesianVotingClassifier(EnsembleClassifier):
         self._log_priors()
         check_integer("max_depth", self.max_depth, 1, MAX_DEPTH)
         check_positive("smoothing", self.smoothing, MAX_SMOOTHING)
+        if self.temperature != "auto":
+            check_positive("temperature", self.temperature, MAX_TEMPERATURE, '"auto" or ')
 
     def _log_priors(self) -> np.ndarray:
         n_listed = len(self.hypotheses or ())
@@ -113,6 +129,10 @@ class BayesianVotingClassifier(EnsembleClassifier):
         """The hypothesis that decides the device: one of cuML's, if there is one."""
         return max(self.hypotheses or (), key=is_from_cuml, default=None)
 
+    def _work(self, data: TrainingSet) -> float:
+        """Zero, so that "auto" fits on the CPU: a GPU waits for the host to score each tree."""
+        return 0
+
     def _could_have_fitted(self, model: object) -> bool:
         return isinstance(model, Pool) or super()._could_have_fitted(model)
 
@@ -120,7 +140,12 @@ class BayesianVotingClassifier(EnsembleClassifier):
         hypotheses = self._sampled(job) if self.hypotheses is None else self._listed(job)
         models, *logs = zip(*hypotheses, strict=True)
         self.log_likelihoods_, self.log_priors_ = map(np.array, logs)
-        self.posteriors_ = softmax(self.log_likelihoods_ + self.log_priors_)
+        log_joint = self.log_likelihoods_ + self.log_priors_
+        if self.temperature != "auto":
+            self.temperature_ = float(self.temperature)
+        else:
+            self.temperature_ = choose_temperature(log_joint) if self.hypotheses is None else 1.0
+        self.posteriors_ = softmax((log_joint - log_joint.max()) / self.temperature_)
         kept = np.flatnonzero(self.posteriors_ * WEIGHTED_TOTAL >= 0.5)
         models, weights = tuple(models[number] for number in kept), self.posteriors_[kept]
         if self.hypotheses is None:
@@ -154,6 +179,21 @@ class BayesianVotingClassifier(EnsembleClassifier):
             # One wrong label must not rule a hypothesis out, so no probability counts as zero.
             probabilities = vote_counts[np.arange(data.n_rows), data.labels].clip(1) / VOTE
             yield model, float(counts @ np.log(probabilities)), prior
+
+
+def choose_temperature(log_joint: np.ndarray) -> float:
+    """The lowest T >= 1 at which 1 / sum(w^2) reaches EFFECTIVE_FRACTION of the hypotheses.
+
+    Here w = softmax(log_joint / T), and 1 / sum(w^2) rises with T to the number of hypotheses.
+    """
+
+    def surplus(log_temperature: float) -> float:
+        weights = softmax(log_joint / np.exp(log_temperature))
+        return 1 / np.square(weights).sum() - EFFECTIVE_FRACTION * len(weights)
+
+    if surplus(0) >= 0:
+        return 1.0
+    return float(np.exp(brentq(surplus, 0, np.log(MAX_TEMPERATURE))))
 
 
 def _cross_validate(job: Job, estimator: Any) -> tuple[Ensemble, np.ndarray]:

@@ -34,6 +34,10 @@ def _robust_classifier_2(fields: Fields) -> Fields:
     return fields | {"timed_out_": False}
 
 
+def _bayesian_voting_classifier_2(fields: Fields) -> Fields:
+    return fields | {"temperature_": 1.0}
+
+
 # By the version that a step leads to, and the name of the record or estimator, whose fields are its
 # fitted attributes. A step is never changed once its version is released.
 # An estimator's new parameters need no step if their defaults are right.
@@ -44,6 +48,7 @@ STEPS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
         "NoiseModel": _noise_model_2,
         "CorrectedPool": _corrected_pool_2,
         "RobustClassifier": _robust_classifier_2,
+        "BayesianVotingClassifier": _bayesian_voting_classifier_2,
     },
 }
 FORMAT_VERSION = max(STEPS)

@@ -26,6 +26,7 @@ from gpu_ensembles import (
 )
 from gpu_ensembles.datasets import make_twonorm
 from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.estimators.bayesian_voting import choose_temperature
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.rotation import principal_axes
 from gpu_ensembles.learners.trees.nodes import LEAF
@@ -171,7 +172,7 @@ def test_probabilities_are_recovered_from_the_votes():
 
 def test_a_trees_evidence_is_the_product_of_its_predictions_one_row_at_a_time():
     model = BayesianVotingClassifier(None, 30, max_depth=2, smoothing=0.5, random_state=0)
-    model.fit(X[:25], Y[:25])
+    model.set_params(temperature=1).fit(X[:25], Y[:25])
     log_joint = model.log_likelihoods_ + model.log_priors_
     assert model.posteriors_ == pytest.approx(softmax(log_joint))
     trees, bins = model.model_.members, model.model_.transformer.transform(Cpu(), X[:25])
@@ -195,6 +196,38 @@ def test_a_trees_evidence_is_the_product_of_its_predictions_one_row_at_a_time():
     assert model.predict_proba(X[:25]) == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_temperature_lets_many_trees_outvote_wrong_labels():
+    X, y = make_twonorm(2500, random_state=0)
+    given = y[:500] ^ (np.random.RandomState(0).rand(500) < 0.2)
+    plain, tempered = (
+        BayesianVotingClassifier(None, 60, temperature=each, random_state=0).fit(X[:500], given)
+        for each in (1, "auto")
+    )
+    assert plain.posteriors_.max() > 0.5
+    log_joint = plain.log_likelihoods_ + plain.log_priors_
+    assert tempered.posteriors_ == pytest.approx(softmax(log_joint / tempered.temperature_))
+    assert tempered.score(X[500:], y[500:]) > plain.score(X[500:], y[500:]) + 0.1
+
+
+@pytest.mark.parametrize("spread", [0, 0.1, 10, 1e8])
+@pytest.mark.parametrize("n_trees", [1, 2, 3, 300])
+def test_the_temperature_is_the_lowest_at_which_half_the_trees_count(n_trees, spread):
+    log_joint = spread * (np.random.RandomState(n_trees).randn(n_trees) - 10)
+    temperature = choose_temperature(log_joint)
+    n_effective = 1 / np.square(softmax(log_joint / temperature)).sum()
+    if temperature == 1:
+        assert n_effective >= n_trees / 2
+    else:
+        assert temperature > 1
+        assert n_effective == pytest.approx(n_trees / 2)
+
+
+def test_auto_fits_bayesian_voting_on_the_cpu(cupy, monkeypatch):
+    monkeypatch.setattr("gpu_ensembles.device.choice.GPU_WORTHWHILE_WORK", 1)
+    assert CommitteeClassifier(n_estimators=2).fit(X[:40], Y[:40]).device_ != "cpu"
+    assert BayesianVotingClassifier(None, 2).fit(X[:40], Y[:40]).device_ == "cpu"
+
+
 def test_a_tree_sampled_twice_counts_once():
     model = BayesianVotingClassifier(n_estimators=20).fit(Y[:, None] > 1, Y > 1)
     assert model.posteriors_.tolist() == [1]
@@ -212,6 +245,8 @@ def test_fixed_hypotheses_follow_bayes_rule(device_name):
     assert model.posteriors_ == pytest.approx(joint / joint.sum(), rel=1e-3)
     assert model.predict_proba(X[:1])[0, 0] == pytest.approx(joint @ heads / joint.sum(), rel=1e-3)
     assert model.vote_fractions(X[:1])[0, 1] == pytest.approx(model.posteriors_[0])
+    model.set_params(temperature=2).fit(X[:4], ["heads", "heads", "tails", "heads"])
+    assert model.posteriors_ == pytest.approx(joint**0.5 / (joint**0.5).sum(), rel=1e-3)
     with pytest.raises(ValueError, match="class heads, which is not in y"):
         model.fit(X, Y.astype(str))
 
@@ -238,6 +273,7 @@ def test_a_hypothesis_gains_nothing_by_memorising(device_name):
         (BayesianVotingClassifier([GaussianNB()], priors=[0]), "not all zero"),
         (BayesianVotingClassifier(max_depth=15), "from 1 to 14"),
         (BayesianVotingClassifier(smoothing=0), "smoothing must be"),
+        (BayesianVotingClassifier(temperature=0), "temperature must be"),
     ],
 )
 def test_bad_parameters_are_named(model, message):
