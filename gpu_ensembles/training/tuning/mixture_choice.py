@@ -17,8 +17,9 @@ DEFAULT_POINTS = 2_000
 MAX_POINTS = 200_000
 # The cumulative vote counts of all the ensembles hold about this many cells, of four bytes.
 VOTE_CELLS = 2**26
-# A mixture that is z standard errors behind the best has the weight exp(-z / TOLERANCE).
-TOLERANCE = 0.2
+# A mixture that is z standard errors behind the best has the weight exp(-z / TOLERANCE). A lower
+# tolerance follows the luck of the out-of-bag scores, which costs most on noisy labels.
+TOLERANCE = 1.0
 # To keep a rare class, these fractions of the way to each pure ensemble are tried.
 MOVES = np.linspace(0, 1, 9)[1:, None]
 POINTS_PER_TASK = 16
