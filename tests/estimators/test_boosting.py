@@ -99,6 +99,14 @@ def test_the_chosen_shape_falls_as_noise_rises():
     assert clean > noisy > noisier
 
 
+def test_auto_boosts_a_short_table_on_the_cpu(cupy, monkeypatch):
+    monkeypatch.setattr("gpu_ensembles.device.choice.GPU_WORTHWHILE_WORK", 1)
+    monkeypatch.setattr("gpu_ensembles.training.boosting.MIN_GPU_ROWS", 50)
+    X, y = make_twonorm(50, 2, random_state=0)
+    assert AdaBoostClassifier(2).fit(X[:49], y[:49]).device_ == "cpu"
+    assert AdaBoostClassifier(2).fit(X, y).device_ != "cpu"
+
+
 @pytest.mark.parametrize("scored_rows", [100_000, 700])
 def test_the_shapes_are_scored_on_unseen_groups(monkeypatch, scored_rows):
     monkeypatch.setattr(scoring, "SCORED_ROWS", scored_rows)
