@@ -97,6 +97,9 @@ class Column:
                 number = float({"true": "1", "false": "0"}.get(text.lower(), text))
                 if abs(number) < FLOAT64_EXACT:
                     codes[category_name(number)] = code
+                    # A float32 category 0.1 becomes 0.10000000149011612 in a dict or an object.
+                    if str(narrow := np.float32(number)) == text:
+                        codes.setdefault(category_name(float(narrow)), code)
         return codes | self._codes
 
     def encode(self, cells: Cells) -> np.ndarray:

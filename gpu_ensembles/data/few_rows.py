@@ -53,7 +53,18 @@ def read_few_cells(
 
 
 def _list_columns(frame: pd.DataFrame) -> list[list[Any]]:
-    """Each column's cells, with numbers as Python's own."""
+    """Each column's cells, with numbers as Python's own.
+
+    pandas cannot list a local time past the year 9999, nor a large integer beside an Arrow float.
+    The cells are then stand-ins that are not plain, so that each column is read as a whole.
+    """
+    try:
+        return _listed_cells(frame)
+    except (OverflowError, NotImplementedError, ValueError):
+        return [[object()]] * frame.shape[1]
+
+
+def _listed_cells(frame: pd.DataFrame) -> list[list[Any]]:
     # Taking a row is twice as quick, but rounds its cells to a common type unless they are objects.
     if len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O":
         return [

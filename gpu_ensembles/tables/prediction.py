@@ -155,7 +155,9 @@ class PredictionInput:
         for cell, count in zip(cells.to_pylist(), np.bincount(places).tolist(), strict=True):
             text = tidy(cell)
             # Whole numbers gain a ".0" when a program saves a column that has missing values.
-            spellings = (cell, text, text.removesuffix(".0"))
+            # Categories that were booleans in Python are named "0" and "1".
+            flag = {"false": "0", "true": "1"}.get(text.lower(), text)
+            spellings = (cell, text, text.removesuffix(".0"), flag)
             categories.append(next((known[s] for s in spellings if s in known), None))
             if categories[-1] is None and text not in MISSING_TEXT and text not in self._missing:
                 observed.n_unseen[name] += count
