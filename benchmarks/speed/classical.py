@@ -89,9 +89,9 @@ def sized_table(n_rows, scale):
     return noisy_table(scaled_rows(n_rows, scale), scaled_rows(N_TEST, scale))
 
 
-def compare_with(peers, kind, n_members, table):
+def compare_with(peers, kind, n_members, table, **options):
     work = f"{kind.__name__.removesuffix('Classifier')}, {n_members} on {len(table.y):,} rows"
-    ours = kind(n_estimators=n_members, device="cpu", random_state=0)
+    ours = kind(n_estimators=n_members, device="cpu", random_state=0, **options)
     compare(work, table, ours, peers, predict=True)
 
 
@@ -134,7 +134,8 @@ def output_codes(scale):
 def bayesian_voting(scale):
     n_trees = scaled(100, scale)
     peers = {"scikit-learn loop": PlainBayes(n_trees)}
-    compare_with(peers, ge.BayesianVotingClassifier, n_trees, sized_table(50_000, scale))
+    table = sized_table(50_000, scale)
+    compare_with(peers, ge.BayesianVotingClassifier, n_trees, table, temperature=1)
 
 
 add_arguments, run = in_parts(

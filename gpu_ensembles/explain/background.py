@@ -6,6 +6,7 @@ The default one is made from each column's quantiles, so a model keeps no traini
 import numpy as np
 from scipy import sparse
 
+from gpu_ensembles.data.columns import device_of
 from gpu_ensembles.data.edge_rows import stratified_rows
 from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.sparse.rows import EncodedTable, SparseRows
@@ -26,7 +27,8 @@ def column_quantiles(data: TrainingSet) -> np.ndarray:
     weighted = None if data.weights is None else np.flatnonzero(data.weights)
     n_rows = data.n_rows if weighted is None else len(weighted)
     rows = stratified_rows(n_rows, min(n_rows, SAMPLED_ROWS), "quantile")
-    sample = to_host(data.values[rows if weighted is None else weighted[rows]])
+    with device_of(data.values):
+        sample = to_host(data.values[rows if weighted is None else weighted[rows]])
     ranks = (2 * np.arange(N_QUANTILES) + 1) * len(sample) // (2 * N_QUANTILES)
     return np.sort(sample, axis=0)[ranks]
 

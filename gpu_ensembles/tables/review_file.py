@@ -128,6 +128,9 @@ def holds_reviews(path: str) -> bool:
         return False
     try:
         files = _sheets_for_review(path)
+        # The audit's file without its column for reviews is one in which someone renamed that.
+        if not files and _ReviewFile(path).find(ROW_CHECK):
+            return True
     except TableError:
         with open(path, "rb") as file:
             # Without its zero bytes, a header in UTF-16 reads like any other.

@@ -221,6 +221,11 @@ def test_no_output_replaces_reviews(run, review, name):
     assert Path(name).read_bytes() == before
 
 
+def test_reviews_under_a_renamed_header_are_kept(run, review):
+    review.rename(columns={"reviewed_label": "my label"}).to_csv("mine.csv", index=False)
+    assert "it holds reviews" in run(f"{AUDIT} --out mine.csv", 1)
+
+
 def test_reviews_saved_during_an_audit_are_kept(run, review, monkeypatch):
     audit_labels = ge.audit_labels
 

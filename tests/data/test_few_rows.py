@@ -30,6 +30,7 @@ TABLE = pd.DataFrame(
         "note": ["good food", "bad food", None, "good wine"],
     }
 )
+FAR = pd.DatetimeIndex(np.array(["2024-01-01", "9999-12-31T23:30"], "M8[s]"), tz="UTC")
 ENCODER = fit_features(TABLE, "test", 1, TextOptions(["note"]))[0]
 CELLS = st.one_of(
     st.sampled_from([None, pd.NA, pd.NaT, "a", "007", "7", "low", "1.5", "", b"a", Decimal(7), 7]),
@@ -95,3 +96,23 @@ def test_columns_that_were_left_out_may_be_there():
 @pytest.mark.parametrize("X", [TABLE[:0], TABLE.drop(columns="town"), TABLE.to_numpy()[0]])
 def test_a_table_of_the_wrong_shape_gets_the_same_error(X):
     assert assert_read_alike(X).startswith("ValueError")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"big": [2**60 + 1, 2**60 + 9], "x": pd.array([0.5, 1.5], "float[pyarrow]")},
+        {"x": [0.5, 1.5], "day": FAR.tz_convert("Asia/Tokyo")},
+    ],
+)
+def test_a_row_that_pandas_cannot_list_is_read_as_in_a_batch(columns):
+    table = pd.DataFrame(columns)
+    encoder = fit_features(table, "test", 1, TextOptions("auto"))[0]
+    np.testing.assert_equal(outcome(encoder, table[1:]), outcome(encoder, table)[1:])
+    assert isinstance(outcome(encoder, table[1:]), np.ndarray)
+
+
+def test_a_float32_category_is_known_as_a_python_float():
+    table = pd.DataFrame({"dose": pd.Categorical(np.float32([0.1, 0.2]))})
+    encoder = fit_features(table, "test", 1, TextOptions("auto"))[0]
+    assert outcome(encoder, pd.DataFrame({"dose": [float(np.float32(0.2))]})).tolist() == [[1]]

@@ -176,8 +176,9 @@ def test_a_large_cuml_forest_shares_fits_between_trees(monkeypatch):
 
 
 @pytest.mark.gpu
-def test_only_the_sample_for_the_edges_crosses_to_the_host(double, monkeypatch):
+def test_only_a_sample_crosses_to_the_host(double, monkeypatch):
     monkeypatch.setattr("gpu_ensembles.data.edge_rows.SAMPLED_ROWS", 100)
+    monkeypatch.setattr("gpu_ensembles.explain.background.SAMPLED_ROWS", 32)
     cupy, random = sys.modules["cupy"], np.random.RandomState(0)
     table = cupy.asarray(random.randint(0, 4, (20_000, 3)).astype(np.float32))
     forest(2, engine="cuml", max_depth=2).fit(table, random.randint(0, 2, 20_000))

@@ -293,7 +293,7 @@ def test_ids_are_left_out_and_free_text_is_not(read):
 def test_parquet_types(read):
     columns = {
         "id": pa.array(["a", "b", "c"]).dictionary_encode(),
-        "tags": [[1], [2], []],
+        "tags": [[1], [2, 3], []],
         "nothing": [None] * 3,
         "x": np.float32([1, 2, 3]),
         "label": [1.0, np.nan, 0.0],

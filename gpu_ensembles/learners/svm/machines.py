@@ -100,7 +100,7 @@ class Svms(BlockMembers):
         if device.name not in blocks:
             gammas = self.settings[:, 1]
             groups = (np.flatnonzero(gammas == gamma) for gamma in np.unique(gammas))
-            blocks[device.name] = [b for group in groups for b in _blocks_of(device, self, group)]
+            blocks[device.name] = [b for group in groups for b in blocks_of(device, self, group)]
         for_each_block(device, blocks[device.name], features, use)
 
     def _predict(self, outputs: tuple[Array, Array]) -> Array:
@@ -135,7 +135,7 @@ class Svms(BlockMembers):
             raise ValueError("an SVM's C or gamma is not positive")
 
 
-def _blocks_of(device: Device, svms: Svms, members: np.ndarray) -> Iterator[Block]:
+def blocks_of(device: Device, svms: Svms, members: np.ndarray) -> Iterator[Block]:
     """One block if that saves work, or else several. On a large table members share few vectors."""
     n_classes, n_features = svms.n_classes, svms.vectors.shape[1]
     starts, ends = svms.support_offsets[members], svms.support_offsets[members + 1]
@@ -153,7 +153,7 @@ def _blocks_of(device: Device, svms: Svms, members: np.ndarray) -> Iterator[Bloc
         if not (pays and fits and n_sums * n_classes <= MAX_SUMS):
             n_parts = len(members) if 1.25 * len(used) > len(supports) else 2
             for part in np.array_split(members, n_parts):
-                yield from _blocks_of(device, svms, part)
+                yield from blocks_of(device, svms, part)
             return
         columns = (np.cumsum(is_used) - 1)[supports]
 

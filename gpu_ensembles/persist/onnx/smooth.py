@@ -13,7 +13,7 @@ from gpu_ensembles.learners.kernel_ridge import KernelRidges
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.svm.blocks import Block
-from gpu_ensembles.learners.svm.machines import Svms, _blocks_of
+from gpu_ensembles.learners.svm.machines import Svms, blocks_of
 from gpu_ensembles.learners.svm.votes import CERTAIN, SLOPE
 from gpu_ensembles.persist.onnx.graph import Tensor, add_up
 
@@ -73,7 +73,7 @@ def svm_votes(svms: Svms, features: Tensor, weights: np.ndarray) -> Tensor:
 
     gammas = svms.settings[:, 1]
     groups = (np.flatnonzero(gammas == gamma) for gamma in np.unique(gammas))
-    return add_up(block_votes(block) for each in groups for block in _blocks_of(Cpu(), svms, each))
+    return add_up(block_votes(block) for each in groups for block in blocks_of(Cpu(), svms, each))
 
 
 def _decisions(block: Block, right: Tensor, n_classes: int) -> Tensor:
