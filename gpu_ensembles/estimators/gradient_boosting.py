@@ -158,6 +158,9 @@ class GradientBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClass
                 "Each class lies in one group, so held-out groups cannot tell when to stop, and "
                 "little will be learnt. Leave out groups, or set early_stopping=False, n_chains=1."
             )
+        if self.early_stopping:
+            # A held-out row whose copy was trained on would make boosting go on too long.
+            job.dataset.group_copies()
         fit = boost(job, self._options(), known)
         weights = class_weights(self.class_weight, self.classes_, fit.class_sizes)
         self.class_weight_ = ones if weights is None else weights.clip(1e-300)

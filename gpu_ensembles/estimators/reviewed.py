@@ -42,6 +42,8 @@ class Reviews:
     @classmethod
     def none(cls, classes: np.ndarray, confirmed: Any = ()) -> Self:
         positions = np.asarray(confirmed, np.int64)
+        # A pandas index cannot hold NumPy's byte strings.
+        classes = classes.astype(object) if classes.dtype.kind == "S" else classes
         return cls(pd.Series(classes), pd.Series(CONFIRMED, positions, np.int32), len(classes))
 
     @property

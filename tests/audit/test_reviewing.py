@@ -169,3 +169,10 @@ def test_a_mask_or_a_negative_count_selects_no_rows(first):
         first.explain(first.table["flagged"])
     with pytest.raises(ValueError, match="whole number of rows"):
         first.most_suspect(-2)
+
+
+def test_labels_may_be_byte_strings():
+    y = np.array([b"cat", b"dog"])[GIVEN]
+    audit = audit_labels(None, y, pred_probs=SCORES, reviewed={0: y[0]})
+    assert audit.corrected_labels().tolist() == y.tolist()
+    assert "Reviewed: 1," in repr(audit)

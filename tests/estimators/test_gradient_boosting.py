@@ -49,7 +49,9 @@ def test_random_labels_stop_it_at_once():
 def test_groups_keep_a_shared_label_from_leaking():
     rng, groups = np.random.RandomState(0), np.arange(2000) // 10
     X, y = rng.randn(200, 4)[groups], rng.randint(2, size=200)[groups]
-    assert boosting(100).fit(X, y).validation_loss_[-1] < 0.3
+    # The rows of a group are related, but are no copies.
+    X = np.column_stack([X[:, :3], rng.randn(2000, 6)])
+    assert boosting(100).fit(X, y).validation_loss_[-1] < 0.45
     assert boosting(100).fit(X, y, groups=groups).validation_loss_[-1] > 0.65
 
 
@@ -154,3 +156,9 @@ def test_groups_that_are_the_classes_get_a_warning():
         GradientBoostingClassifier(16).fit(X, y, groups=y)
     plain = GradientBoostingClassifier(16, early_stopping=False, n_chains=1)
     assert plain.fit(X, y, groups=y).score(X, y) == 1
+
+
+def test_copies_do_not_make_random_labels_look_learnable():
+    rng = np.random.RandomState(0)
+    X, y = np.tile(rng.randn(300, 6), (3, 1)), np.tile(rng.randint(2, size=300), 3)
+    assert boosting().fit(X, y).validation_loss_.min() > 0.66
