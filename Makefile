@@ -17,8 +17,9 @@ CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\(1[23]\).
 demo: $(VENV)/.with-$(or $(CUDA),none)
 	$(BIN)/gpu-ensembles demo
 
+# The two processes fill two cores, so the threads of BLAS would only get in each other's way.
 test: $(VENV)/.with-dev
-	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
 # Writes docs/api.md from the docstrings.
 docs: $(VENV)/.with-none
