@@ -157,8 +157,7 @@ class Evidence:
 def _sample_of(
     reviews: Reviews, rows: RowLabels, probabilities: np.ndarray, predictions: Any = None
 ) -> ReviewSample:
-    numbers = rows.first + np.arange(len(rows.codes))
-    columns: Any = probabilities, rows.codes, reviews.of(rows), numbers, predictions
+    columns: Any = probabilities, rows.codes, reviews.of(rows), rows.positions, predictions
     columns = [each if each is None else rows.labelled(each) for each in columns]
     return ReviewSample.of(*columns)
 
@@ -185,7 +184,7 @@ def _shortlist_of(
     reviews: Reviews, k: int, rows: RowLabels, table: pd.DataFrame
 ) -> tuple[pd.DataFrame, np.ndarray]:
     codes = np.where(rows.codes < 0, CONFIRMED, reviews.of(rows))
-    numbers = rows.first + np.arange(len(codes))
+    numbers = rows.positions
     places = shortlist(table["p_wrong"].to_numpy(), codes, numbers, k, seed=0)
     return table.iloc[places], numbers[places]
 

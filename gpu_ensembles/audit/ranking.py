@@ -36,7 +36,7 @@ def _top_of(count: int, unreviewed: bool, table: pd.DataFrame) -> pd.DataFrame:
 
 def numbered(rows: RowLabels, table: pd.DataFrame) -> pd.DataFrame:
     """Positions name rows even where index labels repeat."""
-    return table.assign(position=np.arange(rows.first, rows.first + len(table)))
+    return table.assign(position=rows.positions)
 
 
 def runs_of(table: pd.DataFrame) -> np.ndarray:

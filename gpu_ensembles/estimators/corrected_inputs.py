@@ -98,7 +98,7 @@ def _row_labels(classes: np.ndarray, labels: _Labels, first: int) -> RowLabels:
 
 
 def _given(positions: np.ndarray, rows: RowLabels) -> pd.Series:
-    places = np.flatnonzero(np.isin(rows.first + np.arange(len(rows.codes)), positions))
+    places = np.flatnonzero(np.isin(rows.positions, positions))
     return pd.Series(rows.codes[places], rows.first + places)
 
 

@@ -1,6 +1,7 @@
 """Gradient-boosted trees."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpu_ensembles.dask.dispatch import partitionwise
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import class_weights
-from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.notices import warn
 from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
@@ -19,7 +20,7 @@ from gpu_ensembles.explain.background import column_quantiles
 from gpu_ensembles.learners.members import check_arrays
 from gpu_ensembles.learners.trees.gradient.layout import MAX_DEPTH
 from gpu_ensembles.models.additive import AdditiveModel
-from gpu_ensembles.models.vote_counts import vote_probabilities
+from gpu_ensembles.models.vote_counts import observed_probabilities
 from gpu_ensembles.noise.known_noise import check_noise, read_noise
 from gpu_ensembles.training.gradient_boosting import MAX_CHAINS, BoostingOptions, boost
 from gpu_ensembles.training.job import Job
@@ -183,11 +184,8 @@ class GradientBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClass
         `class_weight`.
         """
         check_is_fitted(self)
-        matrix, model = self.noise_matrix_, cast(AdditiveModel, self.model_)
-
-        def observed(vote_counts: Array) -> Array:
-            return vote_probabilities(vote_counts) @ module_of(vote_counts).asarray(matrix)
-
+        observed = partial(observed_probabilities, self.noise_matrix_)
+        model = cast(AdditiveModel, self.model_)
         return self._vote(X, observed, model=model.weighted(1 / self.class_weight_))
 
     def _could_have_fitted(self, model: object) -> bool:

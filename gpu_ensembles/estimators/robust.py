@@ -11,7 +11,7 @@ from gpu_ensembles.dask.dispatch import partitionwise
 from gpu_ensembles.data.labels import require_labels
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.data.weights import class_weights
-from gpu_ensembles.device.arrays import Array, module_of
+from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.estimators.base import EnsembleClassifier, fit_dataset, fit_in_place
 from gpu_ensembles.estimators.corrected_inputs import CorrectedInputs
 from gpu_ensembles.estimators.explained import ShapMixin
@@ -20,7 +20,7 @@ from gpu_ensembles.explain.explainer import probabilities_of
 from gpu_ensembles.explain.importances import column_importances
 from gpu_ensembles.learners.linear.members import SparseFeatures
 from gpu_ensembles.models.corrected import CorrectedPool
-from gpu_ensembles.models.vote_counts import vote_probabilities
+from gpu_ensembles.models.vote_counts import observed_probabilities
 from gpu_ensembles.noise.known_noise import check_noise, read_noise
 from gpu_ensembles.training.dataset import Dataset
 from gpu_ensembles.training.job import Job
@@ -220,9 +220,5 @@ class RobustClassifier(ShapMixin, EnsembleClassifier):
         `class_weight`.
         """
         check_is_fitted(self)
-        matrix = self.model_.noise.matrix
-
-        def observed(vote_counts: Array) -> Array:
-            return vote_probabilities(vote_counts) @ module_of(vote_counts).asarray(matrix)
-
+        observed = partial(observed_probabilities, self.model_.noise.matrix)
         return self._vote(X, observed, model=replace(self.model_, class_weights=None))

@@ -28,3 +28,8 @@ def vote_probabilities(vote_counts: np.ndarray) -> np.ndarray:
     """Each row of the vote counts divided by its sum; NaN for a row without votes."""
     with np.errstate(invalid="ignore"):
         return vote_counts / vote_counts.sum(axis=1, keepdims=True, dtype=np.float64)
+
+
+def observed_probabilities(noise_matrix: np.ndarray, vote_counts: Array) -> Array:
+    """P(given label | x) = P(true class | x) @ noise_matrix, from votes for the true class."""
+    return vote_probabilities(vote_counts) @ module_of(vote_counts).asarray(noise_matrix)

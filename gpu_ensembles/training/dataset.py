@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -59,6 +60,11 @@ class RowLabels:
     codes: np.ndarray
     index: pd.Index
     first: int
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Each row's position in the whole table."""
+        return np.arange(self.first, self.first + len(self.codes))
 
     def restore(self, results: np.ndarray) -> np.ndarray:
         """A result for every row, from one for each labelled row; NaN for the others."""
@@ -243,6 +249,6 @@ class Dataset:
 
     def restore(self, results: Partitions) -> Any:
         """One array of rows by classes for the user's table, with NaN in rows without a label."""
-        like = self.on_sample(results)[:0]
+        like = np.concatenate(results.map(itemgetter(slice(0))).gather())
         whole = self.rows.map(RowLabels.restore, results) if self.n_unlabelled else results
         return whole.to_array(self.lengths, like)

@@ -41,6 +41,6 @@ def table_digest(audit: "LabelAudit") -> str:
 
 def _label_sum(rows: RowLabels) -> tuple[int, int]:
     """A partition's length, and the sum of a hash of each row's position and label."""
-    positions = np.arange(rows.first, rows.first + len(rows.codes))
+    positions = rows.positions
     keys = random_keys(0, "labels", positions * (MAX_CLASSES + 1) + rows.codes)
     return len(positions), int(keys.sum())

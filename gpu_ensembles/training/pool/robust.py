@@ -138,10 +138,8 @@ class RobustTrainer:
         """With nothing to judge by, the forest that trusts the labels most."""
         data = self.job.data
         sizes = np.bincount(data.labels, data.weights, data.n_classes)
-        noise, pool = (
-            unchecked_noise_model(sizes, self.known),
-            Pool((forest.ensemble(),), np.ones(1)),
-        )
+        noise = unchecked_noise_model(sizes, self.known)
+        pool = Pool((forest.ensemble(),), np.ones(1))
         weights = self._class_weights(data, noise.priors)
         out_of_bag = None
         if self.keeps_out_of_bag:
