@@ -23,7 +23,7 @@ function labelOf({ label, flagged }, row) {
   return [chip(label, row), flagged && element("small", " flagged")];
 }
 
-function verdict(row) {
+function assessment(row) {
   const listedAs = row.flagged ? "" : " Not flagged.";
   return [
     element("span", "Given ", chip(row.given, row)),

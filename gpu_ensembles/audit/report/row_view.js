@@ -15,7 +15,7 @@ function say(text) {
 function showRow(row) {
   current = row;
   byId("view-name").textContent = `Row ${short(row.name)}`;
-  const parts = { verdict, texts, evidence, cells };
+  const parts = { assessment, texts, evidence, cells };
   for (const [id, part] of Object.entries(parts)) byId(id).replaceChildren(...part(row));
   for (const side of ["given", "suggested"]) {
     byId(`choose-${side}`).querySelector("bdi").textContent = short(data.labels[row[side]]);

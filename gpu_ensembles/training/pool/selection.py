@@ -1,4 +1,4 @@
-"""Choosing the jury, the rows on which candidates are compared, and weighing them by its votes."""
+"""Choosing the stacking rows, on which candidates are compared, and fitting the weights."""
 
 import time
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.pool.forests import Candidate
 from gpu_ensembles.training.pool.stacking import stack
 
-# The smooth learners need this many rows or groups in the jury.
+# The smooth learners need this many rows or groups among the stacking rows.
 MIN_UNITS = 10
 MIN_TIMED_ROWS = 256
 

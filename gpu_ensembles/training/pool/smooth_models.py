@@ -1,4 +1,4 @@
-"""The candidates whose cost grows faster than their rows, and which so train on the jury alone."""
+"""Candidates whose cost grows faster than their rows, which train on the stacking rows alone."""
 
 import time
 from collections.abc import Callable
@@ -33,7 +33,7 @@ KERNELS = ((2.5, False), (10 / 3, True), (10, False), (2 / 3, False))
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10)
 TRIAL_CENTRES, MAX_CENTRES, ROWS_PER_CENTRE = 250, 1000, 4
 # All the centres gain a ridge about this part of its skill, times the square of the part of the
-# pilot's that it uses. The most promising gets them, if that would bring it near the lead.
+# trial's that it uses. The most promising gets them, if that would bring it near the lead.
 GAIN_FROM_CENTRES, LEAST_GAIN, NEAR_THE_LEAD = 0.15, 0.02, 0.97
 # In a race, a ridge that trails counts as leading if they would take it this far ahead.
 PAST_THE_LEAD = 1.05
@@ -42,7 +42,7 @@ SVM_SETTINGS = ((0.5, 0.3), (1, 1), (1024, 0.015))
 MAX_CLASSES_FOR_SVMS = 30
 MAX_SVM_ROWS = 1000
 LOGISTIC_PENALTIES = (1.0, 50.0)
-# A pilot gives each row this many votes; fewer as the jury grows, down to the second number.
+# A trial gives each row this many votes; fewer with more stacking rows, down to the second number.
 TRIAL_VOTES = (20, 5)
 TRIAL_WORK = 10_000
 # Bagged members are shared out by weight, as trees are.
@@ -70,7 +70,7 @@ class StackingSet:
 
 
 class Smooth:
-    """Every row outside the jury is unseen by all its members."""
+    """A candidate whose members have seen only the stacking rows."""
 
     name: str
 
@@ -201,7 +201,7 @@ def smooth_candidates(
             makers.append(partial(Bagged, stacking_rows, f"SVM, C {C:g}", svms, rate, SVMS))
     trials = [first, *(make() for make in makers if time.monotonic() < deadline)]
     lead = max(lead, *(stacking_rows.skill_of(each.stacking_votes()) for each in trials))
-    # Before the election, which a pilot with too few centres would lose.
+    # Before stacking, in which a trial with too few centres would get no weight.
     ridges = (each for each in trials if isinstance(each, Ridge) and each.gain > LEAST_GAIN)
     hopes = {ridge.skill * (1 + ridge.gain): ridge for ridge in ridges}
     if hopes and max(hopes) > NEAR_THE_LEAD * lead and time.monotonic() < deadline:

@@ -25,7 +25,7 @@ def mean_probabilities(vote_counts: np.ndarray, weights: np.ndarray) -> np.ndarr
 
 
 def centred_probabilities(vote_counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Class shares less `mean`. A row without votes counts as zero."""
+    """Probabilities less `mean`. A row without votes counts as zero."""
     probabilities, has_votes = _probabilities(vote_counts)
     probabilities -= has_votes[:, None] * mean.astype(np.float32)
     return probabilities
