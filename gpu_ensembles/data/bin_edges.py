@@ -1,4 +1,4 @@
-"""Chooses how one column's values map to bins, which are bytes.
+"""Chooses how each column's values map to bins, which are bytes.
 
 A column may be binned in several ways, called its variants. With them, trees handle missing values
 and categories by nothing but `bin <= threshold` splits.
@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpu_ensembles.data.sorted_columns import SortedColumns, keys_of
+from gpu_ensembles.device.arrays import Array, to_host
+
 N_BINS = 256
 # One bin is kept for missing values.
 MAX_EDGES = N_BINS - 2
@@ -15,6 +18,8 @@ N_QUANTILE_EDGES = 128
 N_EQUAL_WIDTH_EDGES = 24
 N_TAIL_EDGES = MAX_EDGES - N_QUANTILE_EDGES - N_EQUAL_WIDTH_EDGES
 MAX_CATEGORY_ORDERS = 4
+WIDTH_FRACTIONS = np.linspace(0, 1, N_EQUAL_WIDTH_EDGES + 2)[1:-1]
+TAIL_EXPONENTS = np.linspace(0, 1, N_TAIL_EDGES // 2, endpoint=False)
 
 
 @dataclass(frozen=True)
@@ -31,56 +36,74 @@ class Variant:
     is_lookup: bool = False
 
 
-def number_variants(column: np.ndarray) -> list[Variant]:
-    """The variants of a numeric column: none if it is constant, and usually one.
+def number_variants(columns: Array) -> list[list[Variant]]:
+    """The variants of each numeric column of [column, row]: none if it is constant, usually one.
 
-    With missing values there are two, which put them in the highest bin and in the lowest.
+    With missing values there are two, which put them in the highest bin and in the lowest. Only the
+    values beside the edges leave the columns' device.
     """
-    values = np.sort(column)
-    n_known = int(np.searchsorted(values, values.dtype.type(np.nan)))
-    if n_known == 0:
-        return []
-    values = values[:n_known]
-    steps = np.flatnonzero(values[1:] != values[:-1])
-    if len(steps) > MAX_EDGES:
-        steps = _thin_steps(values, steps)
-    low, high = values[steps].astype(np.float64), values[steps + 1].astype(np.float64)
+    ordered = SortedColumns(keys_of(columns))
+    # Step k of a column is the one from its distinct value k to the next.
+    n_steps = ordered.n_distinct[:, None] - 1
+    steps = np.arange(min(MAX_EDGES, ordered.n_rows))[None].repeat(len(columns), axis=0)
+    if len(crowded := np.flatnonzero(n_steps > MAX_EDGES)):
+        steps[crowded] = _thin_steps(ordered, crowded)
+    is_kept = steps < n_steps
+    is_kept[:, 1:] &= steps[:, 1:] != steps[:, :-1]
+    below = (ordered.starts[:, None] + steps)[is_kept]
+    low, high = ordered.distinct(below + np.arange(2)[:, None])
     middle = low / 2 + high / 2
     # Between neighbouring floats the middle can round up to the higher one.
     edges = np.where(middle < high, middle, low)
-    if n_known < len(column):
+
+    medians = ordered.ranks_at(np.arange(len(columns)), ordered.n_known[:, None] // 2)
+    median_bins = (is_kept & (steps < medians)).sum(axis=1).tolist()
+    ends = is_kept.sum(axis=1).cumsum().tolist()
+    are_mixed = (ordered.has_missing & (ordered.n_known > 0)).tolist()
+    return [
+        _variants_with(edges[start:end], is_mixed, median_bin)
+        for start, end, is_mixed, median_bin in zip(
+            [0, *ends[:-1]], ends, are_mixed, median_bins, strict=True
+        )
+    ]
+
+
+def _variants_with(edges: np.ndarray, is_partly_missing: bool, median_bin: int) -> list[Variant]:
+    if is_partly_missing:
         return [Variant(edges, len(edges) + 1), Variant(edges, 0, first_bin=1)]
     # No value was missing at fit, so one that is missing at predict counts as the median.
-    median_bin = int(np.searchsorted(edges, float(values[n_known // 2])))
     return [Variant(edges, median_bin)] if len(edges) else []
 
 
-def _thin_steps(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Keep at most MAX_EDGES of `steps`, the positions after which the sorted values increase.
+def _thin_steps(ordered: SortedColumns, columns: np.ndarray) -> np.ndarray:
+    """MAX_EDGES ascending steps for each of these columns, some of which may repeat.
 
     Quantiles alone would hide a small class in a tail. So more edges go at ranks that grow
     geometrically from both ends, and at equal widths, which separates distant clusters.
     """
-    lowest, highest = float(values[0]), float(values[-1])
-    fractions = np.linspace(0, 1, N_EQUAL_WIDTH_EDGES + 2)[1:-1]
-    marks = (lowest * (1 - fractions) + highest * fractions).astype(values.dtype)
-    by_width = np.searchsorted(values, marks, side="right") - 1
-    by_quantile = np.arange(1, N_QUANTILE_EDGES + 1) * len(values) // (N_QUANTILE_EDGES + 1)
-    by_row = np.searchsorted(steps, np.concatenate([by_width, by_quantile]))
-    from_end = (len(steps) / 2) ** np.linspace(0, 1, N_TAIL_EDGES // 2, endpoint=False)
-    ranks = from_end.astype(np.int64)
-    chosen = np.concatenate([by_row, ranks - 1, len(steps) - ranks])
-    return steps[np.unique(np.minimum(chosen, len(steps) - 1))]
+    starts, n_steps = ordered.starts[columns, None], ordered.n_distinct[columns, None] - 1
+    lowest, highest = ordered.distinct(np.array([starts, starts + n_steps]))
+    by_width = ordered.ranks_of(columns, lowest * (1 - WIDTH_FRACTIONS) + highest * WIDTH_FRACTIONS)
+    rows = np.arange(1, N_QUANTILE_EDGES + 1) * ordered.n_known[columns, None]
+    by_quantile = ordered.ranks_at(columns, rows // (N_QUANTILE_EDGES + 1))
+    from_end = ((n_steps / 2) ** TAIL_EXPONENTS).astype(np.int64)
+    chosen = np.concatenate([by_width, by_quantile, from_end - 1, n_steps - from_end], axis=1)
+    return np.sort(np.minimum(chosen, n_steps - 1), axis=1)
 
 
-def category_variants(codes: np.ndarray, n_categories: int) -> list[Variant]:
+def count_codes(columns: Array) -> list[np.ndarray]:
+    """For each categorical column of [column, row]: its missing values' count, then each code's."""
+    return [np.bincount(np.fmax(codes + 1, 0).astype(np.intp)) for codes in to_host(columns)]
+
+
+def category_variants(code_counts: np.ndarray, n_categories: int) -> list[Variant]:
     """The variants of a categorical column, each with the categories in another order.
 
     A threshold separates only neighbours, so a single order would favour some groupings. No order
     depends on the labels, which would leak them into the out-of-bag votes.
     """
-    with_missing = np.where(np.isnan(codes), n_categories, codes).astype(np.int32)
-    counts = np.bincount(with_missing, minlength=n_categories + 1)
+    counts = np.zeros(n_categories + 1, np.int64)
+    counts[: len(code_counts) - 1], counts[-1] = code_counts[1:], code_counts[0]
     # These rows may be a sample, but every category is somewhere in the table.
     counts[:-1] = np.maximum(counts[:-1], 1)
     seen = np.flatnonzero(counts)

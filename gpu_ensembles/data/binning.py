@@ -6,8 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from gpu_ensembles.data.bin_edges import N_BINS, Variant, category_variants, number_variants
-from gpu_ensembles.device.arrays import Array, flat_layout, spans_of
+from gpu_ensembles.data.bin_edges import (
+    N_BINS,
+    Variant,
+    category_variants,
+    count_codes,
+    number_variants,
+)
+from gpu_ensembles.data.sorted_columns import map_tiles
+from gpu_ensembles.device.arrays import Array, flat_layout
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.kernels import at, signed, twin
@@ -16,12 +23,6 @@ from gpu_ensembles.device.kernels import at, signed, twin
 SOURCE, TABLE_START, TABLE_LENGTH, MISSING_BIN, FIRST_BIN, IS_LOOKUP = range(6)
 # This many rows stay in the cache while each of their columns is binned.
 ROW_TILE = 128
-COLUMN_TILE = 16
-
-
-def column_tiles(cpu: Cpu, values: np.ndarray) -> list[slice]:
-    """Slices of adjacent columns, which share cache lines; narrow enough to busy every thread."""
-    return spans_of(values.shape[1], min(COLUMN_TILE, -(-values.shape[1] // cpu.n_threads)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +37,18 @@ class Binner:
     tables: np.ndarray
 
     @classmethod
-    def fit(cls, cpu: Cpu, values: np.ndarray, n_categories: Sequence[int]) -> Self:
-        """Find the bins of `values`. `n_categories` is 0 for a column whose values are ordered."""
+    def fit(cls, cpu: Cpu, values: Array, n_categories: Sequence[int]) -> Self:
+        """Find the bins of `values`, on a GPU if they are there.
 
-        def variants_of(sources: slice) -> list[list[Variant]]:
-            columns = np.ascontiguousarray(values[:, sources].T)
-            return [
-                category_variants(column, count) if count else number_variants(column)
-                for column, count in zip(columns, n_categories[sources], strict=True)
-            ]
-
-        # On short columns, threads would only wait for the GIL.
-        seconds = values.size * 1e-8 if len(values) > 20_000 else 0
-        tiles = cpu.map(variants_of, column_tiles(cpu, values), seconds)
-        per_source = [variants for tile in tiles for variants in tile]
+        `n_categories` is 0 for a column whose values are ordered.
+        """
+        is_ordered = np.equal(n_categories, 0)
+        numbers = iter(map_tiles(cpu, number_variants, values, np.flatnonzero(is_ordered)))
+        counted = iter(map_tiles(cpu, count_codes, values, np.flatnonzero(~is_ordered)))
+        per_source = [
+            category_variants(next(counted), count) if count else next(numbers)
+            for count in n_categories
+        ]
         if not any(per_source):
             per_source[0] = [Variant(np.empty(0), 0)]
         recipes, tables, start = [], [], 0

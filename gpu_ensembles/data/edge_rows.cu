@@ -1,11 +1,11 @@
-// The twin of edge_rows.py. Only the CPU fills the slots, so `learns` is unused.
+// The twin of edge_rows.py. Threads only ever store a 1, so their order does not matter.
 
 constexpr int N_INTERVALS = 256;
 constexpr int OUTSIDE = N_INTERVALS, MISSING = N_INTERVALS + 1, N_SLOTS = N_INTERVALS + 2;
 
 extern "C" __global__ void mark_unseen(
     i64 n_rows, i64 n_columns, const real* __restrict__ values, i64 row_step, i64 column_step,
-    const double* __restrict__ ranges, const u8* __restrict__ slots, const double* __restrict__ few,
+    const double* __restrict__ ranges, u8* slots, const double* __restrict__ few,
     const i64* __restrict__ starts, i64 learns, u8* marks) {
     FOR_EACH_CELL(cell, n_rows * n_columns) {
         const i64 row = row_step == 1 ? cell % n_rows : cell / n_columns;
@@ -21,6 +21,9 @@ extern "C" __global__ void mark_unseen(
                 slot = (int)((value / 2 - low / 2) * scale + 0.5);
             }
         }
-        if (!slots[column * N_SLOTS + slot]) marks[row] = 1;
+        u8& is_known = slots[column * N_SLOTS + slot];
+        if (is_known) continue;
+        marks[row] = 1;
+        if (learns) is_known = 1;
     }
 }

@@ -5,16 +5,21 @@ one pass over the table adds every row that holds a value unlike those in the sa
 """
 
 from dataclasses import dataclass
-from itertools import chain
 from typing import Self
 
 import numpy as np
 
 from gpu_ensembles.data.bin_edges import N_BINS
-from gpu_ensembles.data.binning import column_tiles
 from gpu_ensembles.data.samples import offsets_of
-from gpu_ensembles.device.arrays import Array, flat_layout, to_host
-from gpu_ensembles.device.choice import Device
+from gpu_ensembles.data.sorted_columns import (
+    SortedColumns,
+    keys_of,
+    map_tiles,
+    missing_key,
+    values_of,
+)
+from gpu_ensembles.device.arrays import Array, flat_layout, module_of, to_host
+from gpu_ensembles.device.choice import Device, nearest_device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.kernels import at, inlined, signed, twin
@@ -39,21 +44,19 @@ class SeenValues:
     """
 
     ranges: np.ndarray
-    slots: np.ndarray
+    slots: Array
     few: np.ndarray
     starts: np.ndarray
 
     @classmethod
-    def of(cls, cpu: Cpu, sample: np.ndarray) -> Self:
-        def describe(columns: slice) -> list[tuple[float, float, np.ndarray]]:
-            return [_describe(column) for column in np.ascontiguousarray(sample[:, columns].T)]
-
-        tiles = cpu.map(describe, column_tiles(cpu, sample), sample.size * 3e-9)
-        lows, highs, few = zip(*chain.from_iterable(tiles), strict=True)
+    def of(cls, cpu: Cpu, sample: Array) -> Self:
+        """The slots stay on the device that holds the sample."""
+        described = map_tiles(cpu, _describe, sample, np.arange(sample.shape[1]))
+        lows, highs, few = zip(*described, strict=True)
         ranges, starts = np.column_stack([lows, highs]), offsets_of(np.array(list(map(len, few))))
-        slots = np.zeros((len(ranges), N_SLOTS), np.uint8)
-        seen_values = cls(ranges, slots, np.concatenate(few, dtype=np.float64), starts)
-        seen_values._scan(cpu, sample, learns=1)
+        slots = module_of(sample).zeros((len(ranges), N_SLOTS), np.uint8)
+        seen_values = cls(ranges, slots, np.concatenate(few), starts)
+        seen_values._scan(nearest_device(sample, cpu), sample, learns=1)
         return seen_values
 
     def unseen_rows(self, device: Device, values: Array) -> np.ndarray:
@@ -68,12 +71,23 @@ class SeenValues:
         return marks
 
 
-def _describe(column: np.ndarray) -> tuple[float, float, np.ndarray]:
-    distinct = np.unique(column[:HEAD_ROWS])
-    if len(distinct) <= N_BINS:
-        distinct = np.unique(column)
-    few = distinct[~np.isnan(distinct)] if len(distinct) <= N_BINS else distinct[:0]
-    return float(np.fmin.reduce(column)), float(np.fmax.reduce(column)), few
+def _describe(columns: Array) -> list[tuple[float, float, np.ndarray]]:
+    """Each column's minimum and maximum, and its distinct values if they are few."""
+    xp, keys = module_of(columns), keys_of(columns)
+    few = [np.empty(0)] * len(keys)
+    head = SortedColumns(keys[:, :HEAD_ROWS].copy())
+    if len(candidates := np.flatnonzero(head.n_distinct <= N_BINS)):
+        whole = SortedColumns(keys[xp.asarray(candidates)])
+        sizes = whole.n_distinct * (whole.n_distinct + whole.has_missing <= N_BINS)
+        offsets = offsets_of(sizes)
+        distinct = whole.distinct(
+            np.arange(offsets[-1]) + (whole.starts - offsets[:-1]).repeat(sizes)
+        )
+        for column, own in zip(candidates, np.split(distinct, offsets[1:-1]), strict=True):
+            few[column] = own
+    lows = keys.min(axis=1, keepdims=True)
+    xp.copyto(keys, lows, where=keys == missing_key(keys))
+    return list(zip(*values_of(xp.stack([lows[:, 0], keys.max(axis=1)])), few, strict=True))
 
 
 def chance_for_unseen(n_cells: int) -> float:
@@ -91,20 +105,20 @@ def stratified_rows(n_rows: int, size: int, purpose: str) -> np.ndarray:
     return starts[:-1] + random_keys(0, purpose, range(size)).view(np.int64) % np.diff(starts)
 
 
-def edge_rows(cpu: Cpu, nearest: Device, values: Array) -> np.ndarray:
-    """The rows to fit a `Binner` on, as a host array. `nearest` is the device that holds them."""
+def edge_rows(cpu: Cpu, nearest: Device, values: Array) -> Array:
+    """The rows to fit a `Binner` on. They stay on `nearest`, the device that holds the table."""
     if len(values) <= 2 * SAMPLED_ROWS:
-        return to_host(values[:])
+        return nearest.put(values[:])
     sample = _take(values, stratified_rows(len(values), SAMPLED_ROWS, "edges"))
     unseen = SeenValues.of(cpu, sample).unseen_rows(nearest, values)
     kept = unseen[are_kept(unseen, chance_for_unseen(len(unseen) * values.shape[1]))]
-    return np.concatenate([sample, _take(values, kept)])
+    return nearest.xp.concatenate([sample, _take(values, kept)])
 
 
-def _take(values: Array, rows: np.ndarray) -> np.ndarray:
+def _take(values: Array, rows: np.ndarray) -> Array:
     is_plain = isinstance(values, np.ndarray) and values.flags.c_contiguous
     # `take` is several times as fast as indexing, but first copies a table of any other layout.
-    return values.take(rows, axis=0) if is_plain else to_host(values[rows])
+    return values.take(rows, axis=0) if is_plain else values[rows]
 
 
 @inlined

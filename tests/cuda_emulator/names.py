@@ -44,6 +44,7 @@ UFUNC_METHODS = {
     "reduce": _words("add multiply"),
     "reduceat": _words("add"),
 }
+COMPARISONS = _words("equal greater greater_equal less less_equal max min not_equal searchsorted")
 # Only recent releases of CuPy take int64 in ufunc.at().
 ATOMIC_DTYPES = _words("float32 float64 int32 uint32 uint64")
 

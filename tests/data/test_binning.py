@@ -6,15 +6,17 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gpu_ensembles import SubsampledForestClassifier
+from gpu_ensembles.data import sorted_columns
 from gpu_ensembles.data.binning import Binner
+from gpu_ensembles.data.edge_rows import SeenValues
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.cpu import Cpu
-from tests.devices import open_device
+from tests.devices import assert_same_arrays, open_device
 
 
 def bin_table(values, n_categories=None, device_name="cpu", later=None):
     with open_device(device_name) as device:
-        binner = Binner.fit(Cpu(), values, n_categories or [0] * values.shape[1])
+        binner = Binner.fit(Cpu(), device.put(values), n_categories or [0] * values.shape[1])
         return binner, to_host(binner.transform(device, values if later is None else later))
 
 
@@ -27,6 +29,93 @@ def test_few_distinct_values_keep_their_ranks(device_name, dtype, data):
     column = data.draw(arrays(dtype, st.integers(1, 255), elements=elements))
     _, bins = bin_table(column[:, None], device_name=device_name)
     assert bins[:, 0].tolist() == np.unique(column, return_inverse=True)[1].tolist()
+
+
+def edges_of_one_column(column):
+    """The rule for the edges, written plainly."""
+    values = np.sort(column[~np.isnan(column)])
+    steps = np.flatnonzero(values[1:] != values[:-1])
+    if len(steps) > 254:
+        fractions = np.linspace(0, 1, 26)[1:-1]
+        marks = float(values[0]) * (1 - fractions) + float(values[-1]) * fractions
+        by_width = np.searchsorted(values, marks.astype(values.dtype), side="right") - 1
+        by_row = np.searchsorted(steps, [*by_width, *np.arange(1, 129) * len(values) // 129])
+        ranks = ((len(steps) / 2) ** np.linspace(0, 1, 51, endpoint=False)).astype(int)
+        chosen = np.concatenate([by_row, ranks - 1, len(steps) - ranks])
+        steps = steps[np.unique(np.minimum(chosen, len(steps) - 1))]
+    low, high = values[steps].astype(float), values[steps + 1].astype(float)
+    return np.where(low / 2 + high / 2 < high, low / 2 + high / 2, low)
+
+
+def awkward_table(seed, n_rows, dtype):
+    """Columns with ties, both zeros, subnormal and huge values, and NaNs of either sign."""
+    rng, limits = np.random.RandomState(seed), np.finfo(dtype)
+    normal = rng.normal(size=(8, n_rows))
+    columns = [
+        normal[0],
+        np.exp(5 * normal[1]),
+        normal[2].round(),
+        (normal[3] * rng.choice([30, 50, 70])).round(),
+        (normal[4] * 200).round() * float(limits.smallest_subnormal),
+        np.tanh(normal[5]) * float(limits.max),
+        1 + rng.randint(400, size=n_rows) * float(limits.eps),
+        np.arange(n_rows) % rng.choice([255, 256, 257]),
+        np.zeros(n_rows),
+    ]
+    values = np.column_stack(columns).astype(dtype)
+    is_missing = rng.rand(*values.shape) < rng.choice([0, 0, 0.01, 0.6, 1], len(columns))
+    values[is_missing] = rng.choice([np.nan, -np.nan], is_missing.sum())
+    return values[:, rng.permutation(len(columns))]
+
+
+awkward_tables = st.builds(
+    awkward_table,
+    st.integers(0, 10**6),
+    st.sampled_from([1, 2, 40, 255, 256, 257, 700, 2001]),
+    st.sampled_from([np.float32, np.float64]),
+)
+
+
+@settings(max_examples=60)
+@given(values=awkward_tables, tile_cells=st.sampled_from([1, 5000, 10**6]))
+def test_columns_together_get_the_edges_that_each_gets_alone(device_name, values, tile_cells):
+    with pytest.MonkeyPatch.context() as patch, open_device(device_name) as device:
+        patch.setattr(sorted_columns, "CPU_TILE_CELLS", tile_cells)
+        patch.setattr(sorted_columns, "GPU_TILE_CELLS", tile_cells)
+        binner = Binner.fit(Cpu(), device.put(values), [0] * values.shape[1])
+    expected = []
+    for source, column in enumerate(values.T):
+        edges, is_missing = edges_of_one_column(column).tolist(), np.isnan(column)
+        if is_missing.any() and not is_missing.all():
+            expected += [(source, edges, len(edges) + 1), (source, edges, 0)]
+        elif edges:
+            median = float(np.sort(column)[len(column) // 2])
+            expected.append((source, edges, np.searchsorted(edges, median)))
+    found = [
+        (source, binner.tables[start : start + length].tolist(), missing_bin)
+        for source, start, length, missing_bin, *_ in binner.recipes
+    ]
+    assert found == (expected or [(0, [], 0)])
+
+
+@settings(max_examples=25)
+@given(values=awkward_tables)
+def test_a_samples_summary_has_each_columns_range_and_few_values(device_name, values):
+    with open_device(device_name) as device:
+        seen = SeenValues.of(Cpu(), device.put(values))
+        assert_same_arrays(to_host(seen.slots), SeenValues.of(Cpu(), values).slots)
+    extremes = [np.fmin.reduce(values), np.fmax.reduce(values)]
+    np.testing.assert_array_equal(seen.ranges.T, extremes)
+    for column, few in zip(values.T, np.split(seen.few, seen.starts[1:-1]), strict=True):
+        distinct = np.unique(column)
+        assert few.tolist() == distinct[~np.isnan(distinct) & (len(distinct) <= 256)].tolist()
+
+
+def test_categories_among_numbers_are_binned_as_they_are_alone(device_name):
+    values = np.random.RandomState(0).geometric(0.4, (200, 5)).clip(0, 6) - 1.0
+    values[::7, 1:3], n_categories = np.nan, [0, 8, 0, 6, 0]
+    alone = [bin_table(values[:, [j]], [count])[1] for j, count in enumerate(n_categories)]
+    assert_same_arrays(bin_table(values, n_categories, device_name)[1], np.hstack(alone))
 
 
 def test_neighbouring_floats_stay_apart():

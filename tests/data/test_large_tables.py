@@ -58,7 +58,7 @@ def test_the_sample_for_the_edges_misses_no_rare_value(device_name, monkeypatch,
     X[7, 0], X[8, 1], X[9, 1], X[10, 2] = 5, 40, np.nan, 2
     with open_device("cpu") as host, open_device(device_name) as device:
         rows = edge_rows.edge_rows(host, device, device.put(X))
-        assert_same_arrays(rows, edge_rows.edge_rows(host, host, X))
+        assert_same_arrays(to_host(rows), edge_rows.edge_rows(host, host, X))
         bins = Binner.fit(host, rows, [0, 0, 0]).transform(host, X)
     assert len(rows) < 2500
     for row, column in (7, 0), (8, 1), (9, 1), (10, 3):
