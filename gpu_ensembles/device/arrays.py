@@ -1,6 +1,5 @@
 """Arrays that may live on the host or on a GPU."""
 
-import mmap
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from gpu_ensembles.device.staging import COPYING_THREADS, download
+
 # A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
 Array: TypeAlias = Any
 
 LARGE_COPY_BYTES = 2**25
-TOUCHING_THREADS = 8
 
 
 def is_on_gpu(array: object) -> bool:
@@ -42,12 +42,7 @@ def to_host(array: Array) -> np.ndarray:
         return np.asarray(off_gpu(array))
     if array.nbytes < LARGE_COPY_BYTES or not array.flags.c_contiguous:
         return array.get(order="A")
-    # Faulting fresh pages in takes several times as long as the copy, but threads can share it.
-    host = np.empty(array.shape, array.dtype)
-    pages = host.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE]
-    with ThreadPoolExecutor(TOUCHING_THREADS) as pool:
-        pool.map(lambda part: np.copyto(part, 0), np.array_split(pages, TOUCHING_THREADS))
-    return array.get(out=host)
+    return download(module_of(array), array)
 
 
 def concatenate(parts: Sequence[Array]) -> Array:
@@ -56,7 +51,7 @@ def concatenate(parts: Sequence[Array]) -> Array:
         return module_of(parts[0]).concatenate(parts)
     whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
     places = np.split(whole, np.cumsum([len(part) for part in parts[:-1]]))
-    with ThreadPoolExecutor(TOUCHING_THREADS) as pool:
+    with ThreadPoolExecutor(COPYING_THREADS) as pool:
         list(pool.map(np.copyto, places, parts))
     return whole
 

@@ -1,15 +1,15 @@
 """A CUDA GPU as a device: CuPy arrays, and kernels compiled from the `.cu` files on first use."""
 
 import functools
-from collections import deque
+import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from gpu_ensembles.device import arrays, staging
 from gpu_ensembles.device.allocator import allocatable_bytes, pooled_allocations
 from gpu_ensembles.device.arrays import Array, is_on_gpu, is_readable_in_place, spans_of
 from gpu_ensembles.device.kernels import Twin
@@ -26,8 +26,6 @@ COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
 C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 # Batches take half of the free memory, up to a size that keeps their positions within 32 bits.
 MAX_BATCH_BYTES = 2**33
-# CuPy stages an upload in pinned memory, which takes one thread longer than the transfer takes.
-PIECE_BYTES, UPLOADING_THREADS = 2**23, 8
 _OTHER_INTEGERS = frozenset({int, bool, np.int32, np.uint32, np.uint64})
 
 
@@ -43,9 +41,19 @@ def _load_module(cupy: Any, path: Path, real: str) -> Any:
     return cupy.RawModule(code=kernel_source(path), options=(*COMPILE_OPTIONS, f"-DREAL={real}"))
 
 
+@functools.cache
+def _is_generic(path: Path) -> bool:
+    """Whether the file's kernels depend on `real`, which the prelude only defines."""
+    return len(re.findall(r"\breal\b", kernel_source(path))) > 1
+
+
 def as_arguments(values: Sequence[Any]) -> tuple[Any, ...]:
     """Every integer goes to a kernel as an `i64`. Arguments that recur are best converted once."""
     return tuple([np.int64(v) if type(v) in _OTHER_INTEGERS else v for v in values])
+
+
+def _piece_rows(table: Array) -> int:
+    return max(1, staging.PIECE_BYTES // (table.shape[1] * table.itemsize))
 
 
 class Gpu:
@@ -77,36 +85,31 @@ class Gpu:
         self._entries.pop().close()
 
     def put(self, array: Array) -> Array:
+        is_large = isinstance(array, np.ndarray) and array.nbytes >= arrays.LARGE_COPY_BYTES
+        # `asarray` would have one thread copy it all into one pinned buffer, which CuPy then keeps.
+        if is_large and array.flags.c_contiguous and array.dtype.isnative:
+            return self._upload(array.reshape(-1, 1)).reshape(array.shape)
         return self.xp.asarray(array)
+
+    def _upload(self, table: Array) -> Array:
+        whole = self.xp.empty(table.shape, table.dtype)
+        spans = spans_of(len(table), _piece_rows(table))
+        for rows, piece in staging.upload_pieces(self.xp, table, spans):
+            whole[rows] = piece
+        return whole
 
     def pieces(self, table: Array) -> Iterator[tuple[slice, Array]]:
         """Chunks of a table's rows on this device, so the table may be larger than the GPU."""
         is_here = is_on_gpu(table) and table.device.id == self.index and is_readable_in_place(table)
-        row_bytes = table.shape[1] * table.itemsize
-        step = len(table) if is_here else self.chunk_rows(row_bytes * (UPLOADING_THREADS + 2))
-        if is_here or len(table) <= (step := min(step, 1 + PIECE_BYTES // row_bytes)):
+        # The caller still has one piece while the next arrives, and may copy it.
+        step = len(table) if is_here else self.chunk_rows(3 * table.shape[1] * table.itemsize)
+        step = step if is_here else min(step, _piece_rows(table))
+        if len(table) <= step:
             yield slice(0, len(table)), self.put(table[:])
-            return
-
-        def upload(rows: slice) -> tuple[slice, Array]:
-            piece = table[rows]
-            # CuPy would transpose a piece of a column-major table, which is far slower.
-            if not is_on_gpu(piece) and piece.strides[0] < piece.strides[1]:
-                piece = np.asfortranarray(piece)
-            with self.xp.cuda.Device(self.index) as context:
-                piece = self.put(piece)
-                context.synchronize()
-            return rows, piece
-
-        spans = deque(spans_of(len(table), step))
-        with ThreadPoolExecutor(UPLOADING_THREADS) as pool:
-            coming: deque[Any] = deque()
-            while spans or coming:
-                while spans and len(coming) < UPLOADING_THREADS:
-                    coming.append(pool.submit(upload, spans.popleft()))
-                yield coming.popleft().result()
-                # The threads may be on other streams, and will reuse this piece's memory.
-                self._context.synchronize()
+        elif is_on_gpu(table):
+            yield from ((rows, self.put(table[rows])) for rows in spans_of(len(table), step))
+        else:
+            yield from staging.upload_pieces(self.xp, table, spans_of(len(table), step))
 
     def used_bytes(self) -> int:
         return self.xp.get_default_memory_pool().used_bytes()
@@ -148,8 +151,9 @@ class Gpu:
         """In the kernel, `real` is the type of the first floating-point argument."""
         if n_blocks == 0:
             return
-        values = as_arguments(arguments)
-        real = next((C_TYPES[v.dtype] for v in values if v.dtype.kind == "f"), "float")
+        values, real = as_arguments(arguments), "float"
+        if _is_generic(source):
+            real = next((C_TYPES[v.dtype] for v in values if v.dtype.kind == "f"), real)
         if (name, real) not in self._kernels:
             self._kernels[name, real] = _load_module(self.xp, source, real).get_function(name)
         self._kernels[name, real]((n_blocks,), (block_size,), values, shared_mem=shared_bytes)

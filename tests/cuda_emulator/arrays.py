@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from . import names
-from .machine import Device, current_device, machine
+from .machine import Device, current_device, current_stream, machine
 from .memory import Allocation
+from .streams import pinned_memory_of
 
 SCALARS = (bool, int, float, complex, np.bool_, np.number)
 
@@ -46,6 +47,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __setitem__(self, key, value):
         _require_operands([value])
+        self._allocation.write()
         self._values[_index(key)] = _unwrap(value, [])
 
     def __len__(self):
@@ -89,6 +91,8 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return SimpleNamespace(**{name: getattr(self._values.flags, name) for name in names.FLAGS})
 
     def get(self, stream=None, order="C", out=None):
+        self._allocation.read()
+        current_stream().synchronize()
         machine().transfers.to_host += self.nbytes
         machine().transfers.downloads += 1
         if out is None:
@@ -102,6 +106,9 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         if not isinstance(arr, np.ndarray) or (arr.dtype, arr.shape) != (self.dtype, self.shape):
             raise TypeError("set() takes a NumPy array of the same dtype and shape")
         machine().transfers.to_device += self.nbytes
+        if not self._values.flags.forc:
+            raise RuntimeError("Cannot set to non-contiguous array")
+        self._allocation.write(pinned_memory_of(arr))
         self._values[...] = arr
 
     def item(self):
@@ -172,6 +179,13 @@ def _wrap(result, inputs):
     return ndarray(result)
 
 
+def _flushed(value):
+    """CuPy compiles its kernels with subnormal float32 numbers flushed to zero."""
+    if isinstance(value, np.ndarray) and value.dtype == np.float32:
+        return np.where(abs(value) < np.finfo(np.float32).tiny, np.float32(0), value)
+    return value
+
+
 def _call(function, arguments, keywords):
     for keyword in names.MISSING_KEYWORDS.intersection(keywords):
         if (function, keyword) == (np.copyto, "where"):
@@ -182,6 +196,10 @@ def _call(function, arguments, keywords):
     inputs = []
     arguments = _unwrap(arguments, inputs)
     keywords = {name: _unwrap(value, inputs) for name, value in keywords.items()}
+    if function.__name__ in names.COMPARISONS:
+        arguments = [_flushed(value) for value in arguments]
+    if function is np.ndarray.sort and not arguments[0].flags.c_contiguous:
+        raise NotImplementedError("Sorting non-contiguous array is not supported.")
     if function.__name__ == "argsort":
         keywords["kind"] = "stable"
     with np.errstate(all="ignore"):  # A GPU raises no floating-point warnings.

@@ -144,6 +144,7 @@ def _address(parameter, value):
     if not isinstance(value, ndarray):
         raise ValueError(f"expected a device array, got {type(value)}")
     require_current_device(value)
+    value._allocation.write()
     if not value._values.flags.c_contiguous:
         raise ValueError("the array is not C-contiguous")
     if parameter.kind == b"s":

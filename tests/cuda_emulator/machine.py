@@ -4,6 +4,8 @@ import random
 import threading
 from dataclasses import dataclass, field
 
+from .streams import Queue
+
 
 @dataclass
 class Transfers:
@@ -15,10 +17,10 @@ class Transfers:
 
 
 class Selection(threading.local):
-    """CUDA keeps a current device for each host thread."""
+    """CUDA keeps a current device and stream for each host thread."""
 
     def __init__(self):
-        self.stack = [0]
+        self.stack, self.streams = [0], []
 
 
 class OutOfMemoryError(MemoryError):
@@ -72,6 +74,7 @@ class Machine:
 
     def __post_init__(self):
         self.allocator = self.pool.malloc
+        self.default_stream, self.queues = None, []
 
 
 # Looked up at each use, because the product caches kernels and arrays from one test to the next.
@@ -90,6 +93,31 @@ def machine():
 
 def current_device():
     return machine().selection.stack[-1]
+
+
+class Stream:
+    """Every stream is taken to be non-blocking, so the default stream waits for no other."""
+
+    def __init__(self, non_blocking=False):
+        self._queue = Queue()
+        machine().queues.append(self._queue)
+
+    def __enter__(self):
+        machine().selection.streams.append(self)
+        return self
+
+    def __exit__(self, *exception):
+        machine().selection.streams.pop()
+
+    def record(self):
+        return self._queue.add()
+
+    def synchronize(self):
+        self.record().synchronize()
+
+
+def current_stream():
+    return (machine().selection.streams or [machine().default_stream])[-1]
 
 
 def device_properties(device):
@@ -134,4 +162,5 @@ class Device:
 
     def synchronize(self):
         with self:
-            pass
+            for queue in machine().queues:
+                queue.add().synchronize()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .machine import current_device, machine
+from .machine import current_device, current_stream, machine
 
 ALIGNMENT = 256
 # Wide enough that a whole block running over the end damages nothing else.
@@ -22,6 +22,14 @@ class Allocation:
         self.start, self.stop = start, start + n_bytes
         memory = self.buffer.data
         memory[start - GUARD_BYTES : start] = memory[self.stop : self.stop + GUARD_BYTES] = GUARD
+        self._written = current_stream().record()
+
+    def read(self):
+        self._written.require_before(current_stream()._queue)
+
+    def write(self, pinned_source=None):
+        self.read()
+        self._written = current_stream()._queue.add(pinned_source)
 
     def __del__(self):
         if hasattr(self, "_pool"):

@@ -16,11 +16,14 @@ from .machine import (
     Device,
     Machine,
     OutOfMemoryError,
+    Stream,
     current_device,
+    current_stream,
     device_properties,
     machine,
     machines,
 )
+from .streams import PinnedMemory
 
 
 @contextlib.contextmanager
@@ -38,9 +41,12 @@ def emulated_cupy(seed=0, free_bytes=2**30, n_devices=1, launch_seconds=120.0):
     cupy.untouched = arrays.untouched
     replaced = {name: sys.modules[name] for name in modules if name in sys.modules}
     machines.append(state)
+    state.default_stream = Stream()
     sys.modules.update(modules)
     try:
         yield cupy
+        for queue in state.queues:
+            queue.add().synchronize()
     finally:
         machines.pop()
         for name in modules:
@@ -61,7 +67,9 @@ def _modules():
             "LinAlgError": np.linalg.LinAlgError,
         },
         "cupy.cuda": {
-            "alloc_pinned_memory": bytearray,
+            "alloc_pinned_memory": PinnedMemory,
+            "get_current_stream": current_stream,
+            "Stream": Stream,
             "Device": Device,
             "get_allocator": lambda: machine().allocator,
             "set_allocator": lambda allocator: setattr(machine(), "allocator", allocator),

@@ -11,7 +11,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.cuda_emulator import CompileException, KernelFault, LaunchError, emulated_cupy, names
+from tests.cuda_emulator import (
+    CompileException,
+    KernelFault,
+    LaunchError,
+    StreamError,
+    emulated_cupy,
+    names,
+)
 from tests.cuda_emulator.nvrtc import compile_for
 
 pytestmark = pytest.mark.skipif(
@@ -385,6 +392,32 @@ def test_transfers_are_counted(cupy):
     assert vars(cupy.transfers) == {"to_device": 40, "to_host": 48, "downloads": 2}
 
 
+def test_another_stream_may_read_only_what_is_complete(cupy):
+    array = cupy.arange(3)
+    written, other = cupy.cuda.get_current_stream().record(), cupy.cuda.Stream(non_blocking=True)
+    with other, pytest.raises(StreamError, match="may still be writing"):
+        array.get()
+    written.synchronize()
+    with other:
+        assert array.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("mistake", ["changed", "freed"])
+def test_a_pinned_buffer_must_outlast_its_copy(cupy, mistake):
+    buffer = np.frombuffer(cupy.cuda.alloc_pinned_memory(8), np.uint8, 8)
+    cupy.empty(4, np.uint8).set(buffer[:4])
+    if mistake == "changed":
+        buffer[0] += 1
+    else:
+        del buffer
+    with pytest.raises(StreamError, match="changed or freed"):
+        cupy.cuda.get_current_stream().synchronize()
+
+
+def test_subnormal_floats_compare_as_zero(cupy):
+    assert (cupy.asarray(np.float32([1e-40, 1e-30])) > 0).tolist() == [False, True]
+
+
 def test_the_previous_module_is_restored():
     before = sys.modules.get("cupy")
     with emulated_cupy() as outer:
@@ -401,7 +434,12 @@ def test_real_cupy_has_every_name_on_offer():
                 continue
             if not hasattr(theirs, name):
                 yield name
-            elif isinstance(member, ModuleType) or name in ("ndarray", "Device", "RawModule"):
+            elif isinstance(member, ModuleType) or name in (
+                "ndarray",
+                "Device",
+                "Stream",
+                "RawModule",
+            ):
                 yield from missing(member, getattr(theirs, name))
 
     real = pytest.importorskip("cupy")
