@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
@@ -83,6 +82,8 @@ class Svms(BlockMembers):
 
     def warn_if_capped(self) -> None:
         if costs := [cost for cost in self.capped_costs if cost in self.settings[:, 0]]:
+            from sklearn.exceptions import ConvergenceWarning
+
             listed = ", ".join(f"{cost:g}" for cost in costs)
             warn(
                 f"Some SVMs with C = {listed} reached the limit on iterations before they "

@@ -1,5 +1,5 @@
 // Sequential minimal optimisation with one block for each binary problem; smo.py describes it.
-// Row t belongs to thread t % blockDim.x, which alone writes its cells of the scratch arrays.
+// Row t belongs to thread t % blockDim.x, which alone writes its gradient and kernel value.
 // Arrays that threads read from each other are not __restrict__, which lets loads cross barriers.
 
 // The columns of a layout, as in problems.py.
@@ -41,6 +41,7 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
     float tolerance, const i64* __restrict__ scratch_offsets, float* gradients, float* rising,
     int* __restrict__ places, u8* __restrict__ is_free) {
     __shared__ u64 steepest_slots[WARP], partner_slots[WARP];
+    __shared__ float shared_step;
     const i64 problem = blockIdx.x, scratch = scratch_offsets[problem];
     const i64* layout = layouts + problem * N_FIELDS;
     const int n_positive = layout[SIZE], size = n_positive + layout[SIZE + 1];
@@ -103,26 +104,26 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
         if (best == NO_KEY) break;
 
         const int j = index_of(best);
-        double* const at_i = coefficients + place_in(OUT, i, n_columns);
-        double* const at_j = coefficients + place_in(OUT, j, n_columns);
-        const double limit_i = limit_of(i), limit_j = limit_of(j), old_i = *at_i, old_j = *at_j;
-        const double top = fmax(limit_i, 0.0), bottom = fmin(limit_j, 0.0);
-        const double rise = top - old_i, fall = old_j - bottom;
-        const float ideal = (gradient - gradients[j]) / fmaxf(-rising[j], MIN_CURVATURE) / 2;
-        const double step = fmin(fmin(rise, fall), (double)ideal);
-        // Every thread has read the pair before its owners change it.
-        __syncthreads();
-        if (i % n_threads == me) {
-            *at_i = step == rise ? top : old_i + step;
-            is_free[i] = freedom(*at_i, limit_i);
-        }
-        if (j % n_threads == me) {
-            *at_j = step == fall ? bottom : old_j - step;
-            is_free[j] = freedom(*at_j, limit_j);
-        }
-
-        const float short_step = (float)step;
         row = row_from(j);
+        // One thread takes the step, which is all the float64 that an iteration has. On a T4 the
+        // warps of a block would queue for the two units that can do it.
+        if (me == 0) {
+            double* const at_i = coefficients + place_in(OUT, i, n_columns);
+            double* const at_j = coefficients + place_in(OUT, j, n_columns);
+            const double limit_i = limit_of(i), limit_j = limit_of(j), old_i = *at_i, old_j = *at_j;
+            const double top = fmax(limit_i, 0.0), bottom = fmin(limit_j, 0.0);
+            const double rise = top - old_i, fall = old_j - bottom;
+            const float ideal = (gradient - gradients[j]) / fmaxf(-rising[j], MIN_CURVATURE) / 2;
+            const double step = fmin(fmin(rise, fall), (double)ideal);
+            const double new_i = step == rise ? top : old_i + step;
+            const double new_j = step == fall ? bottom : old_j - step;
+            *at_i = new_i, is_free[i] = freedom(new_i, limit_i);
+            *at_j = new_j, is_free[j] = freedom(new_j, limit_j);
+            shared_step = (float)step;
+        }
+        __syncthreads();
+
+        const float short_step = shared_step;
         best = NO_KEY;
         visit_rows(row, [&](int t, float falling, float own_gradient, int own_freedom) {
             const float moved = own_gradient - short_step * (rising[t] - falling);
