@@ -6,18 +6,22 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.exceptions import DataConversionWarning
 
 from gpu_ensembles.data.columns import Cells, as_array, as_frame, read_column
 from gpu_ensembles.data.limits import MAX_CLASSES
 from gpu_ensembles.data.values import is_number
 from gpu_ensembles.device.notices import warn
 
+# A class that this many evenly spaced rows miss is found by hashing all the labels.
+PROBED_ROWS = 2**14
+
 
 def encode_labels(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, in the labels' own type, and each row's int32 index in them."""
     require_labels(y, estimator_name)
     cells = read_vector(y, n_rows, "y")
+    if (consecutive := _encode_consecutive(cells)) is not None:
+        return consecutive
     codes, classes = cells.factorize()
     classes = _typed(classes)
     if classes.dtype.kind == "f" and np.isinf(classes).any():
@@ -49,6 +53,18 @@ def encode_labels(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray,
     if cells.time_zone is not None:
         classes = pd.DatetimeIndex(classes, tz="UTC").tz_convert(cells.time_zone).to_numpy(object)
     return classes, np.argsort(order).astype(np.int32).take(codes)
+
+
+def _encode_consecutive(cells: Cells) -> tuple[np.ndarray, np.ndarray] | None:
+    """Many labels that are consecutive integers are encoded by a subtraction; others give None."""
+    values = cells.values
+    if cells.rows is not None or values.dtype.kind not in "biu" or len(values) < 4 * PROBED_ROWS:
+        return None
+    classes = np.unique(values[:: len(values) // PROBED_ROWS])
+    n_possible = int(values.max()) - int(values.min()) + 1
+    if not 2 <= len(classes) == n_possible <= MAX_CLASSES:
+        return None
+    return classes, np.subtract(values, classes[0], dtype=np.int32, casting="unsafe")
 
 
 def require_labels(y: Any, estimator_name: str) -> None:
@@ -93,6 +109,8 @@ def _read_any_vector(data: Any, what: str) -> Cells:
     elif len(shape) == 2:
         data = data[:, 0]
         if what == "y":
+            from sklearn.exceptions import DataConversionWarning
+
             warn(
                 "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
                 DataConversionWarning,

@@ -128,3 +128,24 @@ def test_class_limit():
 def test_column_vector_warns():
     with pytest.warns(DataConversionWarning, match="A column-vector y was passed"):
         assert encode([[5], [3]])[1].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array([False, True]),
+        np.arange(-100, 100, dtype=np.int8),
+        np.arange(2**31 - 2, 2**31 + 2),
+        np.array([2**64 - 2, 2**64 - 1], np.uint64),
+        np.array([0, 1, 3]),
+    ],
+    ids=lambda classes: str(classes.dtype),
+)
+@pytest.mark.parametrize("rare", [None, 0, 1])
+def test_many_integer_labels_are_encoded_as_by_numpy(classes, rare):
+    common = classes if rare is None else np.delete(classes, rare)
+    y = np.random.RandomState(0).choice(common, 70_000)
+    y[1] = classes[rare or 0]
+    found, codes = encode_labels(y, len(y), "a model")
+    np.testing.assert_array_equal(found, classes, strict=True)
+    np.testing.assert_array_equal(codes, np.searchsorted(classes, y).astype(np.int32), strict=True)
