@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -131,6 +132,19 @@ class Gpu:
         self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float
     ) -> list[Result]:
         return [function(item) for item in items]
+
+    def submit(
+        self, pool: Executor, function: Callable[..., Result], *arguments: Any
+    ) -> Future[Result]:
+        """Run `function` in a thread, on a stream of its own, once the work so far is done."""
+        done = self.xp.cuda.get_current_stream().record()
+
+        def call() -> Result:
+            with self.xp.cuda.Device(self.index), self.xp.cuda.Stream(non_blocking=True):
+                done.synchronize()
+                return function(*arguments)
+
+        return pool.submit(call)
 
     def run(self, kernel: Twin, n_items: int, width: int, *arguments: Any) -> None:
         self.launch_over(kernel.source, kernel.name, n_items * width, (n_items, width, *arguments))

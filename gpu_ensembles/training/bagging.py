@@ -1,6 +1,7 @@
 """The loop that grows members independently, a batch at a time."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from gpu_ensembles.device.arrays import spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.learners.members import Learner, Members, join
 from gpu_ensembles.training.executor import Executor
@@ -64,12 +66,7 @@ class Bagger:
     ) -> Iterator[tuple[range, Members]]:
         """These members on the host, a batch at a time, with their votes counted."""
         if self.executor is None:
-            for batch in self.batches(numbers, rate):
-                members = self.fit(batch, bags := self.draw(batch, rate))
-                if out_of_bag is not None:
-                    out_of_bag.count(members, bags)
-                yield batch, members.on(Cpu())
-                del bags, members
+            yield from self._grow_here(numbers, rate, out_of_bag)
             return
         runs = [numbers[run.start : run.stop] for run in self.executor.divide(len(numbers))]
         task = self, rate, out_of_bag is not None, out_of_bag and out_of_bag.given_rows
@@ -77,6 +74,34 @@ class Bagger:
             if out_of_bag is not None:
                 out_of_bag.add(vote_counts)
             yield from batches
+
+    def _grow_here(
+        self, numbers: range, rate: float, out_of_bag: "OutOfBag | None"
+    ) -> Iterator[tuple[range, Members]]:
+        """A batch leaves a GPU while the next one grows."""
+        leaving: Future[tuple[range, Members]] | None = None
+        with ThreadPoolExecutor(1) as pool:
+            for batch in self.batches(numbers, rate):
+                members = self.fit(batch, bags := self.draw(batch, rate))
+                if out_of_bag is not None:
+                    out_of_bag.count(members, bags)
+                if leaving is not None:
+                    yield leaving.result()
+                    leaving = None
+                # Where members grow one at a time, there is no memory to spare for the last one.
+                if (
+                    isinstance(self.device, Gpu)
+                    and len(batch) > self.members_per_sample
+                    and batch.stop < numbers.stop
+                ):
+                    leaving = self.device.submit(pool, _on_host, batch, members)
+                else:
+                    yield _on_host(batch, members)
+                del bags, members
+
+
+def _on_host(numbers: range, members: Members) -> tuple[range, Members]:
+    return numbers, members.on(Cpu())
 
 
 def _grow_on_worker(task: tuple[Any, ...], numbers: range) -> tuple[list[Any], Any]:
