@@ -11,7 +11,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.kernels import at, signed, twin
 
@@ -120,7 +120,9 @@ class ErrorEmphasis:
     def update(self, predictions: Array) -> None:
         """A member no better than chance gets no vote, and changes no weight."""
         wrong, weights = predictions != self._labels, self._exponentiate(self.log_weights)
-        error = int((weights * wrong).sum()) / int(weights.sum())
+        sums = module_of(weights).stack([(weights * wrong).sum(), weights.sum()])
+        wrong_weight, total_weight = sums.tolist()
+        error = wrong_weight / total_weight
         # A flawless member counts as wrong on half a row, which keeps its vote finite.
         floored = error or 0.5 / wrong.size
         odds = (1 - floored) / floored * (self._n_classes - 1)

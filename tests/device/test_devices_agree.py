@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_classification
 
 from gpu_ensembles import SubsampledForestClassifier
-from gpu_ensembles.device import arrays
+from gpu_ensembles.device import arrays, staging
 from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.learners.trees import grow_gpu
 from tests.devices import HAS_GPU, assert_same_arrays, cuda, emulator
@@ -39,10 +39,10 @@ def assert_devices_agree(X, y, fit_options=None, **options):
         assert_same_arrays(on_cpu.oob_decision_function_, on_gpu.oob_decision_function_)
 
 
-def shrink_paths(patch, tiny, small, large):
+def shrink_paths(patch, tiny, small, large, small_batch=0):
     patch.setattr(grow_gpu, "TINY_ROWS", tiny)
     patch.setattr(grow_gpu, "SMALL_ROWS", small)
-    patch.setattr(grow_gpu, "SMALL_BATCH", 0)
+    patch.setattr(grow_gpu, "SMALL_BATCH", small_batch)
     patch.setattr(grow_gpu, "LARGE_ROWS", (large, large))
 
 
@@ -56,6 +56,7 @@ def shrink_paths(patch, tiny, small, large):
     n_classes=st.sampled_from([2, 2, 3, 5, 13]),
     missing=st.sampled_from([0, 0.3]),
     paths=st.sampled_from([(32, 256, 1024), (32, 40, 60), (8, 16, 40), (1, 3, 20), (0, 0, 150)]),
+    small_batch=st.sampled_from([0, 10**6]),
     weighted=st.booleans(),
     grouped=st.booleans(),
     options=st.fixed_dictionaries(
@@ -70,7 +71,17 @@ def shrink_paths(patch, tiny, small, large):
     ),
 )
 def test_any_table_gives_the_same_trees_and_votes(
-    seed, n_rows, n_columns, n_values, n_classes, missing, paths, weighted, grouped, options
+    seed,
+    n_rows,
+    n_columns,
+    n_values,
+    n_classes,
+    missing,
+    paths,
+    small_batch,
+    weighted,
+    grouped,
+    options,
 ):
     rng = np.random.RandomState(seed)
     X = rng.randint(n_values, size=(n_rows, n_columns)).astype(rng.choice(["f4", "f8"]))
@@ -84,7 +95,7 @@ def test_any_table_gives_the_same_trees_and_votes(
         "groups": np.arange(n_rows) % max(2, n_rows // 3) if grouped else None,
     }
     with cuda(seed), pytest.MonkeyPatch.context() as patch:
-        shrink_paths(patch, *paths)
+        shrink_paths(patch, *paths, small_batch)
         assert_devices_agree(X, y, fit_options, n_estimators=2, oob_score=True, **options)
 
 
@@ -120,6 +131,26 @@ def test_a_frame_and_the_choice_of_rate(cupy):
 def test_the_batch_size_does_not_matter(cupy, monkeypatch, noisy_table):
     monkeypatch.setattr(Gpu, "free_bytes", lambda self: 60_000)
     assert_devices_agree(noisy_table[0][:150], noisy_table[1][:150], n_estimators=7, oob_score=True)
+
+
+def test_batches_leave_in_order_while_the_next_grow(cupy, monkeypatch, noisy_table):
+    monkeypatch.setattr(Gpu, "batch_size", lambda self, bytes_each: 2)
+    monkeypatch.setattr(arrays, "LARGE_COPY_BYTES", 1000)
+    monkeypatch.setattr(staging, "PIECE_BYTES", 512)
+    with cupy.cuda.Stream(non_blocking=True):
+        X, y = noisy_table[0][:300].round(), noisy_table[1][:300]
+        assert_devices_agree(X, y, n_estimators=7, oob_score=True)
+
+
+def test_a_small_batch_waits_for_the_gpu_once_in_several_levels(monkeypatch, noisy_table):
+    waits = []
+    for n_levels in (1, grow_gpu.LEVELS_AT_ONCE):
+        monkeypatch.setattr(grow_gpu, "LEVELS_AT_ONCE", n_levels)
+        with emulator() as cupy:
+            forest = SubsampledForestClassifier(1, sampling_rate=1, device="cuda", random_state=0)
+            forest.fit(*noisy_table[:2])
+            waits.append(cupy.transfers.downloads)
+    assert waits[1] < waits[0] / 2
 
 
 def test_cupy_input_gives_cupy_output_where_the_labels_allow(cupy, noisy_table):

@@ -27,32 +27,40 @@ struct Decision {
     u64 moved;
 };
 
-#define QUEUE_PARAMETERS                                                                  \
-    Task *tiny, Task *small, Task *medium, Task *large, Chunk *new_chunks, int *lengths, \
-        i64 tiny_rows, i64 small_rows, i64 large_rows
+// `counters` starts with the length of `tiny`, and has the other lists' from `first_counter` on.
+#define QUEUE_PARAMETERS                                                                   \
+    Task *tiny, Task *small, Task *medium, Task *large, Chunk *new_chunks, int *counters, \
+        i64 first_counter, i64 tiny_rows, i64 small_rows, i64 large_rows
 
-#define QUEUES \
-    Queues { tiny, small, medium, large, new_chunks, lengths, (int)tiny_rows, (int)small_rows, (int)large_rows }
+#define QUEUES                                                                      \
+    Queues {                                                                        \
+        tiny, small, medium, large, new_chunks, counters, counters + first_counter, \
+            (int)tiny_rows, (int)small_rows, (int)large_rows                        \
+    }
 
-// The next level's work, and the tiny nodes of all levels so far. `lengths` counts each list.
+// The host may know only a bound on the length of a list. A block beyond the length has no work.
+#define LENGTH_PARAMETERS const int *all_lengths, i64 own_length
+#define IS_SPARE_BLOCK ((int)blockIdx.x >= all_lengths[own_length])
+
+// The next level's work, and the tiny nodes of all levels so far.
 struct Queues {
     Task *tiny, *small, *medium, *large;
     Chunk* chunks;
-    int* lengths;
+    int *n_tiny, *lengths;
     int tiny_rows, small_rows, large_rows;
 
     __device__ void push(const Task& task) const {
         const int n_rows = task.end - task.start;
         if (n_rows <= tiny_rows) {
-            tiny[atomicAdd(&lengths[0], 1)] = task;
+            tiny[atomicAdd(n_tiny, 1)] = task;
         } else if (n_rows <= small_rows) {
-            small[atomicAdd(&lengths[1], 1)] = task;
+            small[atomicAdd(&lengths[0], 1)] = task;
         } else if (n_rows <= large_rows) {
-            medium[atomicAdd(&lengths[2], 1)] = task;
+            medium[atomicAdd(&lengths[1], 1)] = task;
         } else {
-            const int index = atomicAdd(&lengths[3], 1);
+            const int index = atomicAdd(&lengths[2], 1);
             large[index] = task;
-            Chunk* chunk = chunks + atomicAdd(&lengths[4], (n_rows + large_rows - 1) / large_rows);
+            Chunk* chunk = chunks + atomicAdd(&lengths[3], (n_rows + large_rows - 1) / large_rows);
             for (i64 start = task.start; start < task.end; start += large_rows) {
                 *chunk++ = {index, (int)start};
             }
@@ -286,8 +294,10 @@ extern "C" __global__ void queue_roots(QUEUE_PARAMETERS, const i64* offsets, i64
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
-    split_medium(GROWTH_PARAMETERS, QUEUE_PARAMETERS, const Task* __restrict__ tasks) {
+    split_medium(GROWTH_PARAMETERS, LENGTH_PARAMETERS, QUEUE_PARAMETERS,
+                 const Task* __restrict__ tasks) {
     __shared__ u64 moved;
+    if (IS_SPARE_BLOCK) return;
     const Task task = tasks[blockIdx.x];
     const Growth g = GROWTH(task.depth);
     // The barrier in `decide` makes this visible.
@@ -297,8 +307,9 @@ extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
-    count_large(GROWTH_PARAMETERS, const Task* __restrict__ tasks, const Chunk* __restrict__ chunks,
-                i64 chunk_rows, int* counted) {
+    count_large(GROWTH_PARAMETERS, LENGTH_PARAMETERS, const Task* __restrict__ tasks,
+                const Chunk* __restrict__ chunks, i64 chunk_rows, int* counted) {
+    if (IS_SPARE_BLOCK) return;
     const Chunk chunk = chunks[blockIdx.x];
     const Task task = tasks[chunk.task];
     const Growth g = GROWTH(task.depth);
@@ -324,15 +335,18 @@ extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
-    decide_large(GROWTH_PARAMETERS, const Task* __restrict__ tasks, int* counted, Decision* decisions) {
+    decide_large(GROWTH_PARAMETERS, LENGTH_PARAMETERS, const Task* __restrict__ tasks, int* counted,
+                 Decision* decisions) {
+    if (IS_SPARE_BLOCK) return;
     const Task task = tasks[blockIdx.x];
     const int rule = decide(GROWTH(task.depth), task, counted);
     if (threadIdx.x == 0) decisions[blockIdx.x] = {rule, 0};
 }
 
-extern "C" __global__ void partition_large(GROWTH_PARAMETERS, QUEUE_PARAMETERS,
+extern "C" __global__ void partition_large(GROWTH_PARAMETERS, LENGTH_PARAMETERS, QUEUE_PARAMETERS,
                                            const Task* __restrict__ tasks,
                                            const Chunk* __restrict__ chunks, Decision* decisions) {
+    if (IS_SPARE_BLOCK) return;
     const Chunk chunk = chunks[blockIdx.x];
     const Task task = tasks[chunk.task];
     const int end = chunk.start + min((int)large_rows, task.end - chunk.start);

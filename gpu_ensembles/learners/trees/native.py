@@ -1,6 +1,6 @@
 """The native tree learner, on either device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.learners.members import Transformer
 from gpu_ensembles.learners.trees.grow_cpu import grow_on_cpu
-from gpu_ensembles.learners.trees.grow_gpu import grow_on_gpu
+from gpu_ensembles.learners.trees.grow_gpu import grow_on_gpu, histogram_budget
 from gpu_ensembles.learners.trees.rules import GrowthRules
 from gpu_ensembles.learners.trees.trees import Trees
 
@@ -25,6 +25,7 @@ class NativeTreeLearner:
     features: Array
     n_classes: int
     rules: GrowthRules
+    _histogram_bytes: int = field(default=0, init=False)
 
     def working_bytes(self, n_rows: float) -> float:
         row_bytes = GPU_ROW_BYTES if isinstance(self.device, Gpu) else CPU_ROW_BYTES
@@ -33,5 +34,7 @@ class NativeTreeLearner:
 
     def fit(self, samples: Samples, keys: np.ndarray) -> Trees:
         if isinstance(self.device, Gpu):
-            return grow_on_gpu(self.device, self.features, samples, keys, self.rules)
+            # Boosting fits once a round, which is too often to ask the driver for its free memory.
+            budget = self._histogram_bytes = self._histogram_bytes or histogram_budget(self.device)
+            return grow_on_gpu(self.device, self.features, samples, keys, self.rules, budget)
         return grow_on_cpu(self.device, self.features, samples, keys, self.rules)
