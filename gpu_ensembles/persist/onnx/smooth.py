@@ -1,6 +1,9 @@
 """Kernel regressions, networks and SVMs as matrix products.
 
 Each member's vote is rounded as in Python, so that a tie there is a tie here.
+
+No product reads a transpose directly: ONNX Runtime 1.20 would fuse the two into an operator that
+it lacks for doubles, and refuse the file.
 """
 
 from itertools import pairwise
@@ -21,9 +24,8 @@ from gpu_ensembles.persist.onnx.graph import Tensor, add_up
 def ridge_votes(ridges: KernelRidges, features: Tensor, weights: np.ndarray) -> Tensor:
     centres, coefficients = ridges.centres, ridges.coefficients.transpose(0, 2, 1)
     norms = np.square(centres, dtype=np.float64).sum(axis=1, keepdims=True)
-    points = features.transpose(1, 0)
-    distances = (-2 * centres) @ points + norms + (points * points).sum(0, keepdims=True)
-    distances = distances.apply("Max", 0)
+    left = np.hstack([centres, norms, np.ones_like(norms)])
+    distances = (left @ _distance_factor(features)).apply("Max", 0)
     if ridges.is_laplacian:
         distances = distances.apply("Sqrt")
     kernel = (distances * (-1 / ridges.width)).apply("Exp")
@@ -35,10 +37,10 @@ def ridge_votes(ridges: KernelRidges, features: Tensor, weights: np.ndarray) -> 
 
 def network_votes(networks: Networks, features: Tensor, weights: np.ndarray) -> Tensor:
     points, n_hidden = features.transpose(1, 0), networks.n_hidden
+    with_ones = features.graph.concatenate([points, points.take([0], 0) * 0 + 1], 0)
 
     def layer(rows: np.ndarray) -> Tensor:
-        flat = rows.reshape(-1, rows.shape[2])
-        return (flat[:, :-1] @ points + flat[:, -1:]).reshape(*rows.shape[:2], -1)
+        return (rows.reshape(-1, rows.shape[2]) @ with_ones).reshape(*rows.shape[:2], -1)
 
     scores = layer(networks.first[:, n_hidden:])
     if n_hidden:
@@ -52,9 +54,7 @@ def network_votes(networks: Networks, features: Tensor, weights: np.ndarray) -> 
 
 def svm_votes(svms: Svms, features: Tensor, weights: np.ndarray) -> Tensor:
     """By the same blocks of members as in Python; see `learners/svm/votes.py` for the formulas."""
-    points, n_classes = features.transpose(1, 0), svms.n_classes
-    norms = (points * points).sum(0, keepdims=True)
-    right = features.graph.concatenate([points * -2, norms * 0 + 1, norms], 0)
+    right, n_classes = _distance_factor(features), svms.n_classes
     # These give each class the sum over the pairs in which it is the first, or the second.
     as_first, as_second = (
         np.arange(n_classes)[:, None] == c for c in np.triu_indices(n_classes, 1)
@@ -74,6 +74,13 @@ def svm_votes(svms: Svms, features: Tensor, weights: np.ndarray) -> Tensor:
     gammas = svms.settings[:, 1]
     groups = (np.flatnonzero(gammas == gamma) for gamma in np.unique(gammas))
     return add_up(block_votes(block) for each in groups for block in blocks_of(Cpu(), svms, each))
+
+
+def _distance_factor(features: Tensor) -> Tensor:
+    """A column (-2 x, 1, |x|^2) for each row x. Its product with (c, |c|^2, 1) is |x - c|^2."""
+    points = features.transpose(1, 0)
+    norms = (points * points).sum(0, keepdims=True)
+    return features.graph.concatenate([points * -2, norms * 0 + 1, norms], 0)
 
 
 def _decisions(block: Block, right: Tensor, n_classes: int) -> Tensor:
