@@ -1,4 +1,5 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.11
 VENV ?= .venv
 BIN := $(VENV)/bin
 CUML ?= 26.10
@@ -29,9 +30,12 @@ docs: $(VENV)/.with-none
 test-docs: $(VENV)/.with-dev
 	$(BIN)/python -m pytest -q -n 2 tests/docs
 
-# Installs a wheel and a git URL into fresh venvs, and runs the demo from each.
+# Follows the README in fresh venvs, from a clone, a wheel and a git URL. One has the oldest supported
+# dependencies, which need Python 3.11, and the others have the newest. Two also run some tests.
 test-install:
-	$(PYTHON) scripts/check_install.py
+	$(PYTHON) scripts/check_install.py --only clone --oldest --python $(OLDEST_PYTHON) --tests
+	$(PYTHON) scripts/check_install.py --only wheel --tests
+	$(PYTHON) scripts/check_install.py --only git
 
 # Real cuML, about 4 GB, in a venv of its own. Its Numba may differ, hence the separate cache.
 test-cuml:
