@@ -13,7 +13,8 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 SMALL = {
     "find_wrong_labels": "N_ROWS = 200",
     "large_table": "GPU_ROWS = CPU_ROWS = 2000; N_TREES = 10",
-    "tour": "N_ROWS = 60; N_MEMBERS = 10",
+    "thesis_methods": "N_ROWS = 60; N_MEMBERS = 10",
+    "tour": "N_ROWS = 300",
 }
 
 
