@@ -6,8 +6,9 @@ from sklearn.base import clone
 
 import gpu_ensembles as ge
 from benchmarks import tables
+from benchmarks.gpu.internals import BOOSTING_GPU_ROWS
 from benchmarks.gpu.trees import ours
-from benchmarks.harness import in_new_process, report, scaled, timed, timed_once
+from benchmarks.harness import in_new_process, report, scaled, show, timed, timed_once
 
 INPUTS = {
     "5 columns": (partial(tables.clusters, n_columns=5), 500_000),
@@ -39,16 +40,28 @@ def inputs(scale):
         compare(f"{name}, {len(table.y):,} rows", ours(scaled(100, scale)), table)
 
 
+def one_tree_at_a_time(scale):
+    """Where the GPU is under 3 times as fast, "auto" should take the CPU."""
+    for kind, n_rows in (
+        (ge.AdaBoostClassifier, 20_000),
+        (ge.AdaBoostClassifier, BOOSTING_GPU_ROWS),
+        (ge.BayesianVotingClassifier, 20_000),
+    ):
+        table = tables.clusters(scaled(n_rows, scale, 40), scaled(100_000, scale), n_classes=4)
+        model, name = kind(random_state=0, verbose=False), f"{kind.__name__}, {len(table.y):,} rows"
+        compare(name, model.set_params(n_estimators=scaled(model.n_estimators, scale)), table)
+        show(f'{name}: "auto" takes {model.fit(table.X, table.y).device_}; target: 3x or the CPU')
+
+
 def other_ensembles(scale):
     table = tables.clusters(scaled(20_000, scale), scaled(100_000, scale), n_classes=4)
     for kind in (
         ge.RobustClassifier,
         ge.MLPEnsembleClassifier,
-        ge.AdaBoostClassifier,
+        ge.GradientBoostingClassifier,
         ge.RotationForestClassifier,
         ge.ClassSwitchingClassifier,
         ge.OutputCodeClassifier,
-        ge.BayesianVotingClassifier,
     ):
         compare(kind.__name__, kind(random_state=0, verbose=False), table)
 
@@ -69,6 +82,3 @@ def time_first_fit():
 def cold_start(scale):
     """Importing CuPy, starting CUDA and loading compiled kernels, once in each process."""
     report("a process's first fit, 1,000 rows", "GPU", in_new_process(time_first_fit))
-
-
-PARTS = (inputs, other_ensembles, crossover, cold_start)

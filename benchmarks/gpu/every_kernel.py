@@ -3,7 +3,6 @@
 import re
 import sys
 
-import cupy
 import numpy as np
 from scipy import sparse
 
@@ -14,6 +13,8 @@ from benchmarks.harness import ROOT
 
 
 def fit_everything():
+    import cupy
+
     table, options = tables.clusters(2500, 50, 6, 5), {"device": "cuda", "random_state": 0}
     X, y, weights = table.X.round(1), table.y, np.arange(2500) % 3
     forest = ge.SubsampledForestClassifier(2, sampling_rate=0.9, oob_score=True, **options)

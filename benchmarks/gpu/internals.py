@@ -7,6 +7,10 @@ import numpy as np
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.learners.trees.nodes import LEAF
+from gpu_ensembles.training import boosting
+
+# The shortest table that "auto" boosts on a GPU.
+BOOSTING_GPU_ROWS = boosting.MIN_GPU_ROWS
 
 
 def tree_nodes(forest):

@@ -23,7 +23,7 @@ def fifty_million(scale):
     n_rows = round(50_000_000 * scale**1.2)
     table, model = long_table(n_rows, scaled(200_000, scale)), ours(scaled(100, scale), 0.1)
     work, seconds = f"fit {n_rows:,} rows, rate 0.1", time_fit(model, table)
-    report(work, "gpu_ensembles", seconds, table.error(model), note="target on an H100: 10 s")
+    report(work, "gpu_ensembles", seconds, table.error(model), note="target on an H100: 1.5 s")
 
     pool, n_bytes = cupy.get_default_memory_pool(), max(table.X.nbytes // 2, 2**21)
     capped = ours(model.n_estimators, 0.1)
@@ -83,6 +83,3 @@ def pinned(n_bytes):
     import cupy
 
     return np.frombuffer(cupy.cuda.alloc_pinned_memory(n_bytes), np.uint8, n_bytes)
-
-
-PARTS = (fifty_million, past_32_bits, floor)

@@ -29,7 +29,7 @@ def svm(scale):
     table = noisy_table(n_rows, n_rows, 50)
     work = f"POSE, {n_rows:,} x 50, {model.n_estimators} SVMs"
     seconds = time_fit(model, table)
-    report(work, "gpu_ensembles", seconds, table.error(model), note="target on an H100: 3 s")
+    report(work, "gpu_ensembles", seconds, table.error(model), note="target on an H100: 1.2 s")
     seconds, _ = timed(partial(model.predict, table.X_test))
     report(f"predict {n_rows:,} rows", "gpu_ensembles", seconds)
 
@@ -51,6 +51,3 @@ def large_svm(scale):
         errors.append(table.error(lone))
     work, note = f"one SVM on {n_part:,} of the rows", "target: POSE's error is no higher"
     report(work, "best of 6 settings", np.sum(seconds), min(errors), note=note)
-
-
-PARTS = (svm, large_svm)

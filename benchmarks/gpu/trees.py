@@ -37,11 +37,17 @@ def time_fit(model, table):
 def forest(scale):
     table, n_trees = large_table(scale), scaled(100, scale)
     work, model = f"fit {len(table.y):,} rows, {n_trees} trees, rate 1", ours(n_trees)
-    our_fit = time_fit(model, table)
-    report(work, "gpu_ensembles", our_fit, table.error(model), note="target on an H100: 0.5 s")
-    seconds, _ = timed(partial(model.predict, table.X_test))
-    report(f"predict {len(table.y_test):,} rows", "gpu_ensembles", seconds, note="target: 0.1 s")
+    seconds = time_fit(model, table)
+    report(work, "gpu_ensembles", seconds, table.error(model), note="target on an H100: 0.12 s")
+    ours(2).fit(table.X[:40], table.y[:40]).predict(table.X_test[:40])
+    work, predict = f"predict {len(table.y_test):,} rows", partial(model.predict, table.X_test)
+    report(work, "the first time", timed_once(predict)[0], note="uploads the trees")
+    report(work, "gpu_ensembles", timed(predict)[0], note="target on an H100: 0.015 s")
 
+
+def forest_on_cpu(scale):
+    table, n_trees = large_table(scale), scaled(100, scale)
+    work, our_fit = f"fit {n_trees} trees, rate 1", time_fit(ours(n_trees), table)
     model = ours(n_trees, device="cpu")
     report(work, "gpu_ensembles, CPU", time_fit(model, table), table.error(model), our_fit)
     n_timed = min(n_trees, joblib.cpu_count())
@@ -89,7 +95,7 @@ def vote_boosting(scale):
         n_rounds, shape=2.5, device="cuda", random_state=0, verbose=False
     )
     seconds, work = time_fit(model, table), f"vote-boosting, {n_rounds} rounds"
-    report(work, "gpu_ensembles", seconds, table.error(model), note="target: 5 s")
+    report(work, "gpu_ensembles", seconds, table.error(model), note="target on an H100: 1.5 s")
 
 
 def audit(scale):
@@ -136,6 +142,3 @@ def profile(scale):
         ("copies, CuPy and Python", total - seconds.total()),
     ]:
         report(name, "profile", spent)
-
-
-PARTS = (forest, xgboost, auto_rate, vote_boosting, audit, cuml, profile)
