@@ -56,6 +56,30 @@ def weights_or_ones(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
     return np.ones(n_rows) if weights is None else weights
 
 
+def limit_heavy_rows(weights: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights with the heavy rows scaled to at most half of the total, and a mask of those.
+
+    Of n rows, one is heavy if it weighs over sqrt(n) times both the mean of min(weights, its own)
+    and the median of its class without the heaviest. So fewer than sqrt(n) rows are, and a weight
+    that a whole class shares makes none heavy.
+    """
+    present = weights > 0
+    factor = np.sqrt(np.count_nonzero(present))
+    is_heavy = np.zeros(len(weights), bool)
+    if weights.max() <= factor * weights[present].min():
+        return weights, is_heavy
+    ascending = np.sort(weights[present])
+    clipped_sums = ascending.cumsum() + ascending * np.arange(len(ascending))[::-1]
+    is_heavy = weights > ascending[factor * ascending <= clipped_sums][-1]
+    for label in np.unique(labels[is_heavy]):
+        is_own = present & (labels == label)
+        if len(others := np.sort(weights[is_own])[:-1]):
+            is_heavy[is_own] &= weights[is_own] > factor * others[(len(others) - 1) // 2]
+    if (heavy := weights[is_heavy].sum()) > (rest := weights[~is_heavy].sum()):
+        weights = np.where(is_heavy, weights / heavy * rest, weights)
+    return weights / weights.max(), is_heavy
+
+
 def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     """Int32 group codes in order of first appearance, so the groups need not be sortable."""
     if groups is None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.data.weights import weights_or_ones
+from gpu_ensembles.data.weights import limit_heavy_rows, weights_or_ones
 from gpu_ensembles.device.arrays import Array, spans_of, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
@@ -137,7 +137,14 @@ def _boost_rows(
     data: TrainingSet,
 ) -> Boosted:
     """Unless the matrix is known, a first fit takes the labels as given, to estimate it."""
-    booster = Booster(device, data, binner, binner.transform(device, data.values), options, seed)
+    is_heavy = None
+    if data.weights is not None:
+        # A few rows with most of the weight would decide alone when to stop, and would leave the
+        # others too light to be sampled or to outweigh the penalties.
+        weights, is_heavy = limit_heavy_rows(data.weights, data.labels)
+        data = replace(data, weights=weights)
+    bins = binner.transform(device, data.values)
+    booster = Booster(device, data, binner, bins, options, seed, is_heavy)
     fit, n_classes = partial(booster.fit, progress, executor), data.n_classes
     if isinstance(known, float) and not (known and booster.holds_out):
         return fit(np.where(np.eye(n_classes), 1 - known, known / (n_classes - 1)))
@@ -176,7 +183,8 @@ def _calibrated(boosted: Boosted, scored: ScoredRows) -> Boosted:
 class Booster:
     """Boosts one table, whose `bins` are on `device`, as often as asked.
 
-    Each chain has its own columns of label statistics after those of `bins`.
+    Each chain has its own columns of label statistics after those of `bins`. The rows that
+    `always_in_bag` marks are in no fold.
     """
 
     def __init__(
@@ -187,6 +195,7 @@ class Booster:
         bins: Array,
         options: BoostingOptions,
         seed: int,
+        always_in_bag: np.ndarray | None = None,
     ) -> None:
         self.device, self.data, self.binner, self.bins, self.seed = device, data, binner, bins, seed
         weights = weights_or_ones(data.weights, data.n_rows)
@@ -194,7 +203,8 @@ class Booster:
         self.weights = weights * (n_present / weights.sum())
         n_folds = options.n_folds or min(max(MIN_FOLDS, n_present // FOLD_ROWS), MAX_AUTO_FOLDS)
         n_chains = options.n_chains or min(n_folds, math.ceil(HELD_OUT_ROWS * n_folds / n_present))
-        self.folds = deal_folds(data.labels, weights, data.groups, max(n_folds, n_chains), seed)
+        dealt = weights if always_in_bag is None else weights * ~always_in_bag
+        self.folds = deal_folds(data.labels, dealt, data.groups, max(n_folds, n_chains), seed)
         # There may be fewer groups than folds.
         n_folds = int(self.folds.max()) + 1
         self.holds_out = n_folds > 1 and (options.stops_early or n_chains > 1)

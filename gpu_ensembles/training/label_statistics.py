@@ -1,8 +1,8 @@
 """Choosing and computing label statistics, so that no row's label reaches its own.
 
-A chain's statistics come from its own rows alone. Those rows are cut into inner folds, and each
-gets the statistics of the earlier inner folds (ordered statistics: Prokhorenkova et al. 2018), or
-the trees would learn to trust them too much.
+A chain's statistics, and its choice of the columns that get one, come from its own rows alone.
+Those rows are cut into inner folds, and each gets the statistics of the earlier inner folds
+(ordered statistics: Prokhorenkova et al. 2018), or the trees would learn to trust them too much.
 """
 
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.learners.trees.gradient.label_statistics import (
+    NEUTRAL_BIN,
     SMOOTHING,
     LabelStatistics,
     pair_keys,
@@ -41,14 +42,15 @@ MAX_NUMERIC_VALUES = 32
 WIDE_VALUES = 50
 MAX_SCREENED_ROWS = 30_000
 MAX_SINGLES, MAX_PAIRED_COLUMNS, MAX_INTERACTIONS, MAX_COLUMNS = 16, 10, 6, 40
-# The standard errors by which rows that share a value must agree. Chance reaches neither.
+# The standard errors by which rows that share a value must agree. Chance seldom reaches them.
 MIN_SINGLE_Z, MIN_PAIR_Z = 4, 5
 
 
 class FittedStatistics(NamedTuple):
     """`model` is from all the rows, for new ones. `by_chain` is [row, chain, column].
 
-    `of_chains` are from each chain's own rows, for the rows that it holds out.
+    `of_chains` are from each chain's own rows, for the rows that it holds out. A column that only
+    other chains chose is constant in `by_chain`, so that this chain never splits it.
     """
 
     model: LabelStatistics
@@ -66,12 +68,14 @@ def fit_label_statistics(
     weights = weights / weights[weights > 0].mean()
     sizes = np.bincount(data.labels, weights, data.n_classes)
     classes = np.argsort(-sizes, kind="stable")[: 1 if data.n_classes == 2 else MAX_CLASSES]
-    if not (pairs := _choose_pairs(data, classes, seed)):
+    chosen = _choose_for_chains(data, classes, folds, held_out_folds, seed)
+    if not (pairs := list(dict.fromkeys(pair for own in chosen for pair in own))):
         return None
     inner = deal_folds(data.labels, weights, data.groups, INNER_FOLDS, seed + 1).clip(0)
     # Row 0 is the weights, and the others are those of each class.
     amounts = np.vstack([weights, weights * (data.labels == classes[:, None])])
-    by_chain = np.empty((len(held_out_folds), len(pairs), len(classes), data.n_rows), np.uint8)
+    shape = len(held_out_folds), len(pairs), len(classes), data.n_rows
+    by_chain = np.full(shape, NEUTRAL_BIN, np.uint8)
     all_keys, all_bins, chain_bins = [], [], []
     for number, pair in enumerate(pairs):
         codes, keys = pd.factorize(pair_keys(to_host(value_bits(data.values, pair))), sort=True)
@@ -80,6 +84,9 @@ def fit_label_statistics(
         all_bins.append(_bins(_sums(codes, amounts), amounts).T)
         owners = cell_keys // INNER_FOLDS
         for chain, fold in enumerate(held_out_folds):
+            if pair not in chosen[chain]:
+                chain_bins.append(np.full_like(all_bins[-1], NEUTRAL_BIN))
+                continue
             in_bag = amounts * (folds != fold)
             by_cell = _sums(cells, in_bag)
             by_code, held_out = _sums(owners, by_cell), np.flatnonzero(folds == fold)
@@ -133,31 +140,56 @@ class _Agreement:
         return self.residuals - slope * others
 
 
-def _choose_pairs(data: TrainingSet, classes: np.ndarray, seed: int) -> list[Pair]:
-    """Wide categorical columns that bear on the label, then pairs that add to their columns."""
+def _choose_for_chains(
+    data: TrainingSet,
+    classes: np.ndarray,
+    folds: np.ndarray,
+    held_out_folds: Sequence[int],
+    seed: int,
+) -> list[list[Pair]]:
+    """The pairs that each chain chooses, on a sample of the rows outside its fold."""
     rows = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
     if data.groups is not None:
         # Rows of one group agree for a reason that new rows will not share.
         rows = rows[~pd.Index(data.groups[rows]).duplicated()]
     if len(rows) > MAX_SCREENED_ROWS:
         rows = rows[random_keys(seed, "screened", rows) < MAX_SCREENED_ROWS / len(rows) * 2.0**64]
-    values, residuals = to_host(data.values[rows]), 1.0 * (data.labels[rows] == classes[:, None])
-    residuals -= residuals.mean(axis=1, keepdims=True)
+    values, is_in_class = to_host(data.values[rows]), data.labels[rows] == classes[:, None]
     codes, sizes = {}, {}
     for column, n_categories in enumerate(data.n_categories):
         found, distinct = pd.factorize(values[:, column], use_na_sentinel=False)
         if 2 < len(distinct) <= (np.inf if n_categories else MAX_NUMERIC_VALUES):
             codes[column], sizes[column] = found, len(distinct)
+    may_be_single = {column for column in codes if data.n_categories[column] >= MIN_VALUES}
+
+    def choose(own: np.ndarray) -> list[Pair]:
+        own_codes = {column: found[own] for column, found in codes.items()}
+        return _choose_pairs(own_codes, sizes, may_be_single, is_in_class[:, own])
+
+    return [choose(folds[rows] != fold) for fold in held_out_folds]
+
+
+def _choose_pairs(
+    codes: dict[int, np.ndarray],
+    sizes: dict[int, int],
+    may_be_single: set[int],
+    is_in_class: np.ndarray,
+) -> list[Pair]:
+    """Wide categorical columns that bear on the label, then pairs that add to their columns."""
+    if not is_in_class.size:
+        return []
+    residuals = is_in_class - is_in_class.mean(axis=1, keepdims=True)
     alone = {column: _Agreement(codes[column], residuals) for column in codes}
     ranked = sorted(alone, key=lambda column: -alone[column].total)
     singles = [
         (column, column)
         for column in ranked
-        if data.n_categories[column] >= MIN_VALUES and alone[column].z > MIN_SINGLE_Z
+        if column in may_be_single and alone[column].z > MIN_SINGLE_Z
     ]
     paired = ranked[:MAX_PAIRED_COLUMNS]
     joint = {
-        (a, b): pd.factorize(codes[a] * sizes[b] + codes[b])[0] for a, b in combinations(paired, 2)
+        (a, b): pd.factorize(codes[a] * sizes[b] + codes[b])[0]
+        for a, b in combinations(sorted(paired), 2)
     }
     wide = {
         pair: agreement.total
@@ -169,7 +201,7 @@ def _choose_pairs(data: TrainingSet, classes: np.ndarray, seed: int) -> list[Pai
         residuals = _Agreement(codes[column], residuals).remainder()
     chosen = singles[:MAX_SINGLES] + _interactions(joint, residuals)
     chosen += sorted(wide, key=wide.__getitem__, reverse=True)
-    return list(dict.fromkeys(chosen))[: MAX_COLUMNS // len(classes)]
+    return list(dict.fromkeys(chosen))[: MAX_COLUMNS // len(residuals)]
 
 
 def _interactions(joint: dict[Pair, np.ndarray], residuals: np.ndarray) -> list[Pair]:

@@ -8,6 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 
 from gpu_ensembles import GradientBoostingClassifier, load, save
+from gpu_ensembles.data.weights import limit_heavy_rows
 from tests.devices import assert_same_arrays
 
 
@@ -94,6 +95,24 @@ def test_class_weights_multiply_the_probabilities():
     expected = plain.predict_proba(X) * [5, 1, 0]
     assert model.predict_proba(X) == pytest.approx(expected / expected.sum(1)[:, None], abs=1e-6)
     assert model.predict_observed_proba(X) == pytest.approx(plain.predict_proba(X), abs=1e-6)
+
+
+@pytest.mark.parametrize(("n_heavy", "weight"), [(1, 1e3), (1, 1e6), (1, 1e200), (5, 1e6)])
+def test_a_few_heavy_rows_are_fitted_and_so_are_the_others(n_heavy, weight):
+    X, y, X_test, y_test = problem(2, 1000)
+    given, weights = y.copy(), np.ones(len(y))
+    given[:n_heavy], weights[:n_heavy] = 1 - y[:n_heavy], weight
+    model = boosting(200).fit(X, given, sample_weight=weights)
+    assert (model.predict(X[:n_heavy]) == given[:n_heavy]).all()
+    assert model.score(X_test, y_test) > boosting(200).fit(X, y).score(X_test, y_test) - 0.04
+
+
+def test_weights_that_balance_a_rare_class_or_vary_widely_are_left_alone():
+    labels = (np.arange(10_000) < 10).astype(int)
+    for weights in (np.where(labels, 1, 1e-3), np.random.RandomState(0).exponential(size=10_000)):
+        limited, is_heavy = limit_heavy_rows(weights / weights.max(), labels)
+        assert (limited == weights / weights.max()).all()
+        assert not is_heavy.any()
 
 
 def test_a_wide_category_is_learnt_and_saved(tmp_path):

@@ -51,14 +51,21 @@ def test_new_rows_get_the_smoothed_mean_of_their_category(device_name):
 
 
 def test_a_chain_sees_no_label_of_its_held_out_fold(monkeypatch):
-    """Which columns and inner folds there are is decided once, on all the rows."""
-    monkeypatch.setattr(label_statistics, "_choose_pairs", lambda *_: [(0, 0), (1, 2)])
+    """The inner folds are dealt once, evenly within each class."""
     monkeypatch.setattr(label_statistics, "deal_folds", lambda *_: np.arange(4000) % 7)
     labels = DATA.labels.copy()
     labels[FOLDS == 1] = RNG.permutation(labels[FOLDS == 1])
     before, after = fit().by_chain, fit(replace(DATA, labels=labels)).by_chain
     assert (before[:, 1] == after[:, 1]).all()
     assert (before[:, 0] != after[:, 0]).any()
+
+
+def test_held_out_labels_have_no_say_in_which_columns_a_chain_gets():
+    random = np.random.RandomState(1)
+    by_chance, by_column = random.randint(2, size=4000), random.randint(2, size=300)[NOISE]
+    fitted = fit(replace(DATA, labels=np.where(FOLDS == 1, by_column, by_chance).astype(np.int32)))
+    assert [1, 1] in fitted.model.sources.tolist()
+    assert (fitted.by_chain != NEUTRAL_BIN).any(axis=(0, 2)).tolist() == [True, False, True]
 
 
 def test_a_row_learns_nothing_of_its_own_label_or_its_groups(monkeypatch):
