@@ -9,9 +9,10 @@ import pandas as pd
 
 from gpu_ensembles.data.parsing.text import folded
 from gpu_ensembles.estimators.reviewed import NEW_CLASS, WRONG_LABEL, new_class_in
+from gpu_ensembles.tables.check_letters import is_row_check
 from gpu_ensembles.tables.classes import Classes
+from gpu_ensembles.tables.misplaced_reviews import refuse_misplaced_reviews
 from gpu_ensembles.tables.review_file import FilledRow, read_review_file
-from gpu_ensembles.tables.row_checks import is_row_check
 from gpu_ensembles.training.dataset import RowLabels
 from gpu_ensembles.training.partitions import Partitions
 
@@ -30,6 +31,7 @@ def read_reviews(reviewed: Any, rows: Partitions, classes: pd.Series) -> Any:
     found = {text: row for part in parts for text, row in part.items()}
     texts, typed = list(map(str, classes)), {str(label): label for label in classes}
     known = Classes(texts)
+    refuse_misplaced_reviews(os.fspath(reviewed), known)
     for each in filled:
         if (name := new_class_in(each.label)) and not (known.find(each.label) or known.find(name)):
             known.add(name)

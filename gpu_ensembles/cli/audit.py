@@ -56,6 +56,7 @@ def _audit(
     from gpu_ensembles.audit.result import NEXT_REVIEWS
     from gpu_ensembles.cli.review import Review, Selection
     from gpu_ensembles.cli.training import describe_fit
+    from gpu_ensembles.tables.seal import seal
     from gpu_ensembles.tables.writer import write_table
 
     show_stage(f"Auditing {counted(summary['rows'], 'row')}")
@@ -85,6 +86,7 @@ def _audit(
     # Someone may have saved reviews under that name while the audit ran.
     _check_outputs(args)
     write_table(args.out, review.chunks())
+    seal(args.out)
     summary["notes"] = [*summary["notes"], *notes]
     summary |= _findings(audit) | reviews.summary()
     summary["next"] = {"rows": len(following), "expected_wrong": following["p_wrong"].sum()}

@@ -11,19 +11,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_ensembles.audit.result import LabelAudit
-from gpu_ensembles.data.parsing.text import flags
+from gpu_ensembles.data.parsing.text import distinct, flags
+from gpu_ensembles.tables.check_letters import label_check
 from gpu_ensembles.tables.parts import Table
-from gpu_ensembles.tables.review_file import GIVEN, REVIEWED_LABEL, ROW, ROW_CHECK, free_name
+from gpu_ensembles.tables.review_file import (
+    AUDIT_COLUMNS,
+    EVIDENCE,
+    FINDINGS,
+    GIVEN,
+    REVIEWED_LABEL,
+    ROW,
+    ROW_CHECK,
+    SUGGESTED,
+    free_name,
+)
 from gpu_ensembles.tables.row_checks import row_checks
 from gpu_ensembles.tables.storage import take_rows
 from gpu_ensembles.tables.table_file import CHUNK_CELLS
 from gpu_ensembles.tables.training import TrainingTable
 from gpu_ensembles.tables.writer import DECIMALS
 
-FINDINGS = [ROW, GIVEN, "suggested", "p_wrong", "flagged"]
 P_WRONG = FINDINGS.index("p_wrong")
 # Each row's explanation takes a search of the table, so only the first rows get one.
-EVIDENCE, EXPLAINED_ROWS = ["similar_rows", "telling_columns"], 1000
+EXPLAINED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -52,8 +62,7 @@ class Review:
     def __init__(self, table: Table, audit: LabelAudit, selection: Selection, model: Any) -> None:
         """`model` suggests a label for the rows that the audit did not see, if there are any."""
         own = table.sample.cells.column_names
-        names = *FINDINGS, REVIEWED_LABEL, *EVIDENCE, ROW_CHECK
-        self.names = {name: free_name(name, own) for name in names}
+        self.names = {name: free_name(name, own) for name in AUDIT_COLUMNS}
         self._header = [*(self.names[name] for name in FINDINGS), *own, self.names[ROW_CHECK]]
         select = partial(_rows_to_review, selection=selection, model=model)
         self._parts = table.parts.map(select, table.parts.split(audit.table, "the audit")).persist()
@@ -113,8 +122,16 @@ def _rows_to_review(
     columns = [part.rows.astype(np.int64), *found.columns, *part.cells.columns]
     rows = pa.table(columns, [*FINDINGS, *part.cells.column_names])
     mask = selection.mask(part.rows, found)
+    rows = rows if mask.all() else rows.filter(mask)
     checks = pa.array(row_checks(part, np.flatnonzero(mask)), pa.string())
-    return (rows if mask.all() else rows.filter(mask)).append_column(ROW_CHECK, checks)
+    of_labels = (_label_checks(rows[FINDINGS.index(name)]) for name in (GIVEN, SUGGESTED))
+    return rows.append_column(ROW_CHECK, pc.binary_join_element_wise(checks, *of_labels, "-"))
+
+
+def _label_checks(labels: pa.ChunkedArray) -> pa.Array:
+    """By these, a label that a reviewer has typed over can be told from the audit's own."""
+    texts, places = distinct(labels)
+    return pa.array(map(label_check, texts.to_pylist()), pa.string()).take(places)
 
 
 def _sort_key(rows: pa.Table) -> np.ndarray:

@@ -14,12 +14,14 @@ import pandas as pd
 from gpu_ensembles.data.limits import MAX_CLASSES
 from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, folded, tidy
 from gpu_ensembles.estimators.reviewed import NEW_CLASS, WRONG_LABEL, new_class_in
+from gpu_ensembles.tables.check_letters import row_check
 from gpu_ensembles.tables.classes import Classes
 from gpu_ensembles.tables.labels import group_spellings, is_integer_label
+from gpu_ensembles.tables.misplaced_reviews import refuse_misplaced_reviews
 from gpu_ensembles.tables.options import ColumnChoices, TableError, counted, listed, quoted
 from gpu_ensembles.tables.parts import Backend
 from gpu_ensembles.tables.review_file import ROW_CHECK, FilledRow, read_review_file
-from gpu_ensembles.tables.row_checks import digests, row_check
+from gpu_ensembles.tables.row_checks import digests
 from gpu_ensembles.tables.table_file import TableFile
 from gpu_ensembles.tables.writer import is_formula
 
@@ -50,13 +52,16 @@ class ReviewedRows:
         target = file.resolve(choices.target, "--target")
         scan = partial(_Scan.of, target=target, wanted=np.unique([each.row for each in filled]))
         matcher = _Matcher(file, _Scan.merge(backend.map(scan, file)), choices.exact_labels)
+        classes = Classes(matcher.examples)
+        for path in paths:
+            refuse_misplaced_reviews(path, classes, file.names, target)
         notes = [f"{path} holds no reviews yet." for path, rows in by_file.items() if not rows]
         if n_unchecked := sum(not each.check for each in filled):
             notes.append(
                 f"With no {ROW_CHECK}, only the given label shows that a row has not moved: "
                 f"{counted(n_unchecked, 'review')}."
             )
-        if alike := Classes(matcher.examples).equal_as_numbers():
+        if alike := classes.equal_as_numbers():
             notes.append(
                 f"A spreadsheet can confuse the labels {listed(alike)}, unless its cells are text."
             )

@@ -43,6 +43,9 @@ class Classes:
         """The classes that a spreadsheet could turn into one another."""
         return [name for names in self._by_key[-1].values() if len(names) > 1 for name in names]
 
+    def equal_in_value(self, text: str) -> list[str]:
+        return self._by_key[-1].get(_as_value(text), [])
+
     def find(self, text: str) -> str | None:
         """The one class that `text` can mean, with or without the apostrophe of a formula."""
         for candidate in (text, text.removeprefix("'")):

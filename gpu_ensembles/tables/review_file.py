@@ -2,18 +2,25 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from gpu_ensembles.data.parsing.text import as_text, folded, tidy
+from gpu_ensembles.tables.check_letters import CHECK_CELL, is_row_check
 from gpu_ensembles.tables.options import ReadOptions, TableError, quoted
-from gpu_ensembles.tables.table_file import NoRowsError, TableFile
+from gpu_ensembles.tables.seal import is_sealed
+from gpu_ensembles.tables.table_file import Chunk, NoRowsError, TableFile
 from gpu_ensembles.tables.text_file import TextFile
 from gpu_ensembles.tables.workbook import Sheet
 
 ROW, GIVEN, REVIEWED_LABEL, ROW_CHECK = COLUMNS = "row", "given", "reviewed_label", "row_check"
+SUGGESTED = "suggested"
+FINDINGS = [ROW, GIVEN, SUGGESTED, "p_wrong", "flagged"]
+EVIDENCE = ["similar_rows", "telling_columns"]
+AUDIT_COLUMNS = *FINDINGS, REVIEWED_LABEL, *EVIDENCE, ROW_CHECK
 PREFIX = "audit_"
 _HEADER = rf'"?(?:{PREFIX})*{REVIEWED_LABEL}"?'
 # The reader numbers a repeated name as "name (2)", and pandas as "name.1".
@@ -40,7 +47,7 @@ def free_name(name: str, own_columns: Collection[str]) -> str:
     return name
 
 
-class _ReviewFile(TableFile):
+class ReviewFile(TableFile):
     """Its layout is known, so none of the guesses that could drop or garble a review is made."""
 
     def __init__(self, path: str, sheet: str | None = None) -> None:
@@ -48,6 +55,7 @@ class _ReviewFile(TableFile):
         super().__init__(path, ReadOptions(sheet=sheet), expected, streamed=True)
         if self._stored is None:
             self._layout = replace(self._layout, headers=self._layout.headers[:1])
+        self.sheet_name = self.source.name if isinstance(self.source, Sheet) else None
 
     def _find_dialect(self, text: TextFile, expected: Collection[str]) -> None:
         # The apostrophes that guard formulas would pass for quotes.
@@ -63,28 +71,73 @@ class _ReviewFile(TableFile):
         lengths = {name: len(match[1]) for name, match in found.items() if match}
         return [name for name, length in lengths.items() if length == max(lengths.values())]
 
+    def review_columns(self, own_columns: Collection[str]) -> list[str]:
+        """The `label_columns`, without any repeat that is the user's own column."""
+        first, *repeats = sorted(self.label_columns(), key=len)
+        return [first, *(name for name in repeats if name not in own_columns)]
+
+    def audit_column(self, name: str, own_columns: Collection[str]) -> str | None:
+        # The report's download has none of the user's columns, and so no prefixes.
+        return self.find(free_name(name, own_columns)) or self.find(name)
+
+    def blocks(self, names: Collection[str] | None = None) -> Iterator[Chunk]:
+        """As `chunks`, but none if the file has only its header."""
+        with suppress(NoRowsError):
+            yield from self.chunks(names)
+
     def filled(self, labels: list[str], others: list[str | None]) -> Iterator[tuple]:
         """For each review: the number of its row in this file, its cell, and the `others`."""
-        with suppress(NoRowsError):
-            for chunk in self.chunks([*labels, *filter(None, others)]):
-                columns = [
-                    as_text(chunk.cells[name]).to_pylist() if name else [None] * len(chunk.rows)
-                    for name in others
-                ]
-                for label in labels:
-                    cells = as_text(chunk.cells[label]).to_pylist()
-                    rows = zip(chunk.rows, cells, *columns, strict=True)
-                    yield from (row for row in rows if tidy(row[1]))
+        for chunk in self.blocks([*labels, *filter(None, others)]):
+            columns = [
+                as_text(chunk.cells[name]).to_pylist() if name else [None] * len(chunk.rows)
+                for name in others
+            ]
+            for label in labels:
+                cells = as_text(chunk.cells[label]).to_pylist()
+                rows = zip(chunk.rows, cells, *columns, strict=True)
+                yield from (row for row in rows if tidy(row[1]))
+
+    def first_rows(self, n_more: int) -> Iterator[list[str]]:
+        """The rows above the header, and so many more. Parquet and JSON have none."""
+        if self._stored is None:
+            yield from islice(self._source.rows(), self._layout.start - self.has_header + n_more)
 
 
-def _sheets_for_review(path: str) -> list[_ReviewFile]:
-    """The file, or each sheet of a workbook, if it has the column `reviewed_label`."""
-    files = [first := _ReviewFile(path)]
-    if isinstance(first.source, Sheet):
-        for name in first.source.other_names:
-            with suppress(TableError):
-                files.append(_ReviewFile(path, name))
-    return [file for file in files if file.label_columns()]
+def sheets_for_review(path: str) -> list[ReviewFile]:
+    """The file, or each sheet of a workbook, if it has the column `reviewed_label`.
+
+    Rows of the review that are under no header are an error, since they could not be read.
+    """
+    files = {(first := ReviewFile(path)).sheet_name: first}
+    others = first.source.other_names if isinstance(first.source, Sheet) else []
+    for name in others:
+        with suppress(TableError):
+            files[name] = ReviewFile(path, name)
+    if not (files := {name: file for name, file in files.items() if file.label_columns()}):
+        return []
+    for name in (first.sheet_name, *others):
+        if name in files:
+            rows = files[name].first_rows(0)
+        else:
+            rows = Sheet(first.path, ReadOptions(sheet=name), (), []).rows()
+        if line := _first_review_row(rows, next(iter(files.values()))):
+            place = f"Row {line}" + f" of its sheet {quoted(name or '')}" * bool(others)
+            raise TableError(
+                f"{place} looks like a row of the review, but has no header above it. Put the "
+                "header first, or delete the row."
+            )
+    return list(files.values())
+
+
+def _first_review_row(rows: Iterable[list[str]], like: ReviewFile) -> int | None:
+    """Such a row has a check, or a number and a review where `like` has them."""
+    row_column = like.find(PREFIX + ROW) or like.find(ROW)
+    places = [like.names.index(name) for name in (row_column, like.label_columns()[0]) if name]
+    for line, row in enumerate(rows, 1):
+        number, label = (tidy(row[j]) if j < len(row) else "" for j in (places[0], places[-1]))
+        if (number.isdecimal() and label) or any(map(is_row_check, row)):
+            return line
+    return None
 
 
 def read_review_file(
@@ -92,7 +145,7 @@ def read_review_file(
 ) -> list[FilledRow]:
     """`own_columns` are those of the user's table. Rows that are not `numbered` have any names."""
     try:
-        if files := _sheets_for_review(path):
+        if files := sheets_for_review(path):
             return [row for file in files for row in _read(file, own_columns, numbered)]
     except TableError as error:
         # The options that a reader's error suggests apply only to the user's table.
@@ -104,39 +157,42 @@ def read_review_file(
     )
 
 
-def _read(file: _ReviewFile, own_columns: Collection[str], numbered: bool) -> Iterator[FilledRow]:
-    # The report's download has none of the user's columns, and so no prefixes.
-    row, given, check = (
-        file.find(free_name(name, own_columns)) or file.find(name)
-        for name in (ROW, GIVEN, ROW_CHECK)
-    )
+def _read(file: ReviewFile, own_columns: Collection[str], numbered: bool) -> Iterator[FilledRow]:
+    row, given, check = (file.audit_column(name, own_columns) for name in (ROW, GIVEN, ROW_CHECK))
     if not row or not (given or check):
         raise TableError(f"It needs the column {ROW!r}, and {ROW_CHECK!r} or {GIVEN!r}.")
-    first, *repeats = sorted(file.label_columns(), key=len)
-    labels = [first, *(name for name in repeats if name not in own_columns)]
-    for line, label, *cells in file.filled(labels, [row, given, check]):
+    for line, label, *cells in file.filled(file.review_columns(own_columns), [row, given, check]):
         number = re.fullmatch(r"(\d{1,18})([.,]00?)?", tidy(cells[0]))
         if numbered and not number:
             raise TableError(f"Its row {line} has {quoted(cells[0])} under {row!r}, not a number.")
         name = int(number[1]) if numbered and number else cells[0]
-        yield FilledRow(str(file.path), name, cells[1], label, folded(cells[2] or ""))
+        of_row = folded(cells[2] or "").partition("-")[0]
+        yield FilledRow(str(file.path), name, cells[1], label, of_row)
 
 
 def holds_reviews(path: str) -> bool:
-    """Whether replacing this file could lose someone's reviews. A damaged review file may."""
-    if not os.path.isfile(path):
+    """Whether replacing this file could lose someone's work: a review file that is not sealed."""
+    if not os.path.isfile(path) or is_sealed(path):
         return False
     try:
-        files = _sheets_for_review(path)
-        # The audit's file without its column for reviews is one in which someone renamed that.
-        if not files and _ReviewFile(path).find(ROW_CHECK):
-            return True
+        first = ReviewFile(path)
     except TableError:
         with open(path, "rb") as file:
             # Without its zero bytes, a header in UTF-16 reads like any other.
             header = file.readline(2**16).replace(b"\0", b"").decode("latin-1")
-        return _SEPARATOR.search(header) is not None
+        return bool(_SEPARATOR.search(header) or CHECK_CELL.search(header))
     try:
-        return any(any(file.filled(file.label_columns(), [])) for file in files)
+        return any(map(_may_hold_work, sheets_for_review(path) or [first]))
     except TableError:
         return True
+
+
+def _may_hold_work(file: ReviewFile) -> bool:
+    """Someone may have renamed or deleted either of the columns that mark the audit's file."""
+    labels = file.label_columns()
+    if file.find(ROW_CHECK) or (labels and file.find(ROW)):
+        return any(file.blocks())
+    if labels:
+        return any(file.filled(labels, []))
+    # The header may be gone, or sorted to the end.
+    return any(CHECK_CELL.search(" ".join(row)) for row in file.first_rows(2))

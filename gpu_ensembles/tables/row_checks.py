@@ -3,7 +3,6 @@
 Users keep review files for a long time, so the formula must never change.
 """
 
-import re
 from hashlib import blake2b
 
 import numpy as np
@@ -11,16 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_ensembles.device.arrays import spans_of
-from gpu_ensembles.tables.labels import label_key
+from gpu_ensembles.tables.check_letters import row_check
 from gpu_ensembles.tables.storage import take_rows
 from gpu_ensembles.tables.training import TrainingTable
 from gpu_ensembles.tables.writer import printable
 
-CHECK_BYTES = 5
 JOINED_ROWS = 2**12
-# With neither digits nor vowels, a spreadsheet can take a check for no number, date or TRUE.
-_LETTERS = "bcdfghjkmnpqrstv"
-_CONSONANTS = str.maketrans("0123456789abcdef", _LETTERS)
 
 
 def digests(cells: pa.Table, target: str) -> list[bytes]:
@@ -28,16 +23,6 @@ def digests(cells: pa.Table, target: str) -> list[bytes]:
     texts = [printable(cells[name]) for name in cells.column_names if name != target]
     joined = pc.binary_join_element_wise(*texts, pa.repeat("", len(cells)), "\x1f")
     return [blake2b(row, digest_size=16).digest() for row in joined.cast(pa.binary()).to_pylist()]
-
-
-def row_check(digest: bytes, label: str | None) -> str:
-    """The check of a row with this label, in whichever spelling."""
-    content = digest + label_key(label or "").encode()
-    return blake2b(content, digest_size=CHECK_BYTES).hexdigest().translate(_CONSONANTS)
-
-
-def is_row_check(text: str) -> bool:
-    return re.fullmatch(f"[{_LETTERS}]{{{2 * CHECK_BYTES}}}", text) is not None
 
 
 def row_checks(part: TrainingTable, places: np.ndarray) -> list[str]:

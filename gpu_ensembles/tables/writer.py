@@ -51,7 +51,10 @@ def _check_output(path: str, inputs: Sequence[str]) -> None:
         if not out.is_file():
             return
         if holds_reviews(path):
-            raise TableError(f"Cannot write {path}: it holds reviews. Choose another name.")
+            raise TableError(
+                f"Cannot write {path}: it holds reviews, or may hold other changes to what audit "
+                "wrote. Choose another name, or delete it."
+            )
     folder = out.resolve().parent
     if not folder.is_dir():
         raise TableError(f"Cannot write {path}: its folder does not exist.")

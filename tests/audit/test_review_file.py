@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpu_ensembles.tables.row_checks import row_check
+from gpu_ensembles.tables.check_letters import row_check
 from tests.audit.made import made_audit
 
 INDEXES = {

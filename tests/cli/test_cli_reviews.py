@@ -11,7 +11,8 @@ import pytest
 
 import gpu_ensembles as ge
 from gpu_ensembles.cli import main
-from gpu_ensembles.tables.row_checks import digests, row_check
+from gpu_ensembles.tables.check_letters import label_check, row_check
+from gpu_ensembles.tables.row_checks import digests
 from tests import commands
 
 # With the user's probabilities an audit fits nothing, which keeps these tests quick.
@@ -192,6 +193,9 @@ def test_labels_that_a_spreadsheet_respells_are_understood(run, truth, classes, 
     run(f"{AUDIT} --all --out r1.csv")
     review = fill("r1.csv", truth.replace(["big", "small"], typed))
     review[["row", "given", "reviewed_label"]].to_csv("page.csv", index=False)
+    respelt = review.replace(classes, typed).assign(reviewed_label=review["reviewed_label"][:5])
+    respelt.to_csv("some.csv", index=False)
+    assert figures(run, "some.csv")[3] == 5
     assert figures(run, "r1.csv")[-1] == (table["label"] != truth.to_numpy()).sum()
     run(f"{CORRECT} page.csv")
     assert read("fixed.csv")["label"].tolist() == truth.replace(names).tolist()
@@ -224,6 +228,58 @@ def test_no_output_replaces_reviews(run, review, name):
 def test_reviews_under_a_renamed_header_are_kept(run, review):
     review.rename(columns={"reviewed_label": "my label"}).to_csv("mine.csv", index=False)
     assert "it holds reviews" in run(f"{AUDIT} --out mine.csv", 1)
+
+
+@pytest.mark.parametrize("name", ["r.csv", "r.xlsx", "r.parquet"])
+@pytest.mark.parametrize("column", ["label", "given", "suggested", "id", "notes", None])
+def test_no_output_replaces_work_outside_the_column_for_reviews(run, name, column):
+    run(f"{AUDIT} --next 5 --out r.csv")
+    review = read("r.csv")
+    run(f"{AUDIT} --next 5 --out {name}")
+    changed = review[1:] if column is None else review.assign(**{column: "ask Monday"})
+    writers = {".xlsx": changed.to_excel, ".parquet": changed.to_parquet}
+    writers.get(Path(name).suffix, changed.to_csv)(name, index=False)
+    before = Path(name).read_bytes()
+    assert "Choose another name" in run(f"{AUDIT} --out {name}", 1)
+    assert Path(name).read_bytes() == before
+
+
+@pytest.mark.parametrize("column", ["label", "given", "suggested", "notes"])
+@pytest.mark.parametrize("is_mark", [False, True])
+def test_a_label_typed_in_another_column_is_refused_by_name(run, review, column, is_mark):
+    review.loc[3:, "reviewed_label"], review["notes"] = "", ""
+    review.loc[4, "notes"] = "unsure" * (column != "notes")
+    review.to_csv("r1.csv", index=False)
+    assert figures(run, "r1.csv")[3] == 3
+    typed = "(wrong)" if is_mark else "big" if review.loc[7, column] == "small" else "small"
+    review.loc[7, column] = typed
+    review.to_csv("r1.csv", index=False)
+    assert f"row 9 has {typed!r} typed under {column!r}" in run(f"{CORRECT} r1.csv", 1)
+    review.assign(reviewed_label=review[column]).to_csv("r1.csv", index=False)
+    run(f"{CORRECT} r1.csv")
+
+
+def test_a_file_whose_rows_have_no_review_is_refused(run, review):
+    review.assign(reviewed_label="", id="should be big").to_csv("other.csv", index=False)
+    assert "other.csv holds no reviews" in run(f"{CORRECT} r1.csv other.csv", 1)
+
+
+@pytest.mark.parametrize("has_checks", [True, False])
+def test_rows_under_no_header_are_refused_and_kept(run, review, has_checks):
+    review = review if has_checks else review[["row", "given", "reviewed_label"]]
+    notes = pd.DataFrame({"Classes": ["big", "small"], "Rows": [20, 10]})
+    for name, rest in (("notes.xlsx", notes), ("cut.xlsx", review[10:])):
+        with pd.ExcelWriter(name, engine="xlsxwriter") as book:
+            review[:10].to_excel(book, sheet_name="Monday", index=False)
+            rest.to_excel(book, sheet_name="Tuesday", index=False, header=False)
+    assert figures(run, "notes.xlsx")[3] == 10
+    assert "Row 1 of its sheet 'Tuesday' looks like" in run(f"{CORRECT} cut.xlsx", 1)
+    # Sorted along with the rows, the header comes after the numbers.
+    Path("sorted.csv").write_text("".join(sorted(review.to_csv(index=False).splitlines(True))))
+    assert "Row 1 looks like a row of the review" in run(f"{CORRECT} sorted.csv", 1)
+    review.to_csv("bare.csv", index=False, header=False)
+    for name in ("cut.xlsx", "sorted.csv", "bare.csv")[: 2 + has_checks]:
+        assert "it holds reviews" in run(f"{AUDIT} --out {name}", 1)
 
 
 def test_reviews_saved_during_an_audit_are_kept(run, review, monkeypatch):
@@ -280,7 +336,7 @@ def test_the_audits_own_model_takes_reviews(run, review):
     summary = run(f"{audit} --reviewed r1.csv --all --out out.csv --json")
     found = read("out.csv").set_index("row").loc[review["row"]]
     assert found["suggested"].tolist() == review["reviewed_label"].tolist()
-    assert found["row_check"].tolist() == review["row_check"].tolist()
+    assert found["row_check"].str[:10].tolist() == review["row_check"].str[:10].tolist()
     assert summary["written_rows"] == len(table)
 
 
@@ -288,6 +344,7 @@ def test_the_check_of_a_row_never_changes_and_holds_only_consonants():
     cells = pa.table({"a": ["1.50", "1.5"], "label": ["x", "y"], "b": [2.5, 2.5], "c": [None, ""]})
     first, second = digests(cells, "label")
     assert row_check(first, "Yes") == row_check(first, " yes") == "cbcknvrpjj"
+    assert label_check("Yes") == label_check(" yes") == "brhm"
     assert len({row_check(d, label) for d in (first, second) for label in ("yes", "no", None)}) == 6
 
 

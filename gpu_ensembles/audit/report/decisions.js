@@ -21,7 +21,8 @@ function fits(decision, row) {
   const agree = (one, other) => !one || !other || one === other;
   return (
     decision.given === data.labels[row.given] &&
-    agree(decision.check, row.check) &&
+    // The command's own review file has further checks after a hyphen.
+    (agree(decision.check, row.check) || decision.check.startsWith(`${row.check}-`)) &&
     agree(decision.digest, row.digest)
   );
 }
