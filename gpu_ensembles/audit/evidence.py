@@ -10,7 +10,7 @@ import pandas as pd
 
 from gpu_ensembles.audit import summary
 from gpu_ensembles.audit.findings import Findings
-from gpu_ensembles.audit.label_issues import LabelIssues, confirmed_posterior
+from gpu_ensembles.audit.label_issues import LabelIssues, Posterior, confirmed_posterior
 from gpu_ensembles.audit.lookup import fetch
 from gpu_ensembles.data.alignment import align
 from gpu_ensembles.data.labels import read_vector
@@ -37,7 +37,8 @@ NEARLY_RANDOM = 0.75
 class Evidence:
     """`probabilities` has P(true class | x) for each of `rows`, from a model that never saw it.
 
-    `has_index` says that the rows' index is the user's own.
+    `has_index` says that the rows' index is the user's own. `declared` is the dtype of y, if that
+    is categorical.
     """
 
     rows: Partitions
@@ -49,6 +50,7 @@ class Evidence:
     timed_out: bool
     has_index: bool
     n_threads: int
+    declared: pd.CategoricalDtype | None
 
     @property
     def has_reviews(self) -> bool:
@@ -60,15 +62,14 @@ class Evidence:
         sample = self._sample() if self.has_reviews else None
         learnt = ReviewModel.fit(noise, sample) if sample and len(sample.reviewed) else None
         posterior = learnt.posterior if learnt else partial(confirmed_posterior, noise)
-        find = partial(LabelIssues.find, posterior, self.reviews, self.n_threads)
-        issues = self.rows.map(find, self.probabilities).persist()
-        counts = np.sum(issues.map(attrgetter("counts")).gather(), axis=0)
+        issues = self._issues(posterior, self.reviews).persist()
+        counts = _counts_of(issues)
         as_table = methodcaller("table", classes, findings.n_unlabelled > 0, self.has_reviews)
         n_given, is_unchecked = counts.shape[1], noise.trust <= FLAG_ABOVE
         unchecked, added = classes[:n_given][is_unchecked].tolist(), self.reviews.new_classes
 
         if learnt is None:
-            rate, caveat = self._rate_without_reviews(counts / counts.sum(), is_unchecked)
+            rate, caveat = self._rate_without_reviews(counts)
             remaining = rate
         else:
             (rate, remaining), caveat = learnt.noise_rates(counts.sum() - np.trace(counts)), None
@@ -103,14 +104,17 @@ class Evidence:
         """The noise rate as it was estimated before any review."""
         codes, classes = self.reviews.codes, self.reviews.classes[: self.reviews.n_given]
         confirmed = replace(self.reviews, classes=classes, codes=codes[codes == CONFIRMED])
-        first = replace(self, reviews=confirmed).estimates()
-        return Estimate(first["noise_rate"], *first["noise_rate_interval"])
+        issues = self._issues(partial(confirmed_posterior, self.noise), confirmed)
+        return self._rate_without_reviews(_counts_of(issues))[0]
 
-    def _rate_without_reviews(
-        self, joint: np.ndarray, is_unchecked: np.ndarray
-    ) -> tuple[Estimate, str | None]:
+    def _issues(self, posterior: Posterior, reviews: Reviews) -> Partitions:
+        find = partial(LabelIssues.find, posterior, reviews, self.n_threads)
+        return self.rows.map(find, self.probabilities)
+
+    def _rate_without_reviews(self, counts: np.ndarray) -> tuple[Estimate, str | None]:
         """The rate with its range, and any reason not to rely on it."""
         noise, known, in_sample = self.noise, self.known, self.findings.in_sample
+        joint, is_unchecked = counts / counts.sum(), noise.trust <= FLAG_ABOVE
         rate = known if isinstance(known, float) else max(0.0, float(1 - np.trace(joint)))
         given = joint.sum(axis=0)
         random_rate = 1 - given @ given
@@ -145,13 +149,28 @@ class Evidence:
 
     def corrected_labels(self) -> Any:
         reviews = self.reviews
+        dtype = self.declared and _with_classes(self.declared, reviews.classes)
         n_unknown = self.rows.map(lambda rows: (reviews.corrected(rows) < 0).sum()).gather()
 
         def corrected(rows: RowLabels) -> pd.DataFrame:
             labels = labels_of(reviews.classes, reviews.corrected(rows), sum(n_unknown) > 0)
-            return pd.DataFrame({"label": labels}, rows.index)
+            return pd.DataFrame({"label": labels}, rows.index, dtype=dtype)
 
         return self.rows.map(corrected).to_frame()["label"]
+
+
+def _counts_of(issues: Partitions) -> np.ndarray:
+    return np.sum(issues.map(attrgetter("counts")).gather(), axis=0)
+
+
+def _with_classes(declared: pd.CategoricalDtype, classes: pd.Series) -> pd.CategoricalDtype:
+    """The declared categories in their order, followed by any other classes."""
+    others = [label for label in classes if label not in declared.categories]
+    return (
+        pd.CategoricalDtype([*declared.categories, *others], declared.ordered)
+        if others
+        else declared
+    )
 
 
 def _sample_of(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
@@ -123,7 +124,7 @@ def audit_labels(
         timed_out = model is not None and model.timed_out_
         evidence = Evidence(
             *(dataset.rows, probabilities.persist(), noise_model, known, reviews, findings),
-            *(timed_out, dataset.has_index, dataset.n_threads),
+            *(timed_out, dataset.has_index, dataset.n_threads, _categorical_dtype(y)),
         )
         kept = Features.keep(dataset, groups) if has_features else None
         return LabelAudit(**evidence.estimates(), model=model, _evidence=evidence, _features=kept)
@@ -140,6 +141,18 @@ def _open(
     return stack.enter_context(
         open_dataset(replace(inputs, X=blank, text=TextOptions()), client, device)
     ), False
+
+
+def _categorical_dtype(y: Any) -> pd.CategoricalDtype | None:
+    """The dtype of categorical labels from any library, as pandas has it."""
+    if not isinstance(y, pd.Series) and nw.dependencies.is_into_series(y):
+        series = nw.from_native(y, series_only=True)
+        y = series.head(1).to_pandas() if series.dtype in (nw.Categorical, nw.Enum) else None
+    if not isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype):
+        return None
+    # Dask may not know the categories without reading the whole column.
+    is_known = getattr(getattr(y, "cat", None), "known", True)
+    return dtype if is_known else pd.CategoricalDtype([], dtype.ordered)
 
 
 def _blank_table(rows: Any) -> Any:

@@ -3,7 +3,8 @@
 import html
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -94,6 +95,31 @@ class LabelAudit:
     _counts: np.ndarray  # the expected number of rows, by true class and given label
     _evidence: Evidence
     _features: Features | None
+    _awaiting_table: Features | None = None  # in place of `_features`, once unpickled
+
+    def __getstate__(self) -> dict[str, Any]:
+        """X may be large, or private, so a pickle leaves it out."""
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self._features is not None:
+            state |= {"_features": None, "_awaiting_table": self._features.without_table()}
+        return state
+
+    def __copy__(self) -> Self:
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Unlike a pickle, a copy still refers to X."""
+        public = (field.name for field in fields(self) if not field.name.startswith("_"))
+        return replace(self, **{name: deepcopy(getattr(self, name), memo) for name in public})
+
+    def with_features(self, X: Any) -> Self:
+        """An unpickled audit that can explain rows again. X is the table that was audited.
+
+        A pickle holds the audit's results and its model, but not X.
+        """
+        if (features := self._features or self._awaiting_table) is None:
+            raise ValueError("This audit was made without a table X.")
+        return replace(self, _features=features.with_table(X), _awaiting_table=None)
 
     def _on_partitions(self, function: Callable[[pd.DataFrame], Any]) -> list[Any]:
         return partitions_of(self.table).map(function).gather()
@@ -130,6 +156,11 @@ class LabelAudit:
 
     @cached_property
     def _explainer(self) -> Explainer | None:
+        if self._awaiting_table is not None:
+            raise ValueError(
+                "A pickled audit does not hold X, which explanations and the page need. Use "
+                "audit.with_features(X)."
+            )
         features, tables = self._features, partitions_of(self.table)
         return None if features is None else Explainer(features, self._evidence, tables)
 
@@ -187,7 +218,10 @@ class LabelAudit:
         return replace(self, **evidence.estimates(), _evidence=evidence)
 
     def corrected_labels(self) -> pd.Series:
-        """The given labels with the reviews applied. A label reviewed as "(wrong)" is missing."""
+        """The given labels with the reviews applied. A label reviewed as "(wrong)" is missing.
+
+        Categorical labels keep their categories and order, with any new class last.
+        """
         return self._evidence.corrected_labels()
 
     def true_accuracy(self, predictions: Any) -> tuple[float, float, float]:

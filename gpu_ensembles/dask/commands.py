@@ -11,7 +11,8 @@ from distributed import Client
 from gpu_ensembles.dask.copy_keys import CopyKeys
 from gpu_ensembles.dask.partitions import DaskPartitions
 from gpu_ensembles.dask.workers import Workers
-from gpu_ensembles.data.encoding import TableEncoder, fit_encoder
+from gpu_ensembles.data.encoding import TableEncoder, fit_features
+from gpu_ensembles.data.free_text.encoder import TextOptions
 from gpu_ensembles.data.value_counts import COUNTED_VALUES, ValueCounts
 from gpu_ensembles.device.arrays import spans_of
 from gpu_ensembles.device.cpu import Cpu
@@ -102,8 +103,8 @@ class ClusterTable(Table):
     def groups_with_copies(self) -> Any:
         if self.sample.groups is not None:
             return self.field("groups")
-        encoder, values = fit_encoder(self.sample.X, "fit")
-        keys = CopyKeys.from_sample(values[:], encoder.n_categories, self._n_rows)
+        encoder, table = fit_features(self.sample.X, "fit", 1, TextOptions())
+        keys = CopyKeys.from_sample(encoder, table.values[:], self._n_rows)
         return self.join(self.parts.map(partial(_copy_keys, encoder=encoder, keys=keys)))
 
 

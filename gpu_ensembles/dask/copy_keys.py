@@ -10,6 +10,7 @@ from gpu_ensembles.data.copies.closeness import ColumnProfile
 from gpu_ensembles.data.copies.identical import row_hashes
 from gpu_ensembles.data.copies.row_sets import RowSets, needed_evidence
 from gpu_ensembles.data.copies.search import find_copies
+from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_keys
 
@@ -27,7 +28,11 @@ class CopyKeys:
     n_rows: int
 
     @classmethod
-    def from_sample(cls, sample: np.ndarray, n_categories: tuple[int, ...], n_rows: int) -> Self:
+    def from_sample(cls, encoder: TableEncoder, sample: np.ndarray, n_rows: int) -> Self:
+        # A text's own column is only its length, and its derived ones tell it from other texts.
+        sample, n_categories = (
+            (sample, encoder.n_categories) if encoder.text else encoder.without_derived(sample)
+        )
         counts = pd.Series(row_hashes(Cpu(), sample)).value_counts()
         common = 1 + (counts[counts > 1] - 1) * n_rows / len(sample)
         return cls(ColumnProfile.of(sample, n_categories), common, n_rows)

@@ -16,7 +16,8 @@ from gpu_ensembles.dask.gathering import GatheringBagger
 from gpu_ensembles.dask.partition import Partition
 from gpu_ensembles.dask.partitions import DaskPartitions, parts_of
 from gpu_ensembles.dask.poisson_bootstrap import PoissonSampler, TableWeights
-from gpu_ensembles.dask.schema import TEXT_NEEDS_MEMORY, ObservedColumns, Schema, describe_partition
+from gpu_ensembles.dask.schema import ObservedColumns, Schema, describe_partition
+from gpu_ensembles.dask.text import with_text_encoder
 from gpu_ensembles.dask.workers import Workers, on_own_device
 from gpu_ensembles.data.alignment import index_of, select_rows
 from gpu_ensembles.data.binning import Binner
@@ -160,8 +161,11 @@ class PartitionedDataset(Dataset):
 
     def __init__(self, inputs: FitInputs, workers: Workers) -> None:
         name, X, text = inputs.name, inputs.X, inputs.text
-        if text.model is not None or text.named:
-            raise TypeError(f"{name} takes no text or text_model for Dask. {TEXT_NEEDS_MEMORY}")
+        if text.model is not None:
+            raise TypeError(
+                f"{name} takes a text_model only with a table in memory: pass X.compute(), with "
+                "client=, or add a column of embeddings to X."
+            )
         self.workers, self.client = workers, workers.client
         self.X, self.executor = X, None
         self.has_index = hasattr(X, "index") or hasattr(inputs.y, "index")
@@ -172,7 +176,7 @@ class PartitionedDataset(Dataset):
         parts = list(zip(tables, y, *columns, strict=True))
         look = dask.delayed(describe_partition, pure=False, nout=2)
         observed, described = zip(
-            *(look(k, name, *part) for k, part in enumerate(parts)), strict=True
+            *(look(k, name, text, *part) for k, part in enumerate(parts)), strict=True
         )
         while len(observed) > 1:
             merge, spans = (
@@ -187,7 +191,8 @@ class PartitionedDataset(Dataset):
         )
         self._are_classes = any(schema.are_classes for schema in found)
         self.lengths = [0 if schema is None else schema.n_rows for schema in described]
-        self.encoder = self.schema.encoder
+        self.encoder = with_text_encoder(self.schema.encoder, tables, self.lengths)
+        self.schema = replace(self.schema, encoder=self.encoder)
         self.sizes = [0 if schema is None else int(schema.counts.sum()) for schema in described]
         self.n_rows = sum(self.sizes)
         encode, schema = dask.delayed(Partition.encode, pure=False), workers.once(self.schema)
@@ -261,8 +266,7 @@ class PartitionedDataset(Dataset):
 
     def group_copies(self) -> None:
         if not self._has_groups:
-            own = self.encoder.without_derived(self._even_sample().values)
-            keys = CopyKeys.from_sample(*own, self.n_rows)
+            keys = CopyKeys.from_sample(self.encoder, self._even_sample().values, self.n_rows)
             self.futures, self._has_groups = self._map(_with_groups, keys), True
             self._draw_sample()
 

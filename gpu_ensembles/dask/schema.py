@@ -11,15 +11,13 @@ from gpu_ensembles.data.column_encoding import Column, Observed, decide_columns,
 from gpu_ensembles.data.columns import read_table
 from gpu_ensembles.data.date_parts import PARTS, varying_parts
 from gpu_ensembles.data.encoding import TableEncoder
+from gpu_ensembles.data.free_text.encoder import TextOptions
 from gpu_ensembles.data.labelled_rows import LabelledRows
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.limits import MAX_CATEGORIES, MAX_CLASSES
 from gpu_ensembles.data.value_counts import ValueCounts
 from gpu_ensembles.data.weights import read_weights, row_weights
 from gpu_ensembles.device.arrays import to_host
-from gpu_ensembles.device.notices import warn
-
-TEXT_NEEDS_MEMORY = "Text is read only from a table in memory: pass X.compute(), with client=."
 
 
 def as_series(column: Any) -> pd.Series:
@@ -40,9 +38,9 @@ class ObservedColumns:
     observed: dict[str, list[Observed]]
 
     @classmethod
-    def of(cls, X: Any, name: str) -> Self:
+    def of(cls, X: Any, name: str, text: TextOptions) -> Self:
         table = read_table(X)
-        observed, _ = observe_columns(table, name)
+        observed, _ = observe_columns(table, name, text)
         return cls(table.labels, {key: [each] for key, each in observed.items()})
 
     @classmethod
@@ -64,7 +62,7 @@ class ObservedColumns:
         firsts = {key: seen[0] for key, seen in self.observed.items()}
         columns = decide_columns(firsts, name, guesses_text)
         agreed = (_reconcile([each, *self.observed[each.name]]) for each in columns)
-        return TableEncoder.of(tuple(map(_without_text, agreed)), self.labels)
+        return TableEncoder.of(tuple(agreed), self.labels)
 
 
 @dataclass(frozen=True)
@@ -85,17 +83,17 @@ class PartitionLabels:
 
 
 def describe_partition(
-    number: int, name: str, *columns: Any
+    number: int, name: str, text: TextOptions, *columns: Any
 ) -> tuple[ObservedColumns | None, PartitionLabels | None]:
     """Summarise one partition of the arguments of `fit`. Errors count rows from its start."""
     try:
-        return _describe(name, *columns)
+        return _describe(name, text, *columns)
     except ValueError as error:
         raise ValueError(f"In partition {number}: {error}") from error
 
 
 def _describe(
-    name: str, X: Any, y: Any, sample_weight: Any, groups: Any
+    name: str, text: TextOptions, X: Any, y: Any, sample_weight: Any, groups: Any
 ) -> tuple[ObservedColumns | None, PartitionLabels | None]:
     for what, column in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
         has_index = isinstance(X, pd.DataFrame) and isinstance(column, pd.Series)
@@ -117,7 +115,9 @@ def _describe(
     np.maximum.at(peaks, codes, weights)
     sums = np.bincount(codes), np.bincount(codes, weights > 0), np.bincount(codes, weights), peaks
     labels = as_series(y).iloc[firsts]
-    return ObservedColumns.of(X, name), PartitionLabels(len(X), rows.are_classes, labels, *sums)
+    return ObservedColumns.of(X, name, text), PartitionLabels(
+        len(X), rows.are_classes, labels, *sums
+    )
 
 
 @dataclass(frozen=True)
@@ -206,10 +206,3 @@ def _reconcile(observed: list[Observed]) -> Column:
     varying = set(varying_parts(np.array([column.offset for column in seen]), chosen.time_zone))
     varying = varying.union(*(column.date_parts for column in seen))
     return replace(chosen, date_parts=tuple(part for part in PARTS if part in varying))
-
-
-def _without_text(column: Column) -> Column:
-    if column.kind != "text":
-        return column
-    warn(f"Column {column.name!r} holds free text, and is left out. {TEXT_NEEDS_MEMORY}")
-    return Column(column.name, "identifier")

@@ -44,6 +44,26 @@ def is_embedding(column: pa.ChunkedArray) -> bool:
     return np.count_nonzero(np.unique(_lengths(column))) == 1
 
 
+def parse_lists(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Cells such as `[0.5, 1]` as lists of floats, or None if any is neither that nor null.
+
+    JSON and pandas write lists so, and NumPy without the commas. A quoted number may have a
+    decimal comma.
+    """
+    if not pc.all(pc.and_(pc.starts_with(text, "["), pc.ends_with(text, "]")), min_count=0).as_py():
+        return None
+    inner = pc.utf8_slice_codeunits(text.cast(pa.large_string()), 1, -1).combine_chunks()
+    inner = pc.replace_substring_regex(inner, r'("-?\d+),', r"\1.")
+    for old, new in (('"', ""), (",", " "), ("null", "nan"), ("None", "nan")):
+        inner = pc.replace_substring(inner, old, new)
+    inner = pc.utf8_trim_whitespace(inner)
+    lists = pc.utf8_split_whitespace(pc.if_else(pc.equal(inner, ""), None, inner))
+    try:
+        return pa.chunked_array([lists.cast(pa.large_list(pa.float64()))])
+    except pa.ArrowInvalid:
+        return None
+
+
 def _holds_numbers(column: pa.ChunkedArray) -> bool:
     """Whether its cells are lists of numbers. Lists with only missing items have the null type."""
     if not isinstance(column.type, _LISTS | _LIST_VIEWS) or pa.types.is_map(column.type):

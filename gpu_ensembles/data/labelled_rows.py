@@ -86,11 +86,16 @@ class LabelledRows:
 
     def restore(self, results: np.ndarray, fill: Any) -> np.ndarray:
         """Expand the labelled rows' results to all rows, with `fill` for the others."""
-        if self.positions is None:
-            return results
-        whole = np.full((self.n_rows, *results.shape[1:]), fill, results.dtype)
-        whole[self.positions] = results
-        return whole
+        return restore_rows(results, self.positions, self.n_rows, fill)
+
+
+def restore_rows(results: np.ndarray, labelled: Any, n_rows: int, fill: Any) -> np.ndarray:
+    """Expand the results of the `labelled` rows, given as positions or a mask, to all rows."""
+    if len(results) == n_rows:
+        return results
+    whole = np.full((n_rows, *results.shape[1:]), fill, results.dtype)
+    whole[labelled] = results
+    return whole
 
 
 def take_rows(data: Any, positions: np.ndarray, what: str, n_rows: int | None = None) -> Any:

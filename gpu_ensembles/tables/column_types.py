@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_ensembles.data.columns import read_column
+from gpu_ensembles.data.columns import DeclaredText, read_column
 from gpu_ensembles.data.limits import MAX_CLASSES
 from gpu_ensembles.data.parsing.readings import Kind
 from gpu_ensembles.data.parsing.text import as_text, distinct, is_text
@@ -19,7 +19,13 @@ from gpu_ensembles.data.value_counts import ValueCounts
 from gpu_ensembles.tables.options import TableError
 from gpu_ensembles.tables.storage import arrange
 from gpu_ensembles.tables.table_file import Chunk, TableFile
-from gpu_ensembles.tables.training import FileSchema, TrainingTable, as_categories
+from gpu_ensembles.tables.training import (
+    FileSchema,
+    TrainingTable,
+    as_categories,
+    as_free_text,
+    embedding_as_fitted,
+)
 from gpu_ensembles.tables.values import FileValues
 
 SAMPLED_CELLS, MIN_SAMPLED_ROWS = 2**21, 2000
@@ -70,7 +76,11 @@ class ColumnTypes:
         values, columns = FileValues(part, missing, self.schema["conventions"]), {}
         for name, kind in zip(self.features.names, self.features.types, strict=True):
             columns[name] = cells[name]
-            if pa.types.is_dictionary(kind) and cells[name].type != kind:
+            if isinstance(kind, DeclaredText):
+                columns[name] = as_free_text(cells[name], missing)
+            elif pa.types.is_nested(kind) and is_text(cells[name]):
+                columns[name] = embedding_as_fitted(name, cells[name], missing)
+            elif pa.types.is_dictionary(kind) and cells[name].type != kind:
                 columns[name] = as_categories(cells[name], missing)
             elif is_text(cells[name]):
                 unit = self.schema["units"].get(name, "")

@@ -16,7 +16,7 @@ from gpu_ensembles.data.parsing.readings import Kind
 from gpu_ensembles.data.parsing.text import MISSING_TEXT, distinct, is_opaque, is_text, tidy
 from gpu_ensembles.tables.options import ReadOptions, TableError, counted, listed, quoted
 from gpu_ensembles.tables.table_file import Chunk, TableFile
-from gpu_ensembles.tables.training import FileSchema, as_free_text
+from gpu_ensembles.tables.training import FileSchema, as_free_text, embedding_as_fitted
 from gpu_ensembles.tables.values import FileValues
 
 
@@ -135,6 +135,8 @@ class PredictionInput:
             if is_opaque(cells):
                 raise TableError(f"Column {column.name!r} was text at fit, but holds {cells.type}.")
             return as_free_text(cells, self._missing)
+        if column.kind == "embedding" and is_text(cells):
+            return embedding_as_fitted(column.name, cells, self._missing)
         if column.kind in ("category", "ordered"):
             return self._categories(column, cells, observed)
         unit = self._schema["units"].get(column.name, column.unit)

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_ensembles.data.columns import DeclaredText
-from gpu_ensembles.data.embeddings import is_embedding
-from gpu_ensembles.data.free_text.detection import is_free_text
+from gpu_ensembles.data.embeddings import is_embedding, parse_lists
+from gpu_ensembles.data.free_text.detection import MAX_LEVELS, is_free_text
 from gpu_ensembles.data.inference import describe_mixture, infer_type, is_stray
 from gpu_ensembles.data.names import is_named_as_id, unnamed
 from gpu_ensembles.data.parsing.readings import Misfit, Reading
@@ -25,9 +25,10 @@ from gpu_ensembles.data.parsing.text import (
     is_opaque,
     is_text,
     may_have_spaces,
+    may_hold,
     tidied,
 )
-from gpu_ensembles.data.roles import CountValues, find_role
+from gpu_ensembles.data.roles import TEXT_DISTINCT, CountValues, find_role
 from gpu_ensembles.tables.labels import read_labels, refuse_measurement
 from gpu_ensembles.tables.options import ColumnChoices, ReadOptions, TableError, listed, quoted
 from gpu_ensembles.tables.storage import arrange
@@ -112,11 +113,6 @@ def interpret(
     keep = {file.resolve(name, "--keep") for name in choices.keep} | text | categorical - {target}
     if both := sorted(text & categorical):
         raise TableError(f"{listed(both)} cannot be both text and categories.")
-    if text and sample is not None:
-        raise TableError(
-            f"--text {listed(sorted(text))} needs the table in memory, and this one stays on the "
-            "cluster. Use fewer rows."
-        )
     if target in keep | drop | {group}:
         raise TableError(f"Column {target!r} is the target, and cannot have another role as well.")
     if both := sorted(keep & drop):
@@ -140,8 +136,11 @@ def interpret(
             if is_named_as_id(name):
                 return "ID", []
             return cells[name] if is_embedding(cells[name]) else "not plain values", []
-        may_be_text = sample is None and name not in categorical
-        if name in text or (may_be_text and _holds_free_text(name, cells[name])):
+        if name not in categorical | text and (
+            lists := _written_embedding(name, cells[name], options)
+        ):
+            return lists, []
+        if name in text or (name not in categorical and _holds_free_text(name, cells[name])):
             return as_free_text(cells[name], options.missing), []
         column, remarks = cells[name], list[str]()
         if name in categorical or is_text(column):
@@ -211,6 +210,31 @@ def as_free_text(column: pa.ChunkedArray, missing: Collection[str]) -> pa.Extens
     """Strings that the estimators take for text, however short or few they are."""
     strings = as_categories(column, missing).cast(pa.large_string())
     return pa.ExtensionArray.from_storage(DeclaredText(), strings)
+
+
+def as_lists(column: pa.ChunkedArray, missing: Collection[str]) -> pa.ChunkedArray | None:
+    """Text as lists of numbers, or None if some cell is no such list."""
+    text = pc.utf8_trim_whitespace(as_text(column))
+    return parse_lists(pc.if_else(pc.is_in(text, pa.array([*MISSING_TEXT, *missing])), None, text))
+
+
+def embedding_as_fitted(name: str, column: pa.ChunkedArray, missing: Collection[str]) -> Any:
+    if (lists := as_lists(column, missing)) is None:
+        raise TableError(f"Column {name!r} held lists of numbers, but some of its cells do not.")
+    return lists
+
+
+def _written_embedding(
+    name: str, column: pa.ChunkedArray, options: ReadOptions
+) -> pa.ChunkedArray | None:
+    """The lists of a text column, unless they repeat as categories such as `[10, 20]` do."""
+    if not is_text(column) or not may_hold(as_text(column), b"[") or is_named_as_id(name):
+        return None
+    if (lists := as_lists(column, options.missing)) is None or not is_embedding(lists):
+        return None
+    n_filled = len(lists) - lists.null_count
+    is_varied = pc.count_distinct(column).as_py() >= min(TEXT_DISTINCT * n_filled, MAX_LEVELS)
+    return lists if is_varied else None
 
 
 def _holds_free_text(name: str, column: pa.ChunkedArray) -> bool:

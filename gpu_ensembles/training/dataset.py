@@ -15,7 +15,7 @@ from gpu_ensembles.data.copies.search import Repeats, with_copies_grouped
 from gpu_ensembles.data.edge_rows import edge_rows
 from gpu_ensembles.data.encoding import TableEncoder, fit_features
 from gpu_ensembles.data.free_text.encoder import TextOptions
-from gpu_ensembles.data.labelled_rows import labelled_inputs
+from gpu_ensembles.data.labelled_rows import labelled_inputs, restore_rows
 from gpu_ensembles.data.labels import encode_labels
 from gpu_ensembles.data.leaks import find_leaks
 from gpu_ensembles.data.roles import CountValues
@@ -68,11 +68,7 @@ class RowLabels:
 
     def restore(self, results: np.ndarray) -> np.ndarray:
         """A result for every row, from one for each labelled row; NaN for the others."""
-        if len(results) == len(self.codes):
-            return results
-        whole = np.full((len(self.codes), *results.shape[1:]), np.nan, results.dtype)
-        whole[self.codes >= 0] = results
-        return whole
+        return restore_rows(results, self.codes >= 0, len(self.codes), np.nan)
 
     def positions_of(self, names: pd.Index) -> pd.Series:
         """The positions in the whole table of the rows whose index labels are among `names`."""

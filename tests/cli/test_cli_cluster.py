@@ -11,6 +11,7 @@ import gpu_ensembles as ge
 from gpu_ensembles.dask import commands as on_cluster
 from tests import commands
 from tests.clusters import local_cluster
+from tests.texts import reviews
 
 # One process of the test run takes them all, and so starts the cluster once.
 pytestmark = pytest.mark.xdist_group("commands-on-cluster")
@@ -116,3 +117,14 @@ def test_a_round_of_review_on_the_cluster(client, folder, run, monkeypatch):
     for method in "forest --members 20", "robust --time-limit 1":
         summary = run(f"fit rows {cluster} --reviewed r1.csv --method {method} --out model --json")
         assert (summary["found_wrong"], summary["score"]["rows"]) == (n_wrong, 2998)
+
+
+def test_text_and_written_embeddings_are_used_on_the_cluster(client, run, monkeypatch):
+    monkeypatch.setattr(on_cluster, "WHOLE_FRACTION", 0)
+    (X, y, _), vectors = reviews(400), np.random.default_rng(0).random((400, 2)).tolist()
+    X.assign(v=list(map(str, vectors)), label=y).to_parquet("texts.parquet", row_group_size=100)
+    options = f"--target label --scheduler {client.scheduler.address} --out model --json"
+    summary = run(f"fit texts.parquet {options} --method forest --members 30")
+    assert "stays on the cluster" in " ".join(summary["notes"])
+    assert summary["features"] == {"text": "text", "v": "embedding"}
+    assert summary["score"]["accuracy"] > 0.9

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from gpu_ensembles import load
 from tests import commands
@@ -49,3 +50,26 @@ def test_a_parquet_list_column_is_an_embedding(run):
     run("fit train.parquet --target label --out model --method forest")
     run("predict model train.parquet --out out.csv")
     assert np.mean(np.array(written()["prediction"]) == labels) > 0.9
+
+
+@pytest.mark.parametrize("form", ["jsonl", "jsonl --decimal comma", "csv", "numpy"])
+def test_lists_that_are_written_as_text_are_an_embedding(run, form):
+    vectors = np.random.default_rng(0).standard_normal((100, 4)).round(5)
+    vectors[3, 1] = np.nan
+    cells = [None, *(vectors[1:] if form == "numpy" else vectors[1:].tolist())]
+    frame = pd.DataFrame({"v": cells, "band": [[0, 9], [10, 19]] * 50, "label": vectors[:, 2] > 0})
+    if "jsonl" in form:
+        frame.to_json("table", orient="records", lines=True)
+    else:
+        frame.to_csv("table", index=False)
+    options = form.partition(" ")[2]
+    summary = run(f"fit table --target label --out model --method forest --json {options}")
+    assert summary["features"] == {"v": "embedding", "band": "category"}
+    assert summary["score"]["accuracy"] > 0.9
+    run(f"predict model table --out out.csv --probabilities {options}")
+    model = load("model")
+    expected = model.predict_proba(
+        frame[["v"]].assign(band=model.encoder_.columns[1].categories * 50)
+    )
+    found = np.array(written()["probability_" + str(model.classes_[1])], float)
+    assert found == pytest.approx(expected[:, 1], abs=1e-6)

@@ -511,21 +511,44 @@ def test_mistakes_get_clear_errors(client, table):
         forest().fit(frame[["x"]], labels, client=client)
 
 
-def test_dates_and_embeddings_are_read_and_text_is_named(client):
+def test_dates_embeddings_and_text_are_read(client):
     X, y, _ = reviews(300)
     X["at"], X["v"] = pd.date_range("2024-01-01 09:00", periods=300), [[0.0, 1.0]] * 300
     y, months = X["at"].dt.day_of_week > 4, X.groupby(X["at"].dt.month).groups.values()
     with dask.config.set({"dataframe.convert-string": False}):
         X, y = (dd.from_map(lambda rows, t=t: t.loc[rows], list(months)) for t in (X, y))
         forest = ge.SubsampledForestClassifier(10, sampling_rate=1.0, max_features=None)
-        with pytest.warns(UserWarning, match="'text'") as caught:
-            forest.fit(X, y, client=client)
-        assert "'text' holds free text, and is left out" in str(caught[0].message)
+        forest.fit(X, y, client=client)
+        assert forest.encoder_.columns[0].kind == "text"
         assert forest.encoder_.columns[1].date_parts[-2:] == ("day", "month")
         assert forest.encoder_.columns[2].width == 2
         assert (forest.predict(X.compute()) == y.compute()).all()
-        with pytest.raises(TypeError, match="only from a table in memory"):
-            ge.audit_labels(X, y, text=["text"], client=client)
+        with pytest.raises(TypeError, match="only with a table in memory"):
+            ge.audit_labels(X, y, text_model="any", client=client)
+
+
+def test_text_is_learnt_alike_in_any_partitions(client, monkeypatch):
+    monkeypatch.setattr("gpu_ensembles.dask.text.SAMPLED_TEXTS", 300)
+    (X, y, _), (new, _, new_true) = reviews(600), reviews(200, seed=1)
+    frame = X.mask(X.index.to_series() < 90, axis=0).assign(y=y)
+    tables = (dd.from_pandas(frame, npartitions=n) for n in (2, 7))
+    first, second = (forest(30).fit(t[["text"]], t["y"], client=client) for t in tables)
+    assert first.score(new, new_true) > 0.9
+    assert (first.predict_proba(new) == second.predict_proba(new)).all()
+
+
+def test_a_text_is_not_judged_by_its_copy_in_another_partition(client):
+    X, y, _ = reviews(250, noise=0.5)
+    frame = pd.concat([X.assign(y=y)] * 3, ignore_index=True).astype({"y": "category"})
+    table = dd.from_pandas(frame, npartitions=3)
+    audit = ge.audit_labels(
+        table[["text"]], table["y"].cat.as_unknown(), text="text", client=client
+    )
+    assert audit.model.oob_score_ < 0.62
+    assert len(audit.explain([0])["neighbors"][0]) > 0
+    pd.testing.assert_series_equal(
+        client.compute(audit.corrected_labels(), sync=True), frame["y"], check_names=False
+    )
 
 
 def poisson_draws(rate, replace, weights=None, groups=None, n_rows=20_000):

@@ -143,12 +143,13 @@ def test_partitions_agree_on_their_copies_without_meeting():
     rng = np.random.RandomState(0)
     X = rng.normal(size=(600, 6))
     X[500:510], X[10:20] = X[:10], X[20:30] + 1e-4
-    finder = CopyKeys.from_sample(X[::3], (0,) * 6, 600)
+    finder = CopyKeys.from_sample(fit_encoder(X, "fit")[0], X[::3], 600)
     keys = np.concatenate([finder.of(X[rows], rows) for rows in np.split(np.arange(600), 3)])
     assert np.array_equal(keys[:20], keys[[*range(500, 510), *range(20, 30)]])
     assert len(set(keys)) > 570
     discrete = rng.randint(3, size=(600, 3)).astype(float)
-    keys = CopyKeys.from_sample(discrete, (0,) * 3, 600).of(discrete, np.arange(600))
+    finder = CopyKeys.from_sample(fit_encoder(discrete, "fit")[0], discrete, 600)
+    keys = finder.of(discrete, np.arange(600))
     assert len(set(keys)) == 600
 
 

@@ -1,7 +1,7 @@
 """What an audit keeps of X, so that it can explain any row later."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -66,6 +66,14 @@ class Features:
             None if data.groups is None else positions,
             data.redundancy is not None and data.n_rows == dataset.n_rows,
         )
+
+    def without_table(self) -> Self:
+        """With no cell of X or of `groups`. The fit's numbered groups stand in for the latter."""
+        return replace(self, tables=Partitions([]), groups=None, values=self.values[:0].copy())
+
+    def with_table(self, X: Any) -> Self:
+        features = replace(self, tables=self.rows.split(X, "X").map(_frozen))
+        return replace(features, values=features.encode(self.positions))
 
     @property
     def quotable_columns(self) -> list[int]:
