@@ -14,6 +14,7 @@ ONNX_INPUTS = {
     "datetime": "Doubles, as seconds since 1970",
     "duration": "Doubles, as seconds",
     "embedding": "Rows of doubles",
+    "text": "Rows of code points, as int32 padded with zeros",
     "category": "Strings",
     "ordered": "Strings",
 }

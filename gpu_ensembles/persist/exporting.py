@@ -31,7 +31,6 @@ from gpu_ensembles.learners.trees.trees import Trees
 from gpu_ensembles.models.ensemble import Model
 
 CODED_KINDS = ("category", "ordered")
-EXPORTED_KINDS = ("number", "datetime", "duration", "embedding", "identifier", *CODED_KINDS)
 
 
 def require_package(name: str) -> None:
@@ -81,6 +80,9 @@ class Predictor:
                 raise own_estimator_refusal(final)
         if final.encoder_.sparse:
             raise refusal(f"This {name}", "it was fitted on a sparse matrix. Fit it on a dense one")
+        if (text := final.encoder_.text) is not None and text.model:
+            reason = f"it runs the text model {text.model!r}. Fit on its embeddings as a column"
+            raise refusal(f"This {name}", reason)
         for column in final.encoder_.columns:
             _check_column(column)
         if all(column.kind == "identifier" for column in final.encoder_.columns):
@@ -102,14 +104,9 @@ def describe_column(column: Column) -> dict[str, Any]:
 
 
 def _check_column(column: Column) -> None:
-    what = f"Column {column.name!r}"
-    if column.kind not in EXPORTED_KINDS:
-        advice = "Fit without it, or on it as categories (a categorical dtype, or --categorical)"
-        raise refusal(what, f"it is a {column.kind} column. {advice}")
     if column.kind == "number" and column.offset:
-        raise refusal(
-            what, "its integers are too large for a double. Fit on it as floats or as categories"
-        )
+        reason = "its integers are too large for a double. Fit on it as floats or as categories"
+        raise refusal(f"Column {column.name!r}", reason)
 
 
 def _plain_labels(classes: np.ndarray) -> np.ndarray:

@@ -59,6 +59,10 @@ def to_treelite(model: Any, path: str | os.PathLike[str] | None = None) -> Any:
     and a date as seconds since 1970. Any other model raises ValueError. Needs the treelite extra.
     """
     predictor = Predictor.of(model)
+    for column in predictor.encoder.columns:
+        if column.kind == "text":
+            reason = "it is a text column, which Treelite cannot read. Export to ONNX"
+            raise refusal(f"Column {column.name!r}", reason)
     require_package("treelite")
     converted = _build(predictor, _forest_of(predictor))
     if path is not None:

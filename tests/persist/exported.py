@@ -122,6 +122,9 @@ def onnx_inputs(session, X):
         if "categories" in column:
             texts = ["(missing)" if pd.isna(cell) else str(cell) for cell in cells]
             inputs[column["input"]] = np.array(texts, object)
+        elif column["kind"] == "text":
+            texts = np.array(cells.fillna("").tolist(), str)
+            inputs[column["input"]] = texts[:, None].view(np.int32)
         else:
             inputs[column["input"]] = as_doubles(cells, column)
     return inputs

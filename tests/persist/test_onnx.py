@@ -276,12 +276,6 @@ def test_an_unknown_member_is_refused_by_name(tmp_path):
     assert_refused(model, tmp_path, "The ObliqueTrees in this model")
 
 
-def test_text_is_refused_by_name(tmp_path):
-    notes = [f"the parcel number {n} came late and the box was open" for n in range(40)]
-    model = small(Forest).fit(pd.DataFrame({"size": range(40), "note": notes}), np.arange(40) % 2)
-    assert_refused(model, tmp_path, "Column 'note' cannot be exported: it is a text column")
-
-
 def test_a_sparse_matrix_is_refused(tmp_path):
     X = sparse.random(60, 3000, 0.01, format="csr", random_state=0)
     assert_refused(small(Forest).fit(X, np.arange(60) % 2), tmp_path, "fitted on a sparse matrix")

@@ -1,6 +1,7 @@
 """Splits texts into words, and hashes the words, their pairs and their character n-grams.
 
 Any change here alters the features of saved models, and so needs a new version of the model file.
+`persist/onnx/words.py` and `text.py` take the same steps in ONNX.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ from gpu_ensembles.data.columns import Cells
 from gpu_ensembles.data.values import as_arrow_text
 
 # Each of these characters is a word by itself. Pairs of words then stand for most Chinese words.
-_OWN_WORD = r"([\p{Han}\p{Hiragana}\p{P}\p{S}]\p{M}*)"
+OWN_CHARACTER, MARK = r"[\p{Han}\p{Hiragana}\p{P}\p{S}]", r"\p{M}"
+_OWN_WORD = f"({OWN_CHARACTER}{MARK}*)"
 NGRAM_LENGTHS = (2, 5)
 # Only so much of a word gives n-grams. Thai has runs of a sentence's length, but nothing longer.
 MAX_WORD_LENGTH = 1000
@@ -75,9 +77,13 @@ class Tokens:
         return cls(counts[np.where(rows < 0, len(texts), rows)], words, pairs, owners, keys)
 
 
+def fold(texts: pa.Array) -> pa.Array:
+    return pc.utf8_lower(pc.utf8_normalize(texts, "NFKD"))
+
+
 def _split(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """For each word in turn, its text and its position among the distinct words; and those."""
-    folded = pc.utf8_lower(pc.utf8_normalize(texts.combine_chunks(), "NFKD"))
+    folded = fold(texts.combine_chunks())
     lists = pc.utf8_split_whitespace(pc.replace_substring_regex(folded, _OWN_WORD, r" \1 "))
     is_filled = pc.not_equal(words := lists.flatten(), "")
     encoded = words.filter(is_filled).dictionary_encode()

@@ -1,6 +1,7 @@
 """The graph's inputs, and their encoding as `TableEncoder` does it."""
 
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.persist.exporting import CODED_KINDS
 from gpu_ensembles.persist.onnx.dates import date_parts_of
 from gpu_ensembles.persist.onnx.graph import Graph, Tensor
+from gpu_ensembles.persist.onnx.text import log_length, text_product
 
 # A double holds today's date to the microsecond, and a duration of days to the nanosecond.
 TICKS_PER_SECOND = {"datetime": 1e6, "duration": 1e9}
@@ -29,17 +31,25 @@ def input_names(encoder: TableEncoder, outputs: Collection[str]) -> dict[str, st
 
 def encode(graph: Graph, encoder: TableEncoder, names: dict[str, str]) -> Tensor:
     """Add the inputs, and return the encoded table as doubles [row, column]."""
-    firsts, rests, derived = {}, [], []
+    firsts, rests, derived, texts = {}, [], [], []
     for column in (each for each in encoder.columns if each.name in names):
         if column.kind == "embedding":
             vectors = graph.add_input(names[column.name], np.float64, column.width)
             firsts[column.name] = vectors.take([0], 1)
             rests.append(vectors.take(np.arange(1, column.width), 1))
             continue
+        if column.kind == "text":
+            texts.append(graph.add_input(names[column.name], np.int32, None))
+            firsts[column.name] = log_length(texts[-1])
+            continue
         cells = graph.add_input(names[column.name], object if column.kind in CODED_KINDS else float)
         firsts[column.name] = values = _encode_cells(column, cells.rearrange("Unsqueeze", [1]))
         if column.date_parts:
             derived += date_parts_of(column, values)
+    if encoder.text is not None:
+        graph.sparse_product = partial(text_product, encoder.text, texts)
+        if (projection := encoder.text.projection).n_outputs:
+            derived.append(graph.sparse_product(projection.features, projection.components))
     # An ID is encoded as missing in every row.
     own = [firsts.get(name) or next(iter(firsts.values())) * np.nan for name in encoder.names]
     return graph.concatenate(own + rests + derived, axis=1)

@@ -17,9 +17,10 @@ LABEL, PROBABILITIES = OUTPUTS = "label", "probabilities"
 def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model as an ONNX file, which predicts without Python. Needs the onnx extra.
 
-    The graph has an input for each column, by name: strings for categories, and doubles for
-    numbers and for dates, as seconds since 1970. Its outputs are `label` and `probabilities`.
-    What ONNX cannot express, such as a text column or your own `estimator`, raises ValueError.
+    The graph has an input for each column, by name: strings for categories, rows of code points
+    for free text, and doubles for numbers and for dates, as seconds since 1970. Its outputs are
+    `label` and `probabilities`. What ONNX cannot express, such as your own `estimator`, raises
+    ValueError.
     """
     write_onnx(Predictor.of(model), path)
 

@@ -27,11 +27,14 @@ class Node:
 
 @dataclass(frozen=True)
 class Subgraph:
-    """A function from one matrix of doubles to another. It may read the graph's constants."""
+    """A function of `inputs`, each with its number of axes. Its output is like the first of them.
 
-    input: str
+    It may read the values of the graph around it.
+    """
+
+    inputs: list[tuple["Tensor", int]]
     nodes: list[Node]
-    output: str
+    output: "Tensor"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +84,37 @@ class Tensor:
         """Each row of a matrix."""
         result = self.rearrange("TopK", [width])
         # The operator must name its second output, the indices.
-        self.graph.nodes[-1].outputs.append(self.graph.new_name("indices"))
+        self._further_output()
         return result
+
+    def _further_output(self) -> "Tensor":
+        """Another output, of int64, for the last operator."""
+        self.graph.nodes[-1].outputs.append(name := self.graph.new_name("indices"))
+        return Tensor(self.graph, name, np.dtype(np.int64))
+
+    def length(self) -> "Tensor":
+        """The size of the first axis, as a vector of one number."""
+        return self.graph.add("Shape", [self], np.int64, end=1)
+
+    def arange(self) -> "Tensor":
+        """0, 1, 2... up to this vector's one number."""
+        return self.graph.tensor(0, self.dtype).apply("Range", self.take(0, 0), 1)
+
+    def argsort(self) -> "Tensor":
+        """The stable ascending order of a vector."""
+        self.rearrange("TopK", self.length(), largest=0)
+        return self._further_output()
+
+    def unique(self) -> tuple["Tensor", "Tensor", "Tensor"]:
+        """A vector's distinct values, each element's index among them, and their counts."""
+        values = self.apply("Unique")
+        _, inverse, counts = (self._further_output() for _ in range(3))
+        return values, inverse, counts
+
+    def nonzero(self, n_axes: int) -> list["Tensor"]:
+        """For each axis of a mask, the indices of its true elements."""
+        indices = self.graph.add("NonZero", [self], np.int64)
+        return [indices.take(axis, 0) for axis in range(n_axes)]
 
     def index_in(self, keys: np.ndarray) -> "Tensor":
         """Each element's index among distinct keys of its own type, or else the number of keys."""
@@ -108,6 +140,10 @@ class Tensor:
         """Integers are divided toward zero."""
         return self.apply("Div", other)
 
+    def __mod__(self, other: Any) -> "Tensor":
+        """Of integers, with the divisor's sign."""
+        return self.apply("Mod", other)
+
     def __matmul__(self, other: Any) -> "Tensor":
         return self.apply("MatMul", other)
 
@@ -119,7 +155,7 @@ class Port(NamedTuple):
     """An input or an output of the graph, whose first axis is the rows."""
 
     tensor: Tensor
-    row_shape: tuple[int, ...] = ()
+    row_shape: tuple[int | None, ...] = ()
 
 
 @dataclass
@@ -131,6 +167,8 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     constants: dict[str, np.ndarray] = field(default_factory=dict)
     n_bytes: int = 0
+    # Multiplies any sparse rows of the table by a matrix: (features, their rows of it).
+    sparse_product: Callable[[np.ndarray, np.ndarray], Tensor] | None = None
     _numbers: count = field(default_factory=count)
 
     def new_name(self, stem: str) -> str:
@@ -144,7 +182,7 @@ class Graph:
         if self.n_bytes > MAX_BYTES:
             raise refusal("The model", "an ONNX file holds at most 2 GB. Fit fewer members")
 
-    def add_input(self, name: str, dtype: Any, *row_shape: int) -> Tensor:
+    def add_input(self, name: str, dtype: Any, *row_shape: int | None) -> Tensor:
         self.inputs[name] = Port(Tensor(self, name, np.dtype(dtype)), row_shape)
         return self.inputs[name].tensor
 
@@ -176,7 +214,7 @@ class Graph:
 
         Scan takes chunks of one shape, so the matrix is padded and the result cut back.
         """
-        n_rows = self.add("Shape", [rows], np.int64, end=1)
+        n_rows = rows.length()
         width = self.add("Shape", [rows], np.int64, start=1)
         n_chunks = n_rows / CHUNK_ROWS + 1
         length = ((n_rows + n_chunks - 1) / n_chunks).apply("Max", 1)
@@ -184,12 +222,25 @@ class Graph:
         shape = self.concatenate([n_chunks, length, width], axis=0)
         chunks = rows.rearrange("Pad", padding).rearrange("Reshape", shape)
 
-        outer, self.nodes = self.nodes, []
-        chunk = Tensor(self, self.new_name("chunk"), rows.dtype)
-        body = Subgraph(chunk.name, self.nodes, function(chunk).name)
-        self.nodes = outer
+        body = self._subgraph(function, (rows.dtype, 2))
         results = chunks.apply("Scan", body=body, num_scan_inputs=1).apply("Flatten", axis=2)
         return results.rearrange("Slice", [0], n_rows, [0])
+
+    def loop(
+        self, n_steps: Tensor, state: Tensor, step: Callable[[Tensor, Tensor], Tensor]
+    ) -> Tensor:
+        """A vector after `state = step(state, number)` for each of one or more numbers from 0."""
+        body = self._subgraph(step, (state.dtype, 1), (np.dtype(np.int64), 0))
+        return self.add(
+            "Scan", [state, n_steps.arange()], state.dtype, body=body, num_scan_inputs=1
+        )
+
+    def _subgraph(self, function: Callable[..., Tensor], *kinds: tuple[np.dtype, int]) -> Subgraph:
+        outer, self.nodes = self.nodes, []
+        inputs = [(Tensor(self, self.new_name("input"), dtype), n_axes) for dtype, n_axes in kinds]
+        body = Subgraph(inputs, self.nodes, function(*(tensor for tensor, _ in inputs)))
+        self.nodes = outer
+        return body
 
 
 def add_up(tensors: Iterable[Tensor]) -> Tensor:

@@ -5,6 +5,7 @@ import numpy as np
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.learners.codes import NO_GROUP, Coded
 from gpu_ensembles.learners.kernel_ridge import KernelRidges
+from gpu_ensembles.learners.linear.members import LinearModels, SparseFeatures
 from gpu_ensembles.learners.members import VOTE, Members
 from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.svm.machines import Svms
@@ -55,6 +56,8 @@ def _weighted_votes(model: Ensemble, members: Members, values: Tensor) -> Tensor
     def count(rows: Tensor) -> Tensor:
         return member_votes(members, features_of(model.transformer, rows), weights)
 
+    if isinstance(members, LinearModels) and isinstance(model.transformer, SparseFeatures):
+        return smooth.linear_votes(members, model.transformer, values, weights)
     if isinstance(model.transformer, Binner):
         return count(values)
     return values.graph.in_chunks(values, count)

@@ -55,9 +55,11 @@ def _add_attribute(node: NodeProto, name: str, value: Any) -> None:
     """Lists are filled directly, since `make_attribute` would check each of a forest's nodes."""
     if isinstance(value, Subgraph):
         body = node.attribute.add(name=name, type=AttributeProto.GRAPH).g
-        body.name = value.input
-        body.input.append(_value(value.input, np.float64, [None, None]))
-        body.output.append(_value(value.output, np.float64, [None, None]))
+        body.name = value.inputs[0][0].name
+        for tensor, n_axes in value.inputs:
+            body.input.append(_value(tensor.name, tensor.dtype, [None] * n_axes))
+        output = value.output
+        body.output.append(_value(output.name, output.dtype, [None] * value.inputs[0][1]))
         _add_nodes(body, value.nodes)
     elif isinstance(value, np.dtype):
         node.attribute.append(helper.make_attribute(name, helper.np_dtype_to_tensor_dtype(value)))

@@ -1,4 +1,4 @@
-"""Kernel regressions, networks and SVMs as matrix products.
+"""Kernel regressions, networks, linear models and SVMs as matrix products.
 
 Each member's vote is rounded as in Python, so that a tie there is a tie here.
 
@@ -13,11 +13,13 @@ import numpy as np
 from gpu_ensembles.data.samples import offsets_of
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.learners.kernel_ridge import KernelRidges
+from gpu_ensembles.learners.linear.members import LinearModels, SparseFeatures
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.mlp.networks import Networks
 from gpu_ensembles.learners.svm.blocks import Block
 from gpu_ensembles.learners.svm.machines import Svms, blocks_of
 from gpu_ensembles.learners.svm.votes import CERTAIN, SLOPE
+from gpu_ensembles.persist.onnx.features import features_of
 from gpu_ensembles.persist.onnx.graph import Tensor, add_up
 
 
@@ -49,6 +51,24 @@ def network_votes(networks: Networks, features: Tensor, weights: np.ndarray) -> 
         scores *= [[0], [1]]
     if networks.hard:
         return _add_hard_votes(scores, weights, networks.n_classes)
+    return _add_soft_votes(scores.apply("Softmax", axis=1), weights)
+
+
+def linear_votes(
+    models: LinearModels, reader: SparseFeatures, values: Tensor, weights: np.ndarray
+) -> Tensor:
+    """`values` is the encoded table, whose graph also has its sparse rows."""
+    graph, scaled, n_sparse = values.graph, reader.scaled, len(reader.features)
+    assert graph.sparse_product is not None
+    # A column for each member and class.
+    flat = models.weights.transpose(1, 0, 2).reshape(reader.n_outputs, -1)
+    scores = graph.sparse_product(reader.features, flat[:n_sparse]) + flat[-1]
+    if scaled is not None:
+        dense = flat[n_sparse:-1]
+        scores += graph.in_chunks(values, lambda rows: features_of(scaled, rows) @ dense)
+    scores = scores.transpose(1, 0).reshape(len(weights), models.n_classes, -1)
+    if models.hard:
+        return _add_hard_votes(scores, weights, models.n_classes)
     return _add_soft_votes(scores.apply("Softmax", axis=1), weights)
 
 
