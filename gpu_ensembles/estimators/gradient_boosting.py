@@ -155,10 +155,7 @@ class GradientBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClass
         class_weights(self.class_weight, self.classes_, ones)
         data = job.data
         if self.early_stopping and data.groups is not None and data.units_by_class().max() < 2:
-            warn(
-                "Each class lies in one group, so held-out groups cannot tell when to stop, and "
-                "little will be learnt. Leave out groups, or set early_stopping=False, n_chains=1."
-            )
+            warn("Each class lies in one group, so rows are held out singly to tell when to stop.")
         if self.early_stopping:
             # A held-out row whose copy was trained on would make boosting go on too long.
             job.dataset.group_copies()

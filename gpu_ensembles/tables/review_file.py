@@ -110,9 +110,9 @@ def sheets_for_review(path: str) -> list[ReviewFile]:
     """
     files = {(first := ReviewFile(path)).sheet_name: first}
     others = first.source.other_names if isinstance(first.source, Sheet) else []
-    for name in others:
+    for other in others:
         with suppress(TableError):
-            files[name] = ReviewFile(path, name)
+            files[other] = ReviewFile(path, other)
     if not (files := {name: file for name, file in files.items() if file.label_columns()}):
         return []
     for name in (first.sheet_name, *others):

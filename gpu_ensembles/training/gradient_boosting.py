@@ -137,6 +137,9 @@ def _boost_rows(
     data: TrainingSet,
 ) -> Boosted:
     """Unless the matrix is known, a first fit takes the labels as given, to estimate it."""
+    if data.groups is not None and data.units_by_class().max() < 2:
+        # A chain that held out a group would never see its class.
+        data = replace(data, groups=None)
     is_heavy = None
     if data.weights is not None:
         # A few rows with most of the weight would decide alone when to stop, and would leave the

@@ -169,12 +169,10 @@ def test_a_bad_parameter_is_named(name, value):
         boosting(**{name: value}).fit([[0], [1]], [0, 1])
 
 
-def test_groups_that_are_the_classes_get_a_warning():
+def test_groups_that_are_the_classes_are_not_held_out_whole():
     X, y = np.arange(40.0)[:, None], np.arange(40) // 20
     with pytest.warns(UserWarning, match="Each class lies in one group"):
-        GradientBoostingClassifier(16).fit(X, y, groups=y)
-    plain = GradientBoostingClassifier(16, early_stopping=False, n_chains=1)
-    assert plain.fit(X, y, groups=y).score(X, y) == 1
+        assert boosting(64).fit(X, y, groups=y).score(X, y) > 0.9
 
 
 def test_copies_do_not_make_random_labels_look_learnable():

@@ -10,7 +10,7 @@ import pytest
 from gpu_ensembles import load
 from gpu_ensembles.persist.model_file import ModelFileError
 from tests.model_damage import ODD_HEADERS, damaged, npy, read_members, write_members
-from tests.persist.test_saved_models import FOLDER, ROWS
+from tests.persist.test_saved_models import FOLDER, rows_for
 
 KEPT = sorted(FOLDER.glob("*/*.model"))
 FILES_PER_MODEL = 60
@@ -34,7 +34,7 @@ def refusal(members, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
 def test_a_damaged_model_is_refused_or_predicts(path, tmp_path):
-    members, n_refused = read_members(path), 0
+    members, rows, n_refused = read_members(path), rows_for(path), 0
     for seed in range(FILES_PER_MODEL):
         write_members(tmp_path / "model", damaged(members, seed))
         try:
@@ -44,8 +44,8 @@ def test_a_damaged_model_is_refused_or_predicts(path, tmp_path):
             continue
         # Another name for a column or a device is no damage to the loader.
         names = [column.name for column in model.encoder_.columns]
-        probabilities = model.set_params(device="cpu").predict_proba(ROWS.set_axis(names, axis=1))
-        assert probabilities.shape == (len(ROWS), len(model.classes_)), seed
+        probabilities = model.set_params(device="cpu").predict_proba(rows.set_axis(names, axis=1))
+        assert probabilities.shape == (len(rows), len(model.classes_)), seed
         assert probabilities.sum(axis=1) == pytest.approx(1), seed
     assert FILES_PER_MODEL / 2 < n_refused < FILES_PER_MODEL
 

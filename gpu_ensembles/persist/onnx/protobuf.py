@@ -45,6 +45,8 @@ def _value(name: str, dtype: Any, shape: list[Any]) -> ValueInfoProto:
 def _add_nodes(graph: GraphProto, nodes: list[Node]) -> None:
     for node in nodes:
         proto = graph.node.add(op_type=node.operator, input=node.inputs, output=node.outputs)
+        # ONNX Runtime 1.20 names the nodes that it fuses after these, and refuses two of one name.
+        proto.name = node.outputs[0]
         if node.operator in ML_OPERATORS:
             proto.domain = ML_DOMAIN
         for name, value in node.attributes.items():

@@ -29,7 +29,7 @@ N_HASHES = 2**HASH_BITS
 
 
 class _Terms(NamedTuple):
-    """For each occurrence of a term: its row and key, and how often that row has its word or pair."""
+    """For each occurrence of a term: its row, its key, and the row's count of its word or pair."""
 
     rows: Tensor
     keys: Tensor
@@ -52,9 +52,10 @@ def text_product(
     products = (
         # The padding gives even a batch of empty texts a width.
         column.graph.in_chunks(
-            column.astype(np.float64).rearrange("Pad", [0, 0, 0, 1]), partial(_product, *own)
+            column.astype(np.float64).rearrange("Pad", [0, 0, 0, 1]),
+            partial(_product, vocabulary, part),
         )
-        for column, *own in zip(texts, encoder.vocabularies, parts, strict=True)
+        for column, vocabulary, part in zip(texts, encoder.vocabularies, parts, strict=True)
     )
     return add_up(products) / math.sqrt(len(texts))
 
