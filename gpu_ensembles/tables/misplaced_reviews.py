@@ -26,6 +26,7 @@ from gpu_ensembles.tables.review_file import (
     ReviewFile,
     sheets_for_review,
 )
+from gpu_ensembles.tables.seal import is_sealed
 from gpu_ensembles.tables.table_file import Chunk
 
 # The start of a review that is none of the classes.
@@ -39,6 +40,8 @@ def refuse_misplaced_reviews(
     target: str | None = None,
 ) -> None:
     """`own_columns` and `target` are those of the user's table, if they are known."""
+    if is_sealed(path):
+        return
     n_rows = n_open = 0
     for file in sheets_for_review(path):
         search, reviews = _Search(file, classes, own_columns), file.review_columns(own_columns)

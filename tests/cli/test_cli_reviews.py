@@ -259,7 +259,9 @@ def test_a_label_typed_in_another_column_is_refused_by_name(run, review, column,
     run(f"{CORRECT} r1.csv")
 
 
-def test_a_file_whose_rows_have_no_review_is_refused(run, review):
+def test_a_changed_file_whose_rows_have_no_review_is_refused(run, review):
+    run(f"{AUDIT} --next 5 --out r2.csv")
+    assert "r2.csv holds no reviews yet" in run(f"{CORRECT} r1.csv r2.csv")
     review.assign(reviewed_label="", id="should be big").to_csv("other.csv", index=False)
     assert "other.csv holds no reviews" in run(f"{CORRECT} r1.csv other.csv", 1)
 
