@@ -10,6 +10,7 @@ import numpy as np
 from . import compiler
 from .arrays import ndarray, require_current_device
 from .machine import machine
+from .restrict import check_restrict
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
@@ -59,6 +60,7 @@ class RawModule:
 
     @functools.cached_property
     def _path(self):
+        check_restrict(self.code)
         return compiler.module_library(self.code, self.options)
 
     def compile(self):

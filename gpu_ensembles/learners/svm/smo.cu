@@ -39,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(1024) solve_problems(
     const float* __restrict__ weights, const float* __restrict__ all_distances, i64 n_columns,
     double* coefficients, double* __restrict__ intercepts, i64* __restrict__ n_iterations,
     float tolerance, const i64* __restrict__ scratch_offsets, float* gradients, float* rising,
-    int* __restrict__ places, u8* __restrict__ is_free) {
+    int* places, u8* is_free) {
     __shared__ u64 steepest_slots[WARP], partner_slots[WARP];
     __shared__ float shared_step;
     const i64 problem = blockIdx.x, scratch = scratch_offsets[problem];
