@@ -40,9 +40,11 @@ def to_host(array: Array) -> np.ndarray:
     if not is_on_gpu(array):
         # cuDF refuses `np.asarray`.
         return np.asarray(off_gpu(array))
-    if array.nbytes < LARGE_COPY_BYTES or not array.flags.c_contiguous:
-        return array.get(order="A")
-    return download(module_of(array), array)
+    # The copy must follow the current stream of the array's own GPU.
+    with array.device:
+        if array.nbytes < LARGE_COPY_BYTES or not array.flags.c_contiguous:
+            return array.get(order="A")
+        return download(module_of(array), array)
 
 
 def concatenate(parts: Sequence[Array]) -> Array:

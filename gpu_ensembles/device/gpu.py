@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu_ensembles.device import arrays, staging
 from gpu_ensembles.device.allocator import allocatable_bytes, pooled_allocations
-from gpu_ensembles.device.arrays import Array, is_on_gpu, is_readable_in_place, spans_of
+from gpu_ensembles.device.arrays import Array, is_on_gpu, is_readable_in_place, spans_of, to_host
 from gpu_ensembles.device.kernels import Twin
 
 Item = TypeVar("Item")
@@ -86,6 +86,9 @@ class Gpu:
         self._entries.pop().close()
 
     def put(self, array: Array) -> Array:
+        # CuPy's copy between GPUs refuses a strided array, and waits for neither one's stream.
+        if is_on_gpu(array) and array.device.id != self.index:
+            array = to_host(array)
         is_large = isinstance(array, np.ndarray) and array.nbytes >= arrays.LARGE_COPY_BYTES
         # `asarray` would have one thread copy it all into one pinned buffer, which CuPy then keeps.
         if is_large and array.flags.c_contiguous and array.dtype.isnative:

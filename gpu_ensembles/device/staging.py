@@ -61,7 +61,7 @@ def upload_pieces(cupy: Any, table: Any, spans: Sequence[slice]) -> Iterator[tup
 
 
 def download(cupy: Any, array: Any) -> np.ndarray:
-    """A C-contiguous CuPy array on the host. The threads share the page faults too."""
+    """A C-contiguous array of the current GPU, on the host. The threads share the page faults."""
     host, step = np.empty(array.shape, array.dtype), PIECE_BYTES // array.itemsize
     source, target = array.reshape(-1), host.reshape(-1)
 
@@ -73,8 +73,7 @@ def download(cupy: Any, array: Any) -> np.ndarray:
                 piece = source[first : first + step]
                 np.copyto(target[first : first + step], piece.get(out=buffer[: len(piece)]))
 
-    with array.device:
-        cupy.cuda.get_current_stream().synchronize()
+    cupy.cuda.get_current_stream().synchronize()
     firsts = np.arange(0, array.size, step)
     with ThreadPoolExecutor(COPYING_THREADS) as pool:
         list(pool.map(fetch, np.array_split(firsts, min(len(firsts), COPYING_THREADS))))

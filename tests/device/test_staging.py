@@ -6,7 +6,7 @@ import pytest
 from gpu_ensembles.data.converted import Converted
 from gpu_ensembles.device import arrays, staging
 from gpu_ensembles.device.gpu import Gpu
-from tests.devices import assert_same_arrays
+from tests.devices import assert_same_arrays, emulator
 
 TABLE = np.arange(7007, dtype=np.float32).reshape(-1, 7)
 LAYOUTS = {
@@ -33,6 +33,16 @@ def test_the_pieces_make_up_the_table(gpu, layout):
     assert len(pieces) > 5
     assert [span.start for span in spans[1:]] == [span.stop for span in spans[:-1]]
     assert_same_arrays(np.concatenate([piece.get() for piece in pieces]), table[:])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_table_on_another_gpu_comes_in_pieces(monkeypatch, order):
+    monkeypatch.setattr(staging, "PIECE_BYTES", 512)
+    with emulator(n_devices=2) as cupy:
+        table = cupy.asarray(TABLE.copy(order))
+        with Gpu(1) as second:
+            pieces = [piece for _, piece in second.pieces(table)]
+            assert_same_arrays(cupy.concatenate(pieces).get(), TABLE)
 
 
 def test_stopping_early_leaves_no_copy_under_way(gpu):
