@@ -10,8 +10,10 @@ from typing import TypeVar
 import numpy as np
 
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, spans_of, to_host
-from gpu_ensembles.device.choice import nearest_device
+from gpu_ensembles.device.choice import Device, nearest_device
 from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.gpu import Gpu
+from gpu_ensembles.device.memory import within_memory
 
 Result = TypeVar("Result")
 
@@ -36,16 +38,23 @@ def map_tiles(
             return function(module_of(adjacent).ascontiguousarray(adjacent.T))
         return function(module_of(adjacent).ascontiguousarray(values[:, own].T))
 
-    if is_on_gpu(values):
-        with nearest_device(values, cpu) as gpu:
-            width = min(GPU_TILE_CELLS // n_cells, gpu.batch_size(CELL_BYTES * n_cells))
-            tiles = gpu.map(apply, spans_of(len(columns), max(1, width)), seconds)
-    else:
-        # On a small table, threads would only wait for the GIL.
-        n_tiles = cpu.n_threads if seconds > 1e-3 * cpu.n_threads else 1
-        width = min(CPU_TILE_CELLS // n_cells, -(-len(columns) // n_tiles))
-        tiles = cpu.map(apply, spans_of(len(columns), max(1, width)), seconds)
-    return [result for tile in tiles for result in tile]
+    def on(device: Device) -> list[Result]:
+        if isinstance(device, Gpu):
+            tile_cells = GPU_TILE_CELLS // device.batch_divisor
+            width = min(tile_cells // n_cells, device.batch_size(CELL_BYTES * n_cells))
+        else:
+            # On a small table, threads would only wait for the GIL.
+            n_tiles = cpu.n_threads if seconds > 1e-3 * cpu.n_threads else 1
+            width = min(CPU_TILE_CELLS // n_cells, -(-len(columns) // n_tiles))
+        tiles = device.map(apply, spans_of(len(columns), max(1, width)), seconds)
+        return [result for tile in tiles for result in tile]
+
+    if not is_on_gpu(values):
+        return on(cpu)
+    # The job's own retries would not help: whatever its device, they would sort here again.
+    return within_memory(
+        nearest_device(values, cpu), on, lambda: map_tiles(cpu, function, to_host(values), columns)
+    )
 
 
 def missing_key(keys: Array) -> int:
@@ -80,6 +89,9 @@ class SortedColumns:
         """`keys` is a contiguous [column, row] array, which is sorted in place."""
         xp, (n_columns, self.n_rows) = module_of(keys), keys.shape
         keys.sort(axis=1)
+        # Without room for its workspace, CuPy 14.0's sort raises nothing and leaves wrong values.
+        if is_on_gpu(keys) and (keys[:, 1:] < keys[:, :-1]).any():
+            raise MemoryError("CuPy's sort ran out of memory")
         is_new = xp.empty(keys.shape, bool)
         is_new[:, 0] = True
         xp.not_equal(keys[:, 1:], keys[:, :-1], out=is_new[:, 1:])

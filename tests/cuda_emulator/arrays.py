@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from . import names
-from .machine import Device, current_device, current_stream, machine
+from .machine import Device, OutOfMemoryError, current_device, current_stream, machine
 from .memory import Allocation
 from .streams import pinned_memory_of
 
@@ -186,6 +186,15 @@ def _flushed(value):
     return value
 
 
+def _has_room_to_sort(values):
+    """Without room for its workspace, CuPy 14.0's sort raises nothing and leaves wrong values."""
+    try:
+        Allocation(values.nbytes + 8 * values.size * (values.ndim > 1))
+    except OutOfMemoryError:
+        return False
+    return True
+
+
 def _call(function, arguments, keywords):
     for keyword in names.MISSING_KEYWORDS.intersection(keywords):
         if (function, keyword) == (np.copyto, "where"):
@@ -200,6 +209,8 @@ def _call(function, arguments, keywords):
         arguments = [_flushed(value) for value in arguments]
     if function is np.ndarray.sort and not arguments[0].flags.c_contiguous:
         raise NotImplementedError("Sorting non-contiguous array is not supported.")
+    if function is np.ndarray.sort and not _has_room_to_sort(arguments[0]):
+        return None
     if function.__name__ == "argsort":
         keywords["kind"] = "stable"
     with np.errstate(all="ignore"):  # A GPU raises no floating-point warnings.
@@ -261,7 +272,10 @@ def full(shape, fill_value, dtype=None, order="C"):
 
 def array(obj, dtype=None, copy=True, order="K", ndmin=0):
     if isinstance(obj, ndarray):
-        copy = copy or obj._allocation.device != current_device() or None
+        is_elsewhere = obj._allocation.device != current_device()
+        if is_elsewhere and not obj._values.flags.forc:
+            raise NotImplementedError("CuPy cannot copy non-contiguous array between devices.")
+        copy = copy or is_elsewhere or None
         values = np.array(obj._values, dtype, copy=copy, order=order, ndmin=ndmin)
         return ndarray(values) if copy else _wrap(values, [obj])
     if isinstance(obj, list | tuple) and obj and all(isinstance(item, ndarray) for item in obj):

@@ -15,7 +15,7 @@ from gpu_ensembles import (
     VoteBoostingClassifier,
     audit_labels,
 )
-from gpu_ensembles.data import converted, edge_rows
+from gpu_ensembles.data import converted, edge_rows, sorted_columns
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.samples import CLASS_BITS, Samples
 from gpu_ensembles.device import cpu, gpu, memory
@@ -148,6 +148,18 @@ def test_batches_shrink_when_memory_runs_out_and_the_model_is_the_same(cupy, mon
         fitted = clone(model).set_params(device="cuda").fit(X, y)
     assert fitted.device_ == "cuda:0"
     assert_same_arrays(fitted.model_, expected.model_)
+
+
+@pytest.mark.parametrize("cell_bytes", [0.1, 6, 14, 19])
+def test_a_shortage_of_memory_changes_no_bin_edge(cupy, monkeypatch, cell_bytes):
+    X, _ = table(10_000, 8)
+    expected, on_gpu = Binner.fit(cpu.Cpu(), X, [0] * 8), cupy.asarray(X)
+    # As with an RMM pool, all of which counts as free.
+    monkeypatch.setattr(gpu.Gpu, "free_bytes", lambda self: 2**33)
+    monkeypatch.setattr(sorted_columns, "GPU_TILE_CELLS", X.size)
+    warned = pytest.warns(GpuMemoryWarning) if cell_bytes < 1 else contextlib.nullcontext()
+    with capped(cupy, int(cell_bytes * X.size)), warned:
+        assert_same_arrays(Binner.fit(cpu.Cpu(), on_gpu, [0] * 8), expected)
 
 
 def test_auto_goes_on_on_the_cpu_and_cuda_says_what_it_needs(cupy, monkeypatch):

@@ -297,6 +297,8 @@ def test_arrays_belong_to_a_device():
             out = cupy.zeros(1, np.float32)
         assert (out.device.id, cupy.cuda.runtime.getDevice(), device.mem_info[0]) == (1, 0, 123)
         assert cupy.asarray(out).device.id == 0
+        with pytest.raises(NotImplementedError, match="non-contiguous"):
+            cupy.asarray(cupy.broadcast_to(out, 2))
         with pytest.raises(ValueError, match="on device 1"):
             out.sum()
         with pytest.raises(LaunchError, match="on device 1"):
@@ -412,6 +414,24 @@ def test_a_pinned_buffer_must_outlast_its_copy(cupy, mistake):
         del buffer
     with pytest.raises(StreamError, match="changed or freed"):
         cupy.cuda.get_current_stream().synchronize()
+
+
+def test_a_sort_without_room_fails_silently(cupy):
+    keys, pool = cupy.asarray([2, 1]), cupy.get_default_memory_pool()
+    pool.set_limit(size=pool.used_bytes() + 1)
+    keys.sort()
+    assert keys.tolist() == [2, 1]
+
+
+def test_what_threads_share_across_a_barrier_is_not_restrict(cupy):
+    code = """extern "C" __global__ void share(int* __restrict__ flags, int* __restrict__ out) {
+        if (threadIdx.x == 0) flags[0] = 1;
+        __syncthreads();
+        out[threadIdx.x] = flags[0];
+    }"""
+    with pytest.raises(CompileException, match="reads __restrict__ flags"):
+        cupy.RawModule(code=code).compile()
+    cupy.RawModule(code=code.replace("__restrict__ flags", "flags")).compile()
 
 
 def test_subnormal_floats_compare_as_zero(cupy):
