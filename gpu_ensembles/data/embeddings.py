@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_ensembles.data.columns import Cells
+from gpu_ensembles.data.parsing.numbers import MISSING_NUMBERS
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 _LIST_VIEWS = pa.ListViewType | pa.LargeListViewType
@@ -54,14 +55,16 @@ def parse_lists(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
         return None
     inner = pc.utf8_slice_codeunits(text.cast(pa.large_string()), 1, -1).combine_chunks()
     inner = pc.replace_substring_regex(inner, r'("-?\d+),', r"\1.")
-    for old, new in (('"', ""), (",", " "), ("null", "nan"), ("None", "nan")):
-        inner = pc.replace_substring(inner, old, new)
+    inner = pc.replace_substring(pc.replace_substring(inner, '"', ""), ",", " ")
     inner = pc.utf8_trim_whitespace(inner)
     lists = pc.utf8_split_whitespace(pc.if_else(pc.equal(inner, ""), None, inner))
+    items = lists.flatten()
+    is_missing = pc.is_in(pc.utf8_lower(items), pa.array(list(MISSING_NUMBERS)))
     try:
-        return pa.chunked_array([lists.cast(pa.large_list(pa.float64()))])
+        numbers = pc.if_else(is_missing, None, items).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+    return pa.chunked_array([type(lists).from_arrays(lists.offsets, numbers, mask=lists.is_null())])
 
 
 def _holds_numbers(column: pa.ChunkedArray) -> bool:

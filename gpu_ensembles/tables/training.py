@@ -16,6 +16,7 @@ from gpu_ensembles.data.embeddings import is_embedding, parse_lists
 from gpu_ensembles.data.free_text.detection import MAX_LEVELS, is_free_text
 from gpu_ensembles.data.inference import describe_mixture, infer_type, is_stray
 from gpu_ensembles.data.names import is_named_as_id, unnamed
+from gpu_ensembles.data.parsing.numbers import MISSING_NUMBERS
 from gpu_ensembles.data.parsing.readings import Misfit, Reading
 from gpu_ensembles.data.parsing.text import (
     MISSING_TEXT,
@@ -215,7 +216,8 @@ def as_free_text(column: pa.ChunkedArray, missing: Collection[str]) -> pa.Extens
 def as_lists(column: pa.ChunkedArray, missing: Collection[str]) -> pa.ChunkedArray | None:
     """Text as lists of numbers, or None if some cell is no such list."""
     text = pc.utf8_trim_whitespace(as_text(column))
-    return parse_lists(pc.if_else(pc.is_in(text, pa.array([*MISSING_TEXT, *missing])), None, text))
+    absent = pa.array([*MISSING_NUMBERS, *map(str.lower, missing)])
+    return parse_lists(pc.if_else(pc.is_in(pc.utf8_lower(text), absent), None, text))
 
 
 def embedding_as_fitted(name: str, column: pa.ChunkedArray, missing: Collection[str]) -> Any:

@@ -1,5 +1,7 @@
 """The commands on text and embeddings."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,7 +63,7 @@ def test_lists_that_are_written_as_text_are_an_embedding(run, form):
     if "jsonl" in form:
         frame.to_json("table", orient="records", lines=True)
     else:
-        frame.to_csv("table", index=False)
+        Path("table").write_text(frame.to_csv(index=False, na_rep="NA").replace("nan", "N/A"))
     options = form.partition(" ")[2]
     summary = run(f"fit table --target label --out model --method forest --json {options}")
     assert summary["features"] == {"v": "embedding", "band": "category"}
