@@ -20,8 +20,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = "gpu_ensembles"
-# Settings that would let a run find the checkout, or a cache that another run has filled.
-HIDDEN = ("PYTHONPATH", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
+# Settings that would let a run find the checkout or another run's cache, or keep no bytecode.
+HIDDEN = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
 MOUNT_READ_ONLY = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
 # The package, and the oldest release of it, in a requirement such as `dask[array]>=2025.4`.
 FLOOR = re.compile(r"([\w-]+)(?:\[.*\])?>=([\d.]+)")
