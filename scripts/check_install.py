@@ -39,6 +39,7 @@ DEPENDENCY_TESTS = (
     "tests/data/test_free_text.py",
     "tests/data/test_sparse.py",
     "tests/persist/test_onnx.py",
+    "tests/persist/test_onnx_text.py",
     "tests/persist/test_saved_models.py",
     "tests/persist/test_treelite.py",
     "tests/explain/test_estimators.py",
