@@ -148,6 +148,8 @@ def _categorical_dtype(y: Any) -> pd.CategoricalDtype | None:
     if not isinstance(y, pd.Series) and nw.dependencies.is_into_series(y):
         series = nw.from_native(y, series_only=True)
         y = series.head(1).to_pandas() if series.dtype in (nw.Categorical, nw.Enum) else None
+        # An Enum is ordered, which older Polars does not tell pandas.
+        y = y.cat.as_ordered() if series.dtype == nw.Enum else y
     if not isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype):
         return None
     # Dask may not know the categories without reading the whole column.
