@@ -90,6 +90,16 @@ class FlipRates:
         weights = softmax(self.log_weights - fit)
         return (self.rates @ weights + 1e-9) * total / (self.totals @ weights + 1e-9)
 
+    def rise_with(self, log_odds: float, level: float) -> float:
+        """How far the expected rate over all rows rises on evidence that all classes have flips.
+
+        A hypothesis gets the whole `log_odds` if its lowest rate reaches `level`, and else a part
+        in proportion. A plateau in one class alone is common among recorded outcomes.
+        """
+        reach = np.minimum(self.rates.min(axis=0) / level, 1)
+        informed = softmax(self.log_weights + log_odds * reach)
+        return float(self.totals @ (informed - softmax(self.log_weights)))
+
     def quantile(self, level: float) -> float:
         """Of the flip rate over all rows."""
         grid = np.linspace(0, 1, 401)

@@ -10,6 +10,7 @@ from gpu_ensembles.noise.flip_rates import FlipRates
 from gpu_ensembles.noise.known_noise import KnownNoise
 from gpu_ensembles.noise.noise_matrix import ConfidentCounts, as_matrix, max_flip_rate
 from gpu_ensembles.noise.noise_model import FLAG_ABOVE, NoiseModel, floored_logs
+from gpu_ensembles.noise.plateau import plateau_evidence
 from gpu_ensembles.noise.trust import label_trust
 
 # Added to the probabilities, over all classes, before their logarithm: zero is not certainty.
@@ -27,6 +28,12 @@ CLEAR_FLIPS = 0.25
 # A model that ran out of time is not believed if it errs over this fraction of what guessing does.
 # Otherwise it may rank hard rows, but with odds that stop short of flagging them.
 TIMED_OUT_ERROR, TIMED_OUT_ODDS = 0.7, 0.5
+# A plateau moves the odds by this factor at most. Where nearly every label is plainly right or
+# wrong, even a small change in their mean would take a huge one.
+MAX_PLATEAU_FACTOR = 5
+# This fraction of the mistakes on hard rows is taken to be the flips that a plateau then reveals,
+# which must not be counted twice.
+COUNTED_AS_HARD = 0.5
 # Before any calibration, each row is counted under its likeliest class.
 FIRST_INVERSE_TEMPERATURE = 30
 
@@ -144,8 +151,31 @@ def _hedged(rows: _Rows, timed_out: bool) -> NoiseModel:
         high=min(1.0, rows.disputed + HIGH_Z * rows.standard_error(rows.disputed)),
     )
     clarity = min(1, model.low / (CLEAR_FLIPS * model.flip_rate + 1e-12))
+    if not timed_out:
+        factor = _plateau_factor(rows, model, flips, counts)
+        model = replace(model, odds_scales=factor * model.odds_scales)
     scales = _sparing_scales(rows.p_wrong(model), rows.labels, rows.n_classes)
-    return replace(model, odds_scales=scales.clip(clarity))
+    return replace(model, odds_scales=model.odds_scales * scales.clip(clarity))
+
+
+def _plateau_factor(
+    rows: _Rows, model: NoiseModel, flips: FlipRates, counts: ConfidentCounts
+) -> float:
+    """The factor on all labels' odds that moves the mean of `p_wrong` as a plateau moves the flips.
+
+    The matrix stays hedged: people's mistakes show a plateau too, but are not random flips, and
+    correcting for them in full makes the true classes' probabilities too confident.
+    """
+    evidence = plateau_evidence(
+        rows.logs, rows.labels, rows.weights, counts, model.priors, rows.redundancy
+    )
+    level, p_wrong = model.priors @ counts.upper_rates(), rows.p_wrong(model)
+    rise = flips.rise_with(evidence, level) * (rows.given @ rows.trust)
+    mean = rows.weights @ p_wrong / rows.n_rows
+    if rise > 0:
+        rise = max(0, rise - COUNTED_AS_HARD * max(0, mean - model.flip_rate))
+    factor = odds_factor(p_wrong, rows.weights, mean + rise)
+    return float(np.clip(factor, 1 / MAX_PLATEAU_FACTOR, MAX_PLATEAU_FACTOR))
 
 
 def _with_rate(rows: _Rows, rate: float) -> NoiseModel:

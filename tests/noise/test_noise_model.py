@@ -16,6 +16,7 @@ from sklearn.metrics import log_loss, recall_score, roc_auc_score
 from gpu_ensembles import RobustClassifier, audit_labels, load, save
 from gpu_ensembles.datasets import make_twonorm
 from gpu_ensembles.learners.members import VOTE
+from gpu_ensembles.noise import noise_fitting
 from gpu_ensembles.noise.noise_matrix import ConfidentCounts
 from gpu_ensembles.training.pool import forests as candidates
 from gpu_ensembles.training.pool.stacking import stack
@@ -80,6 +81,26 @@ def test_mistakes_on_hard_rows_are_flagged_though_the_confident_rows_are_clean()
     assert flagged[wrong].mean() > 0.6
     assert wrong[flagged].mean() > 0.9
     assert wrong.mean() <= audit.noise_rate_interval[1]
+
+
+def test_a_plateau_raises_the_odds_of_flipped_labels_and_not_of_overlapping_ones(monkeypatch):
+    """The two kinds of table have about as many labels that the model disagrees with."""
+
+    def fits(slope, rate):
+        for seed in range(6):
+            _, y, chances = outcomes(6000, slope, seed=seed)
+            labels = y ^ (np.random.RandomState(100 + seed).rand(len(y)) < rate)
+            # A linear fit to the labels, which has not learnt where they level off.
+            score = np.log(chances[:, 1] / chances[:, 0])
+            second = np.polyval(np.polyfit(score, labels, 1), score).clip(0, 1)
+            yield noise_fitting.fit_noise_model(np.column_stack([1 - second, second]), labels, None)
+
+    flipped, overlapping = list(fits(4, 0.3)), list(fits(0.8, 0))
+    assert np.mean([model.odds_scales for model in flipped]) > 1.1
+    assert np.mean([model.odds_scales for model in overlapping]) < 1
+    monkeypatch.setattr(noise_fitting, "MAX_PLATEAU_FACTOR", 1)
+    for model, without in zip(flipped, fits(4, 0.3), strict=True):
+        assert np.array_equal(model.matrix, without.matrix)
 
 
 def test_a_rare_grade_is_neither_flagged_whole_nor_erased():
