@@ -57,7 +57,7 @@ def auto_shape(scale):
         (X, y), test = make_twonorm(500, random_state=seed), make_twonorm(20_000, random_state=99)
         table = Table(X, y ^ (np.random.RandomState(seed).rand(500) < 0.1 * (seed % 3)), y, *test)
         models = (
-            VoteBoostingClassifier(n_rounds, device="cpu", random_state=seed),
+            VoteBoostingClassifier(n_rounds, sampling_rate=1, device="cpu", random_state=seed),
             GridSearchCV(PlainVoteBoosting(n_rounds), {"shape": shapes}, cv=10, n_jobs=-1),
         )
         for rows, model in zip(results.values(), models, strict=True):

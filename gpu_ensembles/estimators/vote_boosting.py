@@ -9,6 +9,7 @@ from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_para
 from gpu_ensembles.estimators.explained import ShapMixin
 from gpu_ensembles.estimators.staged import StagedPredictionMixin
 from gpu_ensembles.explain.background import column_quantiles
+from gpu_ensembles.training.bagging import Bagger
 from gpu_ensembles.training.boosting import (
     TREE_KINDS,
     Boosting,
@@ -21,7 +22,8 @@ from gpu_ensembles.training.emphasis import BetaEmphasis
 from gpu_ensembles.training.job import Job
 from gpu_ensembles.training.parameters import check_choice, check_positive
 from gpu_ensembles.training.scoring import Scoring
-from gpu_ensembles.training.tuning.shape_choice import choose_shape
+from gpu_ensembles.training.subsampling import Subsampling
+from gpu_ensembles.training.tuning.shape_choice import choose_shape, count_draws
 
 MAX_SHAPE = 1000
 
@@ -42,6 +44,10 @@ class VoteBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClassifie
         The parameter of that symmetric beta density. 1 is bagging. Above 1 stresses disputed rows,
         which suits clean labels and weak members; below 1 stresses rows of agreement, which suits
         heavy noise. "auto" chooses it by cross-validation, with `groups` kept apart.
+    sampling_rate : float or "auto", default="auto"
+        The size of each resample, as a fraction of the rows. Small resamples resist wrong labels.
+        "auto" is 1, unless the shape is "auto" too and the members are the default trees: it is
+        then the rate at which a forest of them has the best out-of-bag score.
     member : {"random_tree", "stump", "cart", "pruned_cart"}, default="random_tree"
         The kind of tree.
     shared: estimator, max_depth, class_weight, scoring, engine, device, n_jobs, random_state
@@ -51,6 +57,8 @@ class VoteBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClassifie
     ----------
     shape_ : float
         The shape that was used.
+    sampling_rate_ : float
+        The rate that was used.
     shape_scores_ : dict
         The cross-validated score of each shape; for one that was dropped early, its score then.
     shared: row_weights_, feature_importances_, classes_, device_, engine_
@@ -59,6 +67,7 @@ class VoteBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClassifie
     n_estimators: int = 300
     _: KW_ONLY
     shape: float | str = "auto"
+    sampling_rate: float | str = "auto"
     member: str = "random_tree"
     estimator: Any = None
     max_depth: int | None = None
@@ -75,6 +84,8 @@ class VoteBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClassifie
         check_choice("member", self.member, TREE_KINDS)
         if self.shape != "auto":
             check_positive("shape", self.shape, MAX_SHAPE, '"auto" or ')
+        if self.sampling_rate != "auto":
+            check_positive("sampling_rate", self.sampling_rate, 1, '"auto" or ')
 
     def _work(self, data: TrainingSet) -> float:
         return boosting_work(data, self.n_estimators)
@@ -82,16 +93,32 @@ class VoteBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClassifie
     def _least_gpu_bytes(self, data: TrainingSet) -> float:
         return boosting_gpu_bytes(data)
 
+    def _choose_rate(self, job: Job, bagger: Bagger) -> float:
+        """Choosing the rate and the shape in one search would mostly follow the luck of the folds.
+
+        Weak members do not learn wrong labels by heart, so smaller resamples would not help them.
+        """
+        if self.sampling_rate != "auto":
+            return float(self.sampling_rate)
+        is_unpruned = self.member == "random_tree" and self.max_depth is None
+        if self.shape != "auto" or self.estimator is not None or not is_unpruned:
+            return 1.0
+        forest = Subsampling(self.n_estimators, "auto", True, self.scoring)
+        return forest.plan(job, bagger.learner).bagging.rate
+
     def _fit(self, job: Job) -> None:
         bagger = boosting_bagger(job, self.member, self.estimator, self.max_depth)
-        n_rounds = self.n_estimators
+        n_rounds, rate = self.n_estimators, self._choose_rate(job, bagger)
+        self.sampling_rate_ = rate
         if self.shape == "auto":
-            self.shape_, self.shape_scores_ = choose_shape(bagger, job.data, self.scoring, n_rounds)
+            self.shape_, self.shape_scores_ = choose_shape(
+                bagger, job.data, self.scoring, n_rounds, rate
+            )
         else:
             self.shape_, self.shape_scores_ = float(self.shape), {}
         priors, n_present = initial_log_weights(job)
         emphasis = BetaEmphasis(job.device, [self.shape_], priors, job.data.n_classes, n_rounds)
-        boosting = Boosting(bagger, emphasis, n_present)
+        boosting = Boosting(bagger, emphasis, count_draws(rate, n_present))
         job.progress.begin("Boosting", n_rounds)
         members = boosting.gather(boosting.grow_round() for _ in range(n_rounds))
         self._set_fitted(boosting.attributes(job, members, None, self.estimator is None))

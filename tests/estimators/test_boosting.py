@@ -278,3 +278,31 @@ def test_adaboost_importances_count_each_member_by_its_vote():
     assert used.sum(axis=1).tolist() == [1] * len(stumps)
     expected = model.estimator_weights_ @ used / model.estimator_weights_.sum()
     np.testing.assert_allclose(model.feature_importances_, expected, atol=1e-6)
+
+
+def test_heavy_noise_gets_small_resamples_and_a_lower_error():
+    X, y = make_twonorm(3600, 6, random_state=0)
+    labels = y[:600] ^ (np.random.RandomState(0).rand(600) < 0.35)
+    chosen, whole = (
+        VoteBoostingClassifier(60, sampling_rate=rate, random_state=0).fit(X[:600], labels)
+        for rate in ("auto", 1)
+    )
+    assert chosen.sampling_rate_ <= 0.35
+    assert chosen.score(X[600:], y[600:]) > whole.score(X[600:], y[600:]) + 0.02
+    given = VoteBoostingClassifier(
+        60, shape=chosen.shape_, sampling_rate=chosen.sampling_rate_, random_state=0
+    )
+    assert np.array_equal(given.fit(X[:600], labels).predict_proba(X), chosen.predict_proba(X))
+
+
+@pytest.mark.parametrize("option", [{"shape": 1}, {"member": "stump"}, {"max_depth": 3}], ids=str)
+def test_a_given_shape_or_member_keeps_whole_resamples(option):
+    X, y = make_twonorm(200, 4, random_state=0)
+    y ^= np.random.RandomState(0).rand(200) < 0.35
+    assert VoteBoostingClassifier(8, random_state=0, **option).fit(X, y).sampling_rate_ == 1
+
+
+@pytest.mark.parametrize("rate", [0, 1.5, "small"])
+def test_an_impossible_sampling_rate_is_refused(rate):
+    with pytest.raises(ValueError, match="sampling_rate"):
+        VoteBoostingClassifier(sampling_rate=rate).fit(*make_twonorm(20))

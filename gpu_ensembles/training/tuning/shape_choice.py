@@ -64,8 +64,12 @@ def _grow_on_worker(task: tuple[_Chains, int], run: range) -> BetaEmphasis:
     return chains.only(np.array(run)).grown_to(n_rounds).emphasis
 
 
+def count_draws(rate: float, n_rows: int) -> int:
+    return max(1, round(rate * n_rows))
+
+
 def choose_shape(
-    bagger: Bagger, data: TrainingSet, scoring: Scoring, n_rounds: int
+    bagger: Bagger, data: TrainingSet, scoring: Scoring, n_rounds: int, rate: float = 1
 ) -> tuple[float, dict[float, float]]:
     """The best shape, and each one's score at the last stage that it reached."""
     max_rows = VOTE_CELLS // (N_FOLDS * len(SHAPES) * data.n_classes)
@@ -89,7 +93,7 @@ def choose_shape(
         bagger,
         BetaEmphasis(device, chain_shapes, priors, data.n_classes, n_rounds),
         streams + 1,
-        n_present - len(rows) // n_run,
+        count_draws(rate, n_present - len(rows) // n_run),
         chosen.rows,
     )
     held_out = device.put(folds[rows]), device.put(rows)
