@@ -52,7 +52,7 @@ def cleansing():
 def boosting():
     same_members = {"member": "random_tree", "max_depth": None}
     return NOISE, {
-        "vote-boosting": ge.VoteBoostingClassifier(**ONE_CORE),
+        "vote-boosting": ge.VoteBoostingClassifier(sampling_rate=1, **ONE_CORE),
         "AdaBoost, depth 3": ge.AdaBoostClassifier(**ONE_CORE),
         "AdaBoost, random trees": ge.AdaBoostClassifier(**same_members, **ONE_CORE),
     }
@@ -74,7 +74,7 @@ def svm():
 
 def pool():
     return [0], {
-        "pool": ge.HeterogeneousEnsembleClassifier(n_estimators=300, **ONE_CORE),
+        "pool": ge.HeterogeneousEnsembleClassifier(correct_noise=False, **ONE_CORE),
         "forest": ge.SubsampledForestClassifier(300, **ONE_CORE),
         "SVMs": ge.SVMEnsembleClassifier(300, **ONE_CORE),
         "networks": ge.MLPEnsembleClassifier(300, **ONE_CORE),

@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import clone
 
 from gpu_ensembles.data.training_set import TrainingSet
@@ -13,12 +14,14 @@ from gpu_ensembles.estimators.base import EnsembleClassifier
 from gpu_ensembles.estimators.components import Component, name_estimators
 from gpu_ensembles.estimators.declaration import ClassWeight, Seed, declare_parameters
 from gpu_ensembles.learners.svm.machines import Svms
+from gpu_ensembles.models.corrected import CorrectedPool
 from gpu_ensembles.models.ensemble import Ensemble
 from gpu_ensembles.models.pool import Pool
 from gpu_ensembles.training.bagging import Bagging, OutOfBag
 from gpu_ensembles.training.job import Job
-from gpu_ensembles.training.parameters import check_integer
+from gpu_ensembles.training.parameters import check_choice, check_integer
 from gpu_ensembles.training.partitions import Partitions
+from gpu_ensembles.training.pool.vote_correction import correct_vote, corrected_votes
 from gpu_ensembles.training.scoring import Scoring
 from gpu_ensembles.training.subsampling import out_of_bag_attributes
 from gpu_ensembles.training.tuning.mixture_choice import (
@@ -34,7 +37,8 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
     """Trees, SVMs and networks in one vote, in the proportions that their out-of-bag votes favour.
 
     Each ensemble is grown to the full size once. Every mixture is then scored from those members'
-    votes, and only the members of the chosen one are kept.
+    votes, and only the members of the chosen one are kept. Their vote is then corrected for label
+    noise, so that `predict_proba` estimates the probability of the true class.
 
     Parameters
     ----------
@@ -48,6 +52,10 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
     n_steps : int or "auto", default="auto"
         Each ensemble's fraction of the members is a multiple of 1 / n_steps. "auto" is 30, or less
         for more than three ensembles.
+    correct_noise : bool, default=True
+        Whether to calibrate the vote and correct it for wrong labels, as `RobustClassifier` does.
+        With False, `predict_proba` is the members' mean. So it is with a `class_weight` or a
+        `scoring`, here or in one of the `estimators`, whose effect the correction would undo.
     shared: class_weight
     oob_score : bool, default=False
         Whether to keep the chosen members' out-of-bag votes on all rows, and their score.
@@ -68,6 +76,9 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
     simplex_scores_ : ndarray of shape (n_points,)
         The score of each by `scoring`, or else its accuracy plus half the classes' mean Youden's J
         (recall minus false positive rate).
+    noise_matrix_ : ndarray of shape (n_classes, n_classes)
+        P(given label | true class), with a row for each true class; the identity if the vote was
+        not corrected.
     n_steps_ : int
         The number of steps that was used.
     part_choices_ : dict
@@ -81,6 +92,7 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
     n_estimators: int = 300
     _: KW_ONLY
     n_steps: int | str = "auto"
+    correct_noise: bool = True
     class_weight: ClassWeight = None
     oob_score: bool = False
     scoring: Scoring = None
@@ -112,6 +124,7 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_choice("correct_noise", self.correct_noise, (True, False))
         self._count_steps(len(self._components()))
 
     def _count_steps(self, n_components: int) -> int:
@@ -129,7 +142,7 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
         return sum(component.work(data) for component in self._components())
 
     def _could_have_fitted(self, model: object) -> bool:
-        return isinstance(model, Pool)
+        return isinstance(model, Pool | CorrectedPool)
 
     def _fit(self, job: Job) -> None:
         components, baggings, self.part_choices_ = self._components(), [], {}
@@ -147,18 +160,26 @@ class HeterogeneousEnsembleClassifier(EnsembleClassifier):
         point, self.simplex_errors_, self.simplex_scores_ = choose_mixture(
             simplex, all_counts, scored, self.scoring, job.n_threads
         )
+        out_of_bag = simplex.votes(point, all_counts)
         del all_counts
         self.simplex_ = simplex.compositions
         sizes = self.simplex_[point].tolist()
         self.composition_ = dict(zip(self.part_choices_, sizes, strict=True))
 
         kept = [pair for pair in zip(baggings, simplex.runs(point), strict=True) if pair[1]]
-        self.model_ = Pool(tuple(_only(bagging, run) for bagging, run in kept))
+        pool = Pool(tuple(_only(bagging, run) for bagging, run in kept))
+        recipes = self, *(component.recipe for component in components)
+        is_steered = any(each.class_weight is not None or each.scoring for each in recipes)
+        corrects = self.correct_noise and not is_steered
+        self.model_ = correct_vote(pool, out_of_bag, scored, job.data) if corrects else pool
+        noise = self.model_.noise if isinstance(self.model_, CorrectedPool) else None
+        self.noise_matrix_ = noise.matrix if noise else np.eye(job.data.n_classes)
         if self.oob_score:
             votes = blend(
                 (each.count(OutOfBag(each.bagger), run).vote_counts(), len(run))
                 for each, run in kept
             )
+            votes = corrected_votes(noise, votes) if noise else votes
             self._set_fitted(out_of_bag_attributes(job, Partitions([votes]), self.scoring))
 
 

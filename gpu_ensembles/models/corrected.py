@@ -35,7 +35,8 @@ class CorrectedPool:
         return self.pool.row_bytes() + 32 * len(self.shift)
 
     def read(self, X: Any, encoded: Array) -> Array:
-        return encoded
+        # A heterogeneous pool may hold a user's estimator, which reads the table as given.
+        return self.pool.read(X, encoded)
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
         """With `hard`, the members' own weighted votes, without the correction."""

@@ -3,6 +3,7 @@
 import pickle
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ from gpu_ensembles.datasets import make_twonorm, make_waveform
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.models.pool import Pool
 from gpu_ensembles.models.vote_counts import vote_probabilities
+from gpu_ensembles.training.pool.vote_correction import correct_vote
 from gpu_ensembles.training.scoring import ScoredRows
 from gpu_ensembles.training.subsampling import Plan
 from gpu_ensembles.training.tuning import mixture_choice
@@ -120,7 +122,7 @@ def test_a_part_with_more_votes_out_of_bag_has_no_more_say():
 def test_every_point_is_scored_as_its_own_members_would_be(monkeypatch):
     X, y = make_waveform(200, random_state=0)
     weights = np.random.RandomState(0).rand(200)
-    model, grown = small_pool(n_estimators=14, n_steps=4, oob_score=True), []
+    model, grown = small_pool(PARTS, 14, n_steps=4, oob_score=True, correct_noise=False), []
     grow = Plan.grow
     monkeypatch.setattr(Plan, "grow", lambda plan, _: grown.append(plan.bagging) or grow(plan))
     model.fit(X, y, weights)
@@ -155,7 +157,7 @@ def test_every_point_is_scored_as_its_own_members_would_be(monkeypatch):
 
 def test_the_kept_members_are_those_of_the_parts_alone():
     X, y = make_waveform(300, random_state=0)
-    model, first = small_pool().fit(X, y), 0
+    model, first = small_pool(correct_noise=False).fit(X, y), 0
     sizes = list(model.composition_.values())
     assert list(model.composition_) == ["forest", "svm", "mlp"]
     assert [len(part) for part in model.model_.parts] == [size for size in sizes if size]
@@ -236,6 +238,51 @@ def test_class_weights_of_the_pool_and_of_a_part_multiply():
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.8, abs=0.02)
 
 
+@pytest.fixture(scope="module")
+def one_sided():
+    """A table in which 35% of the first class is labelled as the second, and test rows."""
+    X, y = make_twonorm(3800, 8, random_state=0)
+    return X[:800], y[:800] | (np.random.RandomState(0).rand(800) < 0.35), X[800:], y[800:]
+
+
+def test_the_vote_is_corrected_for_noise_that_runs_one_way(one_sided, tmp_path):
+    X, labels, X_test, y_test = one_sided
+    model = small_pool(n_estimators=60, oob_score=True).fit(X, labels)
+    plain = clone(model).set_params(correct_noise=False).fit(X, labels)
+    assert model.score(X_test, y_test) > max(0.96, plain.score(X_test, y_test) + 0.015)
+    assert model.noise_matrix_ == pytest.approx(np.array([[0.65, 0.35], [0, 1]]), abs=0.07)
+    assert model.vote_fractions(X_test) == pytest.approx(plain.vote_fractions(X_test), abs=1e-6)
+    # The true classes are of one size, and the labels are not.
+    assert model.oob_decision_function_[:, 0].mean() == pytest.approx(0.5, abs=0.05)
+    assert plain.oob_decision_function_[:, 0].mean() < 0.4
+    save(model, tmp_path / "pool")
+    assert np.array_equal(load(tmp_path / "pool").predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("prefix", ["", "svm__"])
+@pytest.mark.parametrize("option", [{"class_weight": {0: 3}}, {"scoring": "recall"}], ids=str)
+def test_the_correction_does_not_undo_what_the_user_asked_for(one_sided, prefix, option):
+    options = {prefix + name: value for name, value in option.items()}
+    model = clone(small_pool(n_estimators=6)).set_params(**options).fit(*one_sided[:2])
+    assert isinstance(model.model_, Pool)
+    assert np.array_equal(model.noise_matrix_, np.eye(2))
+
+
+def test_the_plain_vote_stays_if_the_correction_would_silence_a_class(three_models):
+    pool, rng = Pool((three_models[1][0].model_,)), np.random.RandomState(0)
+
+    def is_corrected(second, labels):
+        data = SimpleNamespace(labels=labels, weights=None, n_rows=len(labels), n_classes=2)
+        scored = ScoredRows(None, np.arange(2), labels, None)
+        return correct_vote(pool, np.column_stack([1 - second, second]), scored, data) is not pool
+
+    second = rng.rand(4000) ** 8
+    assert is_corrected(second, 1 * (rng.rand(4000) < second))
+    assert not is_corrected(second, rng.randint(2, size=4000))
+    # The plain vote finds half of this rare class, which is never the likelier one.
+    assert not is_corrected(second, 1 * (rng.rand(4000) < 0.3 * second))
+
+
 def test_memory_stays_within_the_budget(monkeypatch):
     monkeypatch.setattr(mixture_choice, "VOTE_CELLS", 2**18)
     X, y = make_twonorm(60_000, random_state=0)
@@ -304,6 +351,7 @@ def test_own_estimators_join_and_read_the_table_as_given():
         ({"parts": [("a", PARTS[0]), ("a", PARTS[1])]}, "named 'a'"),
         ({"parts": [SVMEnsembleClassifier(sampling_rate=1)]}, "svm. needs rows that are left out"),
         ({"parts": [MLPEnsembleClassifier(alpha=-1)]}, "alpha"),
+        ({"correct_noise": "auto"}, "correct_noise"),
         ({"n_steps": 0}, "n_steps"),
         ({"n_steps": 1000, "n_estimators": 1000}, "mixtures"),
     ],
@@ -325,7 +373,7 @@ def test_set_params_reaches_the_default_ensembles():
 def test_a_grid_search_tunes_an_ensemble_of_the_pool():
     X, y = make_waveform(200, random_state=0)
     forest = SubsampledForestClassifier(sampling_rate=1.0)
-    pool = HeterogeneousEnsembleClassifier([forest], 15, random_state=0)
+    pool = HeterogeneousEnsembleClassifier([forest], 15, correct_noise=False, random_state=0)
     search = GridSearchCV(pool, {"forest__max_depth": [1, 6]}, cv=2).fit(X, y)
     alone = GridSearchCV(clone(forest), {"max_depth": [1, 6]}, cv=2)
     alone.set_params(estimator__n_estimators=15, estimator__random_state=0).fit(X, y)
