@@ -13,6 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
 
 
 class _CompilationNotice(event.Listener):
@@ -42,7 +43,7 @@ event.register("numba:compile", _notice)
 def compiled(function: Callable[..., Any]) -> Any:
     # Without the GIL, plain threads run these side by side, which stays safe under fork, joblib and
     # Dask. There is no fastmath: it would reorder operations, and the GPU must get the same bits.
-    jit = functools.partial(numba.njit, nogil=True, error_model="numpy")
+    jit = functools.partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
         dispatcher = jit(cache=True)(function)
     # Neither the package's folder nor the user's cache can be written, as in a locked container.
@@ -58,7 +59,9 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 # Helpers allocate nothing, so they skip reference counts, which can cost more than their work.
-inlined = numba.njit(nogil=True, forceinline=True, _nrt=False, error_model="numpy")
+# As overloads they are compiled once for each signature, and with no entry point for Python, where
+# `njit` would compile them again for each constant that a variable starts from.
+inlined = register_jitable(forceinline=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 
 
 @dataclass(frozen=True)
