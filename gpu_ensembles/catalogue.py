@@ -8,10 +8,14 @@ from typing import Any, NamedTuple
 
 
 class Entry(NamedTuple):
-    """An estimator's module within the package, and its name for `--method` if it has one."""
+    """An estimator's module within the package, and its name for `--method` if it has one.
+
+    `predicts_by_vote` says that a `Predictor` with its fitted attributes predicts just as it does.
+    """
 
     module: str
     method: str | None = None
+    predicts_by_vote: bool = True
 
 
 # The class names are part of the model file's format, and `load` builds no other estimators.
@@ -20,17 +24,17 @@ ESTIMATORS = {
     "RobustClassifier": Entry("estimators.robust", "robust"),
     "SubsampledForestClassifier": Entry("estimators.forest", "forest"),
     "SubsampledBaggingClassifier": Entry("estimators.bagging"),
-    "CleansedClassifier": Entry("estimators.cleansed", "cleansed"),
+    "CleansedClassifier": Entry("estimators.cleansed", "cleansed", False),
     "AdaBoostClassifier": Entry("estimators.adaboost", "adaboost"),
     "VoteBoostingClassifier": Entry("estimators.vote_boosting", "vote-boosting"),
     "GradientBoostingClassifier": Entry("estimators.gradient_boosting", "gradient-boosting"),
-    "SVMEnsembleClassifier": Entry("estimators.svm", "svm"),
+    "SVMEnsembleClassifier": Entry("estimators.svm", "svm", False),
     "MLPEnsembleClassifier": Entry("estimators.mlp", "mlp"),
     "HeterogeneousEnsembleClassifier": Entry("estimators.heterogeneous", "pool"),
     "ClassSwitchingClassifier": Entry("estimators.class_switching", "class-switching"),
     "RotationForestClassifier": Entry("estimators.rotation_forest", "rotation-forest"),
     "CommitteeClassifier": Entry("estimators.committee", "committee"),
-    "OutputCodeClassifier": Entry("estimators.output_codes", "output-codes"),
+    "OutputCodeClassifier": Entry("estimators.output_codes", "output-codes", False),
     "BayesianVotingClassifier": Entry("estimators.bayesian_voting", "bayesian-voting"),
 }
 

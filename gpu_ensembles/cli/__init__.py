@@ -8,7 +8,6 @@ own, and `run(args)`, which returns an `Outcome`. It imports NumPy and the other
 import argparse
 import atexit
 import gc
-import importlib
 import io
 import os
 import sys
@@ -22,6 +21,7 @@ from gpu_ensembles.cli.arguments import add_common_options
 
 COMMANDS = [audit, correct, fit, predict, export, compare, doctor, demo]
 INTERRUPTED = 130
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if argv is None:
-            _load_libraries()
+            _collect_garbage_rarely()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
             # Dask's advice on a model that goes to its workers is nothing that a user could act on.
@@ -76,12 +76,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     return outcome.status
 
 
-def _load_libraries() -> None:
-    """Import the libraries with the garbage collector off: their objects are never garbage."""
-    gc.disable()
-    importlib.import_module("gpu_ensembles.estimators.forest")
-    gc.freeze()
-    gc.enable()
+def _collect_garbage_rarely() -> None:
+    """Imports make most of the process's objects, and those are never garbage."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
 

@@ -67,7 +67,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Outcome:
     from tqdm import tqdm
 
-    from gpu_ensembles.persist.model_file import load
+    from gpu_ensembles.persist.model_file import load, load_predictor
     from gpu_ensembles.tables.prediction import Observations, PredictionInput, open_for_model
     from gpu_ensembles.tables.writer import check_outputs, write_table
 
@@ -83,7 +83,8 @@ def run(args: Namespace) -> Outcome:
                 yield table
 
     with arguments.open_backend(args.scheduler, args.device) as backend:
-        model = load(args.model).set_params(device=args.device)
+        model = (load if args.explain or args.scheduler else load_predictor)(args.model)
+        model.device = args.device
         cutoff = _read_cutoff(args, model)
         if args.explain and not hasattr(model, "shap_values"):
             raise ValueError(

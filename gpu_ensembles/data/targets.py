@@ -1,7 +1,7 @@
 """Tells integer classes from a measurement, such as a price, in the target."""
 
 import numpy as np
-from scipy.stats import rankdata, zscore
+import scipy
 
 from gpu_ensembles.data.labelled_rows import LabelledRows
 from gpu_ensembles.data.names import is_named_as_code, is_named_as_id, is_named_as_measurement
@@ -84,8 +84,8 @@ def _balanced_sample(labels: np.ndarray, n_classes: int) -> np.ndarray:
 def _standardised_ranks(values: Array, rows: np.ndarray) -> np.ndarray:
     step = -(-values.shape[1] // max(MIN_SAMPLED_COLUMNS, SAMPLED_CELLS // len(rows)))
     sample = to_host(values[rows][:, ::step])
-    ranks = rankdata(np.where(np.isnan(sample), np.inf, sample), axis=0)
-    return zscore(ranks[:, np.ptp(ranks, axis=0) > 0], ddof=1)
+    ranks = scipy.stats.rankdata(np.where(np.isnan(sample), np.inf, sample), axis=0)
+    return scipy.stats.zscore(ranks[:, np.ptp(ranks, axis=0) > 0], ddof=1)
 
 
 def _explained_variance(features: np.ndarray, groups: np.ndarray) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """Declaring inner loops: a Numba function and the CUDA kernel that is its twin."""
 
 import functools
+import gc
 import inspect
 import multiprocessing
 import sys
@@ -36,8 +37,29 @@ class _CompilationNotice(event.Listener):
         pass
 
 
+class _CollectorPause(event.Listener):
+    """Holds the garbage collector back while our functions compile, of which it took an eighth.
+
+    Numba compiles under one lock, so these calls do not overlap.
+    """
+
+    def __init__(self) -> None:
+        self.paused_for: Any = None
+
+    def on_start(self, compilation: Any) -> None:
+        if gc.isenabled() and compilation.data["dispatcher"] in _notice.cached:
+            self.paused_for = compilation.data["dispatcher"]
+            gc.disable()
+
+    def on_end(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"] is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
 _notice = _CompilationNotice()
 event.register("numba:compile", _notice)
+event.register("numba:compile", _CollectorPause())
 
 
 def compiled(function: Callable[..., Any]) -> Any:

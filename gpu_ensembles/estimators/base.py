@@ -18,56 +18,42 @@ from gpu_ensembles.dask.dispatch import (
     partitionwise,
     without_collections,
 )
-from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.free_text.encoder import TextOptions
 from gpu_ensembles.data.labelled_rows import describe_unlabelled, rows_to_score
 from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
-from gpu_ensembles.device.choice import Device, choose_device, count_threads
+from gpu_ensembles.device.arrays import Array
+from gpu_ensembles.device.choice import count_threads
 from gpu_ensembles.device.notices import warn
 from gpu_ensembles.learners.codes import Coded
-from gpu_ensembles.models.ensemble import Ensemble, Model
-from gpu_ensembles.models.vote_counts import leaders, vote_probabilities
-from gpu_ensembles.models.voting import Summary, vote
+from gpu_ensembles.models.ensemble import Ensemble
+from gpu_ensembles.models.predictor import Predictor, fitted_names
+from gpu_ensembles.models.vote_counts import vote_probabilities
 from gpu_ensembles.training.dataset import Dataset, FitInputs
 from gpu_ensembles.training.engines import check_engine
 from gpu_ensembles.training.job import Job, train
 from gpu_ensembles.training.parameters import check_shared
 
-# Walking a tree costs about this fraction of growing it, row for row.
-PREDICTION_WORK = 0.1
 
-
-class EnsembleClassifier(ClassifierMixin, BaseEstimator):
+class EnsembleClassifier(Predictor, ClassifierMixin, BaseEstimator):
     """The base of the estimators that predict by a vote.
 
     A subclass sets `model_` in `_fit`, and extends `_check_parameters` for parameters of its own.
     """
 
     n_estimators: int
-    device: str
     engine: str
-    n_jobs: int | None
     random_state: Any
     verbose: bool | int | None
 
-    encoder_: TableEncoder
-    classes_: np.ndarray
-    n_features_in_: int
     feature_names_in_: np.ndarray
     device_: str
     engine_: str
-    model_: Model
     _fits_partitions = False
 
     def _check_parameters(self) -> None:
         check_shared(vars(self))
         check_engine(self.engine, self._member_estimator())
-
-    def _member_estimator(self) -> Any:
-        """The user's own estimator, if the members are copies of one."""
-        return getattr(self, "estimator", None)
 
     def _training_class_weight(self) -> Any:
         """The class weights that go into the rows' weights."""
@@ -116,50 +102,13 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         inputs = X, y, sample_weight, groups, self._training_class_weight()
         return fit_in_place(self, fit_dataset, inputs, client, self._fits_partitions)
 
-    def _encode(self, X: Any) -> Array:
-        """X as `model_` takes it."""
-        values = self._encode_table(X).values
-        return self.model_.read(X, values)
+    predict = partitionwise(Predictor.predict)
+    predict_proba = partitionwise(Predictor.predict_proba)
 
     def _encode_table(self, X: Any) -> EncodedTable:
         if not hasattr(self, "model_"):
             check_is_fitted(self)
-        return self.encoder_.encode(X, type(self).__name__, count_threads(self.n_jobs), self.device)
-
-    def _prediction_work(self, n_rows: int) -> float:
-        """As `_work`, for predicting this many rows."""
-        return PREDICTION_WORK * n_rows * len(self.model_)
-
-    def _prediction_device(self, values: Array) -> Device:
-        # A user's estimator predicts where it will, so a GPU would have only the counting to do.
-        is_ours = self._member_estimator() is None
-        work = self._prediction_work(len(values)) if is_ours else 0
-        return choose_device(self.device, self.n_jobs, values, work, may_fall_back=True)
-
-    def _vote(
-        self, X: Any, summarise: Summary, hard: bool = False, model: Model | None = None
-    ) -> Array:
-        """Apply `summarise` to the vote counts, in chunks of rows. CuPy if X is on a GPU."""
-        values = self._encode(X)
-        device = self._prediction_device(values)
-        model = self.model_ if model is None else model
-        return vote(model, device, values, summarise, hard, count_threads(self.n_jobs))
-
-    @partitionwise
-    def predict(self, X: Any) -> Array:
-        """The class with the most votes for each row. A tie goes to the earlier class."""
-        return self._labels_of(self._vote(X, leaders))
-
-    def _labels_of(self, codes: Array) -> Array:
-        if is_on_gpu(codes) and self.classes_.dtype.kind in "biuf":
-            with codes.device:
-                return module_of(codes).asarray(self.classes_)[codes]
-        return self.classes_[to_host(codes)]
-
-    @partitionwise
-    def predict_proba(self, X: Any) -> Array:
-        """The members' mean probabilities, with columns in the order of `classes_`."""
-        return self._vote(X, vote_probabilities)
+        return super()._encode_table(X)
 
     @partitionwise
     def vote_fractions(self, X: Any) -> Array:
@@ -171,13 +120,10 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         return accuracy(self, X, y, sample_weight)
 
     def _check_loaded(self) -> None:
-        """Raise ValueError if the state that came from a file is inconsistent."""
         if not self._could_have_fitted(self.model_):
             raise ValueError(f"its model is not that of a {type(self).__name__}")
         self._check_parameters()
-        if self.classes_.ndim != 1 or self.n_features_in_ != self.encoder_.n_inputs:
-            raise ValueError("the classes or the columns have the wrong shape")
-        self.model_.check(self.encoder_.n_outputs, len(self.classes_))
+        super()._check_loaded()
 
     def _could_have_fitted(self, model: object) -> bool:
         """Whether a model from a file is of the kind that `_fit` makes."""
@@ -264,7 +210,3 @@ def _count_hits(
         return 0, 0
     hits = accuracy_score(y, predicted, normalize=False, sample_weight=weights)
     return hits, len(predicted) if weights is None else np.sum(np.asarray(weights))
-
-
-def fitted_names(estimator: BaseEstimator) -> list[str]:
-    return [name for name in vars(estimator) if name.endswith("_") and not name.startswith("_")]

@@ -19,7 +19,7 @@ from gpu_ensembles.estimators.staged import StagedPredictionMixin
 from gpu_ensembles.explain.background import column_quantiles
 from gpu_ensembles.learners.members import check_arrays
 from gpu_ensembles.learners.trees.gradient.layout import MAX_DEPTH
-from gpu_ensembles.models.additive import AdditiveModel
+from gpu_ensembles.models.additive import TREE_WORK, AdditiveModel
 from gpu_ensembles.models.vote_counts import observed_probabilities
 from gpu_ensembles.noise.known_noise import check_noise, read_noise
 from gpu_ensembles.training.gradient_boosting import MAX_CHAINS, BoostingOptions, boost
@@ -31,9 +31,6 @@ from gpu_ensembles.training.parameters import (
     check_positive,
     check_shared,
 )
-
-# A boosted tree takes about this fraction of the work of a forest's tree.
-TREE_WORK = 0.05
 
 
 @declare_parameters
@@ -144,9 +141,6 @@ class GradientBoostingClassifier(ShapMixin, StagedPredictionMixin, EnsembleClass
 
     def _work(self, data: TrainingSet) -> float:
         return TREE_WORK * super()._work(data)
-
-    def _prediction_work(self, n_rows: int) -> float:
-        return TREE_WORK * super()._prediction_work(n_rows)
 
     def _fit(self, job: Job) -> None:
         known = read_noise(self.noise, self.classes_)

@@ -18,7 +18,6 @@ from gpu_ensembles.estimators.explained import ShapMixin
 from gpu_ensembles.explain.background import column_quantiles
 from gpu_ensembles.explain.explainer import probabilities_of
 from gpu_ensembles.explain.importances import column_importances
-from gpu_ensembles.learners.linear.members import SparseFeatures
 from gpu_ensembles.models.corrected import CorrectedPool
 from gpu_ensembles.models.vote_counts import observed_probabilities
 from gpu_ensembles.noise.known_noise import check_noise, read_noise
@@ -166,16 +165,6 @@ class RobustClassifier(ShapMixin, EnsembleClassifier):
 
         inputs = X, corrected.y, corrected.sample_weight, groups, None
         return fit_in_place(self, fit, inputs, client, self._fits_partitions)
-
-    def _check_loaded(self) -> None:
-        super()._check_loaded()
-        for part in self.model_.pool.parts:
-            if isinstance(part.transformer, SparseFeatures):
-                part.transformer.check_sparse(self.encoder_)
-
-    def _encode(self, X: Any) -> Array:
-        table = self._encode_table(X)
-        return table.values if table.sparse_rows is None else table
 
     def _fit(self, job: Job) -> None:
         known = read_noise(self.noise, self.classes_)

@@ -23,6 +23,8 @@ from gpu_ensembles.noise.calibration import softmax
 
 # `ScoreTrees.scores` applies every split of every tree, which only more rows than this repay.
 MAX_WALKED_ROWS = 4
+# A boosted tree takes about this fraction of the work of a forest's tree.
+TREE_WORK = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +75,8 @@ class AdditiveModel:
     def row_bytes(self) -> int:
         return 2 * self.n_columns + 32 * (len(self.intercepts) + 2)
 
-    def read(self, X: Any, encoded: Array) -> Array:
-        return encoded
+    def read(self, X: Any, table: EncodedTable) -> Array:
+        return table.values
 
     def bins(self, device: Device, values: Array) -> Array:
         values = values.values if isinstance(values, EncodedTable) else values

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.models.pool import Pool
@@ -34,9 +35,10 @@ class CorrectedPool:
     def row_bytes(self) -> int:
         return self.pool.row_bytes() + 32 * len(self.shift)
 
-    def read(self, X: Any, encoded: Array) -> Array:
-        # A heterogeneous pool may hold a user's estimator, which reads the table as given.
-        return self.pool.read(X, encoded)
+    def read(self, X: Any, table: EncodedTable) -> Array:
+        # A user's estimator reads the table as given, and linear members read its sparse rows.
+        rows = self.pool.read(X, table)
+        return table if rows is table.values and table.sparse_rows is not None else rows
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
         """With `hard`, the members' own weighted votes, without the correction."""

@@ -31,7 +31,7 @@ class Model(Protocol):
     def row_bytes(self) -> int:
         """The working memory that predicting takes for each row."""
 
-    def read(self, X: Any, encoded: Array) -> Array:
+    def read(self, X: Any, table: EncodedTable) -> Array:
         """The input of `count_votes`, from a table and its encoding."""
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:
@@ -64,8 +64,8 @@ class Ensemble:
     def row_bytes(self) -> int:
         return 4 * self.transformer.n_outputs + 24 * self.members.n_classes
 
-    def read(self, X: Any, encoded: Array) -> Array:
-        return self.transformer.read(X) if isinstance(self.transformer, AsGiven) else encoded
+    def read(self, X: Any, table: EncodedTable) -> Array:
+        return self.transformer.read(X) if isinstance(self.transformer, AsGiven) else table.values
 
     def _members_on(self, device: Device, hard: bool = False) -> Members:
         copies = _device_copies.setdefault(self, {})

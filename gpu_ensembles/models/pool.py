@@ -58,8 +58,8 @@ class Pool:
         """Parts vote one at a time, so the largest counts."""
         return max(part.row_bytes() for part in self.parts) + 24 * self.parts[0].n_classes
 
-    def read(self, X: Any, encoded: Array) -> Array:
-        by_part = tuple(part.read(X, encoded) for part in self.parts)
+    def read(self, X: Any, table: EncodedTable) -> Array:
+        encoded, by_part = table.values, tuple(part.read(X, table) for part in self.parts)
         return encoded if all(rows is encoded for rows in by_part) else _Inputs(encoded, by_part)
 
     def count_votes(self, device: Device, values: Array, hard: bool = False) -> Array:

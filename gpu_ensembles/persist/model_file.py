@@ -3,10 +3,10 @@
 import json
 import os
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from gpu_ensembles import __version__
 from gpu_ensembles.catalogue import is_listed
@@ -14,7 +14,7 @@ from gpu_ensembles.data.atomic import atomic_write
 from gpu_ensembles.data.limits import MAX_DESCRIPTION_BYTES, MAX_MODEL_BYTES
 from gpu_ensembles.persist.array_members import HEADER_BYTES, ArrayReader, write_array
 from gpu_ensembles.persist.migrations import FORMAT_VERSION
-from gpu_ensembles.persist.state import flatten, rebuild
+from gpu_ensembles.persist.state import flatten, rebuild, rebuild_predictor
 
 FORMAT = "gpu_ensembles model"
 DESCRIPTION = "model.json"
@@ -29,6 +29,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     A model that holds code, such as your own `estimator`, raises TypeError: use pickle for it.
     """
+    from sklearn.utils.validation import check_is_fitted  # slow to import, and loading needs none
+
     if not is_listed(model):
         raise TypeError(
             f"save(model, path) takes an estimator of this library, not a {type(model).__name__}; "
@@ -61,6 +63,15 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Checksums, shapes and indices are all checked: a cut or damaged file raises ModelFileError.
     """
+    return _load(path, rebuild)
+
+
+def load_predictor(path: str | os.PathLike[str]) -> Any:
+    """As `load`, for a caller that only predicts: most models then need no scikit-learn."""
+    return _load(path, rebuild_predictor)
+
+
+def _load(path: str | os.PathLike[str], build: Callable[..., Any]) -> Any:
     with open(path, "rb") as file:
         n_bytes = os.fstat(file.fileno()).st_size
         _check_size(str(path), n_bytes, MAX_MODEL_BYTES)
@@ -70,7 +81,11 @@ def load(path: str | os.PathLike[str]) -> Any:
                 raise ValueError("it is empty, or is not a plain file")
             with zipfile.ZipFile(file) as archive:
                 document = _read_description(archive, n_bytes, path)
-                return _rebuild_model(document, ArrayReader(archive, file, n_bytes))
+                arrays = ArrayReader(archive, file, n_bytes)
+                model = build(document["model"], arrays, document["version"])
+            if not hasattr(model, "encoder_"):
+                raise ValueError("it holds no fitted estimator")
+            return model
         # Memory is asked for in proportion to the file, so a lack of it is no sign of damage.
         except (ModelFileError, MemoryError):
             raise
@@ -104,10 +119,3 @@ def _read_description(archive: zipfile.ZipFile, n_bytes: int, path: str | os.Pat
             f"{FORMAT_VERSION}: upgrade to open it."
         )
     return document
-
-
-def _rebuild_model(document: Any, read_array: ArrayReader) -> Any:
-    model = rebuild(document["model"], read_array, document["version"])
-    if not is_listed(model) or not hasattr(model, "classes_"):
-        raise ValueError("it holds no fitted estimator")
-    return model

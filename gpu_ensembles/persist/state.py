@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.catalogue import ESTIMATORS, estimator_class, is_listed
-from gpu_ensembles.dask.dispatch import without_collections
 from gpu_ensembles.device.notices import warn
-from gpu_ensembles.estimators.base import fitted_names
+from gpu_ensembles.models.predictor import Predictor, fitted_names
 from gpu_ensembles.persist.array_members import check_storable
 from gpu_ensembles.persist.migrations import migrate
 from gpu_ensembles.persist.records import RECORD_NAMES, RECORDS
@@ -94,9 +93,9 @@ def _flatten_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, An
             "the same; set `scoring` again before you refit it."
         )
         parameters["scoring"] = None
-    fitted = without_collections(
-        {name: getattr(estimator, name) for name in fitted_names(estimator)}
-    )
+    # As for pickle, results that are on a cluster stay there.
+    state = estimator.__getstate__()
+    fitted = {name: state[name] for name in fitted_names(estimator) if name in state}
     return {
         "parameters": _flatten_each(parameters, arrays),
         "fitted": _flatten_each(fitted, arrays),
@@ -125,14 +124,29 @@ def rebuild(data: Any, read_array: Callable[[int], np.ndarray], version: int) ->
         return record
     if tag in ESTIMATORS:
         estimator = estimator_class(tag)(**rebuild_each(content["parameters"]))
-        fitted = rebuild_each(content["fitted"])
-        fitted = fitted and migrate(tag, fitted, version)
-        vars(estimator).update(fitted)
-        if len(fitted_names(estimator)) != len(fitted):
-            raise ValueError("it names an attribute that no fit sets")
-        if fitted:
-            check_estimator(estimator)
-        return estimator
+        return _restore(estimator, tag, rebuild_each(content["fitted"]), version)
     if tag not in VALUES:
         raise ValueError(f"it holds a {tag}, which this version does not know")
     return VALUES[tag][2](rebuild(content, read_array, version))
+
+
+def rebuild_predictor(data: Any, read_array: Callable[[int], np.ndarray], version: int) -> Any:
+    """As `rebuild` for a fitted estimator, but only a `Predictor` if that predicts the same."""
+    ((tag, content),) = data.items()
+    if tag not in ESTIMATORS or not ESTIMATORS[tag].predicts_by_vote:
+        return rebuild(data, read_array, version)
+    predictor = Predictor()
+    predictor.device = "auto"
+    predictor.n_jobs = rebuild(content["parameters"].get("n_jobs"), read_array, version)
+    fitted = {name: rebuild(each, read_array, version) for name, each in content["fitted"].items()}
+    return _restore(predictor, tag, fitted, version)
+
+
+def _restore(estimator: Any, tag: str, fitted: dict[str, Any], version: int) -> Any:
+    fitted = fitted and migrate(tag, fitted, version)
+    vars(estimator).update(fitted)
+    if len(fitted_names(estimator)) != len(fitted):
+        raise ValueError("it names an attribute that no fit sets")
+    if fitted:
+        check_estimator(estimator)
+    return estimator

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 # Groups that share a copy are merged, unless one would then exceed this fraction of the rows.
 MAX_JOINED_FRACTION = 0.1
@@ -93,4 +92,4 @@ def needed_evidence(n_rows: int, set_sizes: np.ndarray | int) -> np.ndarray:
 def components(n_nodes: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The connected component of each node, given the two ends of each edge."""
     edges = sparse.coo_array((np.ones(len(first), bool), (first, second)), (n_nodes, n_nodes))
-    return connected_components(edges, directed=False)[1]
+    return sparse.csgraph.connected_components(edges, directed=False)[1]

@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from gpu_ensembles.data.copies.closeness import ColumnProfile
 from gpu_ensembles.data.copies.identical import row_hashes
@@ -191,7 +190,8 @@ def _isolated_sets(
     rows, ends = np.unique(pairs, return_inverse=True)
     # SciPy takes a distance of zero for no edge.
     edges = distances.astype(np.float64) + 1e-12, ends.reshape(-1, 2).T.astype(np.int32)
-    tree = minimum_spanning_tree(sparse.csr_array(edges, (len(rows), len(rows)))).tocoo()
+    graph = sparse.csr_array(edges, (len(rows), len(rows)))
+    tree = sparse.csgraph.minimum_spanning_tree(graph).tocoo()
     found, n_linked = [], 0
     for limit in MAX_DISTANCE / 3.0 ** np.arange(N_DISTANCES)[::-1]:
         linked = tree.data <= limit
