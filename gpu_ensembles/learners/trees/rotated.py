@@ -7,11 +7,12 @@ import numpy as np
 
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.choice import Device
+from gpu_ensembles.device.intrinsics import TILE
 from gpu_ensembles.device.kernels import at, inlined, signed, twin
 from gpu_ensembles.learners.members import VOTE, Members, check_arrays
 from gpu_ensembles.learners.predictions import bag_arguments
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, RULE
-from gpu_ensembles.learners.trees.traversal import WALKERS, add_leaf_vote
+from gpu_ensembles.learners.trees.traversal import add_leaf_vote
 from gpu_ensembles.learners.trees.trees import Trees
 
 # Rows that stay in the cache while each of their components is computed.
@@ -132,11 +133,11 @@ def count_rotated_votes(
     units: np.ndarray,
     vote_counts: np.ndarray,
 ) -> None:
-    walking, reached = np.empty(WALKERS, np.int64), np.empty(WALKERS, np.int64)
+    walking, reached = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
     for tree in range(n_trees):
         root, own_sources, own_axes = node_offsets[tree], sources[tree], axes[tree]
-        for first in range(first_row, end_row, WALKERS):
-            n_rows, n_walking = min(WALKERS, end_row - first), 0
+        for first in range(first_row, end_row, TILE):
+            n_rows, n_walking = min(TILE, end_row - first), 0
             for row in range(n_rows):
                 votes = n_units == 0 or draws[tree, at(units[at(first + row)])] == 0
                 walking[at(n_walking)], reached[row] = row, root if votes else -1

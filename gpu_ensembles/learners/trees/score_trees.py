@@ -13,6 +13,7 @@ from gpu_ensembles.device.kernels import at, inlined, twin
 from gpu_ensembles.learners.members import check_arrays
 from gpu_ensembles.learners.trees.nodes import LEAF, LINK, MAX_SCORE_LEAVES, RULE
 from gpu_ensembles.learners.trees.structure import TreeStructure
+from gpu_ensembles.learners.trees.tiles import fill_tile
 
 # No sum of leaf values below this overflows a float32.
 MAX_VALUE = 1e20
@@ -136,9 +137,7 @@ def sum_leaf_values(
     tile, leaves = np.empty((n_columns, TILE), np.uint8), np.empty(TILE, np.uint8)
     for first in range(first_row, end_row, TILE):
         own = scores[first : min(first + TILE, end_row)]
-        for row in range(at(len(own))):
-            for column in range(at(n_columns)):
-                tile[column, row] = bins[at(first) + row, column]
+        fill_tile(bins, first, len(own), tile)
         for tree in range(n_trees):
             listed, root_name = splits[starts[tree] : starts[tree + 1]], names[node_offsets[tree]]
             _add_tree(tile, root_name, listed, values[value_offsets[tree] :], leaves, own)

@@ -1,35 +1,83 @@
 """Passing binned rows through trees: one traversal, and a kernel for each use of the leaves."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from gpu_ensembles.device.intrinsics import TILE, route_tile
 from gpu_ensembles.device.kernels import at, compiled, inlined, signed, twin
 from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.trees.nodes import LEAF
+from gpu_ensembles.learners.trees.tiles import fill_tile, list_top_splits
 
-# Rows that descend a tree together: enough to hide the latency of their loads, and their bins and
-# states still fit the L1 cache.
-WALKERS = 256
+# Every level doubles the splits to apply to a tile, and below the seventh a walk is cheaper.
+MAX_TOP_SPLITS = 127
+# Listing a split is repaid by this many rows, and copying this many columns to tiles by one tree.
+ROWS_PER_SPLIT, COLUMNS_PER_TREE = 8, 8
+
+
+class Walk(NamedTuple):
+    """One thread's working arrays. A tile's rows descend together, which hides their loads."""
+
+    tiles: np.ndarray  # [tile, column, row]; none if they would not repay the copy
+    splits: np.ndarray  # the top of the tree; see `list_top_splits`
+    ends: np.ndarray
+    queue: np.ndarray
+    starts: np.ndarray  # for each row, where in `ends` the top splits leave it
+    rows: np.ndarray  # the rows that are still descending
+    reached: np.ndarray  # the nodes that they are at
+    leaves: np.ndarray  # for each row, the result
 
 
 @compiled
-def _working_arrays() -> tuple[np.ndarray, ...]:
-    """For `_walk`: the rows still descending, the nodes that they are at, and each row's result."""
-    return np.empty(WALKERS, np.uint32), np.empty(WALKERS, np.uint64), np.empty(WALKERS, np.uint64)
+def _new_walk(bins: np.ndarray, n_trees: int) -> Walk:
+    n_rows, n_columns = bins.shape
+    repays = n_rows >= ROWS_PER_SPLIT and n_columns <= COLUMNS_PER_TREE * n_trees
+    tiles = np.empty((repays * -(-n_rows // TILE), n_columns, TILE), np.uint8)
+    for tile in range(len(tiles)):
+        fill_tile(bins, tile * TILE, min(TILE, n_rows - tile * TILE), tiles[tile])
+    splits = np.empty((repays * min(MAX_TOP_SPLITS, n_rows // ROWS_PER_SPLIT), 3), np.int32)
+    words = np.empty((5, TILE), np.uint64)
+    starts = np.empty(TILE, np.uint8)
+    for row in range(TILE):
+        starts[row] = 0
+    return Walk(tiles, splits, words[0], words[1], starts, words[2], words[3], words[4])
 
 
 @inlined
-def _walk(tree: np.ndarray, block: np.ndarray, n_walking: int, work: tuple, by_index: bool) -> None:
-    """Set `leaves[row]` to the leaf, or `by_index` its index, for the first `n_walking` of `rows`.
+def _list_rows(bins: np.ndarray, first: int, w: Walk) -> int:
+    """List all the rows of the tile that starts at `first`, and return their number."""
+    n_rows = min(TILE, len(bins) - first)
+    for row in range(n_rows):
+        w.rows[row] = row
+    return n_rows
 
-    A node is read as one word, with its rule in the low half. All the rows take one step, and those
-    at a leaf drop out of the list, so no branch depends on the data.
+
+@inlined
+def _walk(
+    tree: np.ndarray,
+    n_splits: int,
+    bins: np.ndarray,
+    first: int,
+    n_listed: int,
+    w: Walk,
+    by_index: bool,
+) -> None:
+    """Set `leaves[row]` to the leaf, or `by_index` its index, for the listed rows of a tile.
+
+    After the top splits, all the rows take one step at a time, and those at a leaf drop out of the
+    list, so no branch depends on the data.
     """
-    rows, reached, leaves = work
-    n_active = at(n_walking)
-    for walker in range(n_active):
-        reached[walker], leaves[rows[walker]] = tree[0], at(0) if by_index else tree[0]
-    if np.uint32(tree[0]) == LEAF:
-        return
+    rows, reached, leaves, block = w.rows, w.reached, w.leaves, bins[first:]
+    if len(w.tiles):
+        route_tile(w.tiles[first // TILE], 0, w.splits[:n_splits], w.starts)
+    n_active = at(0)
+    for listed in range(n_listed):
+        row = rows[listed]
+        child = w.ends[w.starts[row]]
+        node = tree[child]
+        rows[n_active], reached[n_active], leaves[row] = row, node, child if by_index else node
+        n_active += at(np.uint32(node) != LEAF)
     while n_active:
         n_left = at(0)
         for walker in range(n_active):
@@ -43,13 +91,14 @@ def _walk(tree: np.ndarray, block: np.ndarray, n_walking: int, work: tuple, by_i
 
 
 @inlined
-def _walk_all(tree: np.ndarray, block: np.ndarray, work: tuple, by_index: bool) -> int:
-    """`_walk` for the first WALKERS rows of `block`. Returns how many there are."""
-    n_rows = min(WALKERS, len(block))
-    for row in range(n_rows):
-        work[0][row] = row
-    _walk(tree, block, n_rows, work, by_index)
-    return n_rows
+def _add_two_class_votes(counts: np.ndarray, leaves: np.ndarray, probabilities: np.ndarray) -> None:
+    """As `add_leaf_vote`, without the branch, which a mix of both kinds of leaf would mislead."""
+    for row in range(at(len(counts))):
+        link = signed(leaves[row] >> at(32))
+        is_mixed, vote = link >= 2, VOTE * (leaves[row] != 0)
+        mixed = at((link - 2) * is_mixed)
+        counts[row, 0] += probabilities[mixed, 0] * is_mixed + vote * (link == 0)
+        counts[row, 1] += probabilities[mixed, 1] * is_mixed + vote * (link == 1)
 
 
 @inlined
@@ -83,19 +132,24 @@ def count_tree_votes(
     units: np.ndarray,
     vote_counts: np.ndarray,
 ) -> None:
-    words, work = nodes.reshape(-1).view(np.uint64), _working_arrays()
-    rows, _, leaves = work
-    for tree in range(n_trees):
-        for first in range(first_row, end_row, WALKERS):
-            n_rows, n_walking = min(WALKERS, end_row - first), at(0)
+    bins, units, vote_counts = bins[first_row:end_row], units[first_row:], vote_counts[first_row:]
+    words, w = nodes.reshape(-1).view(np.uint64), _new_walk(bins, n_trees)
+    for number in range(n_trees):
+        tree, offset = words[node_offsets[number] :], probability_offsets[number]
+        n_splits = list_top_splits(tree, len(w.splits), w.splits, w.ends, w.queue)
+        for first in range(0, len(bins), TILE):
+            n_rows, n_listed = min(TILE, len(bins) - first), signed(0)
             for row in range(n_rows):
-                rows[n_walking], leaves[row] = row, 0
-                n_walking += at(n_units == 0 or draws[tree, at(units[at(first + row)])] == 0)
-            _walk(words[node_offsets[tree] :], bins[first:], n_walking, work, False)
-            offset = probability_offsets[tree]
+                w.rows[at(n_listed)], w.leaves[row] = row, 0
+                n_listed += n_units == 0 or draws[number, at(units[at(first + row)])] == 0
+            _walk(tree, n_splits, bins, first, n_listed, w, False)
+            counts = vote_counts[first : first + n_rows]
+            if n_classes == 2 and probability_offsets[number + 1] > offset:
+                _add_two_class_votes(counts, w.leaves, probabilities[offset:])
+                continue
             for row in range(n_rows):
-                link, vote = signed(leaves[row] >> at(32)), VOTE * (leaves[row] != 0)
-                add_leaf_vote(vote_counts, first + row, link, vote, probabilities, offset)
+                link, vote = signed(w.leaves[row] >> at(32)), VOTE * (w.leaves[row] != 0)
+                add_leaf_vote(counts, row, link, vote, probabilities, offset)
 
 
 @twin(cell_nanoseconds=15)
@@ -112,16 +166,19 @@ def list_predictions(
     n_classes: int,
     predictions: np.ndarray,
 ) -> None:
-    words, work = nodes.reshape(-1).view(np.uint64), _working_arrays()
-    leaves = work[2]
-    for tree in range(n_trees):
-        for first in range(first_row, end_row, WALKERS):
-            n_rows = _walk_all(words[node_offsets[tree] :], bins[first:end_row], work, False)
+    bins = bins[first_row:end_row]
+    words, w = nodes.reshape(-1).view(np.uint64), _new_walk(bins, n_trees)
+    for number in range(n_trees):
+        tree = words[node_offsets[number] :]
+        n_splits = list_top_splits(tree, len(w.splits), w.splits, w.ends, w.queue)
+        for first in range(0, len(bins), TILE):
+            n_rows = _list_rows(bins, first, w)
+            _walk(tree, n_splits, bins, first, n_rows, w, False)
             for row in range(n_rows):
-                label = signed(leaves[row] >> at(32))
+                label = signed(w.leaves[row] >> at(32))
                 if label >= n_classes:
-                    label = mixed_classes[at(probability_offsets[tree] + label - n_classes)]
-                predictions[tree, at(first + row)] = label
+                    label = mixed_classes[at(probability_offsets[number] + label - n_classes)]
+                predictions[number, at(first_row + first + row)] = label
 
 
 @twin(cell_nanoseconds=15)
@@ -135,10 +192,13 @@ def find_leaves(
     node_offsets: np.ndarray,
     indices: np.ndarray,
 ) -> None:
-    words, work = nodes.reshape(-1).view(np.uint64), _working_arrays()
-    leaves = work[2]
-    for tree in range(n_trees):
-        for first in range(first_row, end_row, WALKERS):
-            n_rows = _walk_all(words[node_offsets[tree] :], bins[first:end_row], work, True)
+    bins = bins[first_row:end_row]
+    words, w = nodes.reshape(-1).view(np.uint64), _new_walk(bins, n_trees)
+    for number in range(n_trees):
+        tree = words[node_offsets[number] :]
+        n_splits = list_top_splits(tree, len(w.splits), w.splits, w.ends, w.queue)
+        for first in range(0, len(bins), TILE):
+            n_rows = _list_rows(bins, first, w)
+            _walk(tree, n_splits, bins, first, n_rows, w, True)
             for row in range(n_rows):
-                indices[tree, at(first + row)] = leaves[row]
+                indices[number, at(first_row + first + row)] = w.leaves[row]
