@@ -17,6 +17,7 @@ from gpu_ensembles.data.sorted_columns import map_tiles
 from gpu_ensembles.device.arrays import Array, flat_layout
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.intrinsics import LANES, count_lanes_below
 from gpu_ensembles.device.kernels import at, signed, twin
 
 # The fields of a row of `Binner.recipes`; `Recipe` in binning.cu has the same.
@@ -104,7 +105,7 @@ class Binner:
             raise ValueError("a binning recipe points outside its arrays")
 
 
-@twin(cell_nanoseconds=4)
+@twin(cell_nanoseconds=2)
 def bin_values(
     first_row: int,
     end_row: int,
@@ -116,31 +117,30 @@ def bin_values(
     tables: np.ndarray,
     bins: np.ndarray,
 ) -> None:
-    cells = np.empty(ROW_TILE, np.float64)
-    places = np.empty(ROW_TILE, np.uint64)
+    pivots = np.empty(LANES, np.float64)
     for tile in range(first_row, end_row, ROW_TILE):
-        n_rows = min(ROW_TILE, end_row - tile)
-        for column in range(n_columns):
+        rows = range(at(tile), at(min(tile + ROW_TILE, end_row)))
+        for column in range(at(n_columns)):
             start, length = recipes[column, TABLE_START], recipes[column, TABLE_LENGTH]
             missing_bin, first_bin = recipes[column, MISSING_BIN], recipes[column, FIRST_BIN]
-            corner = tile * row_step + recipes[column, SOURCE] * source_step
-            for row in range(n_rows):
-                cells[row] = values[at(corner + row * row_step)]
-                places[row] = start
+            corner = at(recipes[column, SOURCE] * source_step)
             if recipes[column, IS_LOOKUP]:
-                for row in range(n_rows):
-                    known = 0 <= cells[row] < length
-                    bins[tile + row, column] = (
-                        signed(tables[start + signed(cells[row])]) if known else missing_bin
+                for row in rows:
+                    cell = values[corner + row * at(row_step)]
+                    known = 0 <= cell < length
+                    bins[row, column] = (
+                        signed(tables[start + signed(cell)]) if known else missing_bin
                     )
                 continue
-            # The rows take each step of their binary searches together, without branches.
-            while length > 0:
-                half = at((length + 1) // 2)
-                for row in range(n_rows):
-                    is_above = tables[places[row] + half - at(1)] < cells[row]
-                    places[row] += half * at(is_above)
-                length //= 2
-            for row in range(n_rows):
-                found = first_bin + signed(places[row]) - start
-                bins[at(tile + row), column] = missing_bin if np.isnan(cells[row]) else found
+            # Two vector comparisons search the edges: with the last of each run, then within it.
+            run = -(-length // LANES)
+            for lane in range(LANES):
+                last = (lane + 1) * run - 1
+                pivots[lane] = tables[at(start + last)] if 0 <= last < length else np.inf
+            for row in rows:
+                cell = values[corner + row * at(row_step)]
+                found = count_lanes_below(pivots, 0, cell)
+                if run > 1:
+                    found = min(found * run, length - LANES)
+                    found += count_lanes_below(tables, start + found, cell)
+                bins[row, column] = missing_bin if cell != cell else first_bin + found

@@ -53,10 +53,24 @@ def take_flags(typing_context: Any, flags: Any, start: Any) -> Any:
 def _lanes_at(
     context: Any, builder: Any, kind: Any, array: Any, start: Any, size: int = LANES
 ) -> Any:
-    """A pointer to `size` elements of a contiguous array of integers, as one vector."""
+    """A pointer to `size` elements of a contiguous array of numbers, as one vector."""
     data = context.make_array(kind)(context, builder, array).data
-    vector = ir.VectorType(ir.IntType(kind.dtype.bitwidth), size)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), size)
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+
+@intrinsic
+def count_lanes_below(typing_context: Any, values: Any, start: Any, limit: Any) -> Any:
+    """How many of LANES float64 in a contiguous array are below `limit`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cells = builder.load(_lanes_at(context, builder, values, *arguments[:2]), align=8)
+        first = builder.insert_element(cells, arguments[2], ir.IntType(32)(0))
+        limits = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        mask = builder.bitcast(builder.fcmp_ordered("<", cells, limits), ir.IntType(LANES))
+        return builder.ctpop(builder.zext(mask, ir.IntType(64)))
+
+    return types.int64(values, types.int64, types.float64), generate
 
 
 @intrinsic

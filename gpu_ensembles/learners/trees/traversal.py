@@ -10,8 +10,11 @@ from gpu_ensembles.learners.members import VOTE
 from gpu_ensembles.learners.trees.nodes import LEAF
 from gpu_ensembles.learners.trees.tiles import fill_tile, list_top_splits
 
-# Every level doubles the splits to apply to a tile, and below the seventh a walk is cheaper.
-MAX_TOP_SPLITS = 127
+# Applying a split to a whole tile beats walking if one row in this many reaches it. The fraction
+# of the tree's nodes that lie below it stands for that of the rows.
+MAX_RARITY = 64
+# `route_tile` numbers the leaves with a byte.
+MAX_TOP_SPLITS = 255
 # Listing a split is repaid by this many rows, and copying this many columns to tiles by one tree.
 ROWS_PER_SPLIT, COLUMNS_PER_TREE = 8, 8
 
@@ -25,8 +28,8 @@ class Walk(NamedTuple):
     queue: np.ndarray
     starts: np.ndarray  # for each row, where in `ends` the top splits leave it
     rows: np.ndarray  # the rows that are still descending
-    reached: np.ndarray  # the nodes that they are at
-    leaves: np.ndarray  # for each row, the result
+    leaves: np.ndarray  # for each row, the node that it is at
+    indices: np.ndarray  # and that node's place in the tree
 
 
 @compiled
@@ -37,11 +40,12 @@ def _new_walk(bins: np.ndarray, n_trees: int) -> Walk:
     for tile in range(len(tiles)):
         fill_tile(bins, tile * TILE, min(TILE, n_rows - tile * TILE), tiles[tile])
     splits = np.empty((repays * min(MAX_TOP_SPLITS, n_rows // ROWS_PER_SPLIT), 3), np.int32)
-    words = np.empty((5, TILE), np.uint64)
+    words = np.empty((4, TILE), np.uint64)
+    queue = np.empty((2 * MAX_TOP_SPLITS + 1, 2), np.int32)
     starts = np.empty(TILE, np.uint8)
     for row in range(TILE):
         starts[row] = 0
-    return Walk(tiles, splits, words[0], words[1], starts, words[2], words[3], words[4])
+    return Walk(tiles, splits, words[0], queue, starts, words[1], words[2], words[3])
 
 
 @inlined
@@ -61,14 +65,14 @@ def _walk(
     first: int,
     n_listed: int,
     w: Walk,
-    by_index: bool,
+    with_indices: bool,
 ) -> None:
-    """Set `leaves[row]` to the leaf, or `by_index` its index, for the listed rows of a tile.
+    """Set the `leaves` of the listed rows of a tile, and `with_indices` their `indices`.
 
     After the top splits, all the rows take one step at a time, and those at a leaf drop out of the
     list, so no branch depends on the data.
     """
-    rows, reached, leaves, block = w.rows, w.reached, w.leaves, bins[first:]
+    rows, leaves, block = w.rows, w.leaves, bins[first:]
     if len(w.tiles):
         route_tile(w.tiles[first // TILE], 0, w.splits[:n_splits], w.starts)
     n_active = at(0)
@@ -76,16 +80,19 @@ def _walk(
         row = rows[listed]
         child = w.ends[w.starts[row]]
         node = tree[child]
-        rows[n_active], reached[n_active], leaves[row] = row, node, child if by_index else node
+        rows[n_active], leaves[row], w.indices[row] = row, node, child
         n_active += at(np.uint32(node) != LEAF)
     while n_active:
         n_left = at(0)
         for walker in range(n_active):
-            row, node = rows[walker], reached[walker]
+            row = rows[walker]
+            node = leaves[row]
             goes_right = block[row, at(np.uint32(node)) >> at(8)] > np.uint8(node)
             child = (node >> at(32)) + at(goes_right)
             node = tree[child]
-            rows[n_left], reached[n_left], leaves[row] = row, node, child if by_index else node
+            rows[n_left], leaves[row] = row, node
+            if with_indices:
+                w.indices[row] = child
             n_left += at(np.uint32(node) != LEAF)
         n_active = n_left
 
@@ -135,8 +142,11 @@ def count_tree_votes(
     bins, units, vote_counts = bins[first_row:end_row], units[first_row:], vote_counts[first_row:]
     words, w = nodes.reshape(-1).view(np.uint64), _new_walk(bins, n_trees)
     for number in range(n_trees):
-        tree, offset = words[node_offsets[number] :], probability_offsets[number]
-        n_splits = list_top_splits(tree, len(w.splits), w.splits, w.ends, w.queue)
+        tree, offset = (
+            words[node_offsets[number] : node_offsets[number + 1]],
+            probability_offsets[number],
+        )
+        n_splits = list_top_splits(tree, len(tree) // MAX_RARITY, w.splits, w.ends, w.queue)
         for first in range(0, len(bins), TILE):
             n_rows, n_listed = min(TILE, len(bins) - first), signed(0)
             for row in range(n_rows):
@@ -169,8 +179,8 @@ def list_predictions(
     bins = bins[first_row:end_row]
     words, w = nodes.reshape(-1).view(np.uint64), _new_walk(bins, n_trees)
     for number in range(n_trees):
-        tree = words[node_offsets[number] :]
-        n_splits = list_top_splits(tree, len(w.splits), w.splits, w.ends, w.queue)
+        tree = words[node_offsets[number] : node_offsets[number + 1]]
+        n_splits = list_top_splits(tree, len(tree) // MAX_RARITY, w.splits, w.ends, w.queue)
         for first in range(0, len(bins), TILE):
             n_rows = _list_rows(bins, first, w)
             _walk(tree, n_splits, bins, first, n_rows, w, False)
@@ -195,10 +205,10 @@ def find_leaves(
     bins = bins[first_row:end_row]
     words, w = nodes.reshape(-1).view(np.uint64), _new_walk(bins, n_trees)
     for number in range(n_trees):
-        tree = words[node_offsets[number] :]
-        n_splits = list_top_splits(tree, len(w.splits), w.splits, w.ends, w.queue)
+        tree = words[node_offsets[number] : node_offsets[number + 1]]
+        n_splits = list_top_splits(tree, len(tree) // MAX_RARITY, w.splits, w.ends, w.queue)
         for first in range(0, len(bins), TILE):
             n_rows = _list_rows(bins, first, w)
             _walk(tree, n_splits, bins, first, n_rows, w, True)
             for row in range(n_rows):
-                indices[number, at(first_row + first + row)] = w.leaves[row]
+                indices[number, at(first_row + first + row)] = w.indices[row]
