@@ -18,6 +18,7 @@ BENCHMARKS = {
     "text": ("speed.text", "the audit of text beside cleanlab, and of a sparse matrix"),
     "serving": ("speed.serving", "predicting one row and many, beside LightGBM and CatBoost"),
     "pool": ("speed.pool", "the audit's time over a league, and its model's size and speed"),
+    "compiling": ("speed.compiling", "the first fit and audit after installing"),
     "inputs": ("inputs.comparison", "the forest and the audit on every kind of input"),
     "scaling": ("speed.scaling", "time and memory at ten times the rows, columns or classes"),
     "dask": ("speed.dask", "the overhead of a Dask cluster"),

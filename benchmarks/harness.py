@@ -2,6 +2,7 @@
 
 import multiprocessing
 import platform
+import re
 import subprocess
 import sys
 import time
@@ -139,6 +140,13 @@ def print_table(header, rows):
         print(table_row(*cells))
 
 
+def processor_name():
+    """On Linux, `platform` names only the architecture."""
+    listing = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", listing.read_text() if listing.exists() else "")
+    return named[1] if named else platform.processor() or platform.machine()
+
+
 def describe_machine():
     found = (f"{name} {each.version}" for name in PACKAGES for each in distributions(name=name))
-    show(f"{joblib.cpu_count()} {platform.machine()} cores; {', '.join(found)}")
+    show(f"{joblib.cpu_count()} cores of {processor_name()}; {', '.join(found)}")

@@ -1,10 +1,7 @@
 """The forest on the CPU, beside scikit-learn and scikit-learn-intelex, all on every core."""
 
 import importlib.util
-import os
-import tempfile
 from functools import partial
-from unittest.mock import patch
 
 from sklearn.ensemble import RandomForestClassifier
 
@@ -19,7 +16,6 @@ from benchmarks.harness import (
     scaled,
     show,
     timed,
-    timed_once,
 )
 from benchmarks.tables import noisy_table, scaled_rows
 
@@ -55,6 +51,7 @@ def subsampled(scale):
 
 def small(scale):
     compare_forests(scale, 500, 500, 1)
+    compare_forests(scale, 300, 40, 1)
 
 
 def one_row(scale):
@@ -99,15 +96,4 @@ def memory(scale):
         show(f"{'peak memory of the large fit':40} {name:22} {sizes}")
 
 
-def time_first_fit():
-    table = noisy_table(500, 1)
-    return timed_once(partial(ge.SubsampledForestClassifier().fit, table.X, table.y))[0]
-
-
-def compiling(scale):
-    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
-        for when in ("first ever fit", "first fit of a later process"):
-            report(when, "gpu_ensembles", in_new_process(time_first_fit))
-
-
-add_arguments, run = in_parts(large, subsampled, small, one_row, auto_rate, memory, compiling)
+add_arguments, run = in_parts(large, subsampled, small, one_row, auto_rate, memory)

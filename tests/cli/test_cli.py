@@ -285,6 +285,21 @@ def test_help_imports_nothing_heavy():
     assert "pyarrow" not in result.stderr
 
 
+@pytest.mark.parametrize("method", ["robust", "forest"])
+def test_predict_imports_nothing_that_only_fitting_needs(method):
+    Path("small.csv").write_text(
+        "a,b,y\n" + "".join(f"{i % 17},c{i % 3},{i % 2}\n" for i in range(60))
+    )
+    run(f"fit small.csv --target y --method {method} --out small.model")
+    words = ["gpu_ensembles", "predict", "small.model", "small.csv", "--out", "small_out.csv"]
+    command = [sys.executable, "-X", "importtime", "-m", *words]
+    environment = os.environ | {"PYTHONPATH": str(Path(gpu_ensembles.__file__).parent.parent)}
+    result = subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
+    imported = {line.rpartition(" ")[2] for line in result.stderr.splitlines()}
+    assert "gpu_ensembles.models.voting" in imported
+    assert not imported & {"sklearn.base", "scipy.stats._stats_py", "scipy.optimize._minimize"}
+
+
 def test_as_a_program_it_collects_garbage_after_its_imports():
     code = "import gc, gpu_ensembles.cli as c; print(c.main(), gc.isenabled())"
     command = [sys.executable, "-c", code, *PREDICT.split()]

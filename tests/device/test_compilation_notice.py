@@ -1,7 +1,9 @@
+import gc
 import importlib
 import sys
 
 import numba
+import pytest
 
 from gpu_ensembles.device import kernels
 
@@ -25,3 +27,15 @@ def test_compiling_is_announced_once_and_loading_the_cache_is_not(tmp_path, monk
     [line] = said_in_a_new_process()
     assert "only once" in line
     assert said_in_a_new_process() == []
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was_even_if_it_fails(was_enabled):
+    broken = kernels.compiled(lambda x: x.no_such_attribute)
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        with pytest.raises(numba.TypingError):
+            broken(1)
+        assert gc.isenabled() == was_enabled
+    finally:
+        gc.enable()

@@ -16,7 +16,7 @@ import pytest
 from scipy import sparse
 
 from gpu_ensembles import RobustClassifier, SubsampledForestClassifier, load, save
-from gpu_ensembles.persist.model_file import FORMAT_VERSION
+from gpu_ensembles.persist.model_file import FORMAT_VERSION, load_predictor
 from gpu_ensembles.persist.records import RECORDS
 from gpu_ensembles.training.pool import boosted
 from tests.estimators.test_serving import NEW_ROWS, fit
@@ -39,6 +39,14 @@ def test_a_kept_model_predicts_as_it_did(path):
     assert model.classes_.tolist() == expected["classes"]
     found = model.predict_proba(rows_for(path))
     assert found == pytest.approx(np.array(expected["shares"]), abs=1e-4)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.model")), ids=lambda path: path.stem)
+def test_a_predictor_answers_as_the_whole_estimator_does(path):
+    predictor, model = load_predictor(path), load(path)
+    rows = rows_for(path)
+    assert np.array_equal(predictor.predict(rows), model.predict(rows))
+    assert np.array_equal(predictor.predict_proba(rows), model.predict_proba(rows))
 
 
 def test_every_format_version_has_kept_models():
