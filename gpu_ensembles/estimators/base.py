@@ -102,8 +102,15 @@ class EnsembleClassifier(Predictor, ClassifierMixin, BaseEstimator):
         inputs = X, y, sample_weight, groups, self._training_class_weight()
         return fit_in_place(self, fit_dataset, inputs, client, self._fits_partitions)
 
-    predict = partitionwise(Predictor.predict)
-    predict_proba = partitionwise(Predictor.predict_proba)
+    @partitionwise
+    def predict(self, X: Any) -> Array:
+        """The class with the most votes for each row. A tie goes to the earlier class."""
+        return super().predict(X)
+
+    @partitionwise
+    def predict_proba(self, X: Any) -> Array:
+        """The members' mean probabilities, with columns in the order of `classes_`."""
+        return super().predict_proba(X)
 
     def _encode_table(self, X: Any) -> EncodedTable:
         if not hasattr(self, "model_"):

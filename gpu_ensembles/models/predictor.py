@@ -35,11 +35,9 @@ class Predictor:
     model_: Model
 
     def predict(self, X: Any) -> Array:
-        """The class with the most votes for each row. A tie goes to the earlier class."""
         return self._labels_of(self._vote(X, leaders))
 
     def predict_proba(self, X: Any) -> Array:
-        """The members' mean probabilities, with columns in the order of `classes_`."""
         return self._vote(X, vote_probabilities)
 
     def _member_estimator(self) -> Any:

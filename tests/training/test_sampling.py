@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 from scipy import stats
@@ -27,7 +28,8 @@ def row_weights(device_name, n_rows, n_members, rate, **options):
 def test_the_hash_is_splitmix64():
     # The generator's published first outputs for seed 1234567.
     expected = [6457827717110365317, 3203168211198807973, 9817491932198370423]
-    assert [random_bits(np.uint64(1234567), position) for position in range(3)] == expected
+    generator = numba.njit(random_bits)
+    assert [generator(np.uint64(1234567), position) for position in range(3)] == expected
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.3, 1, 2.5])
