@@ -162,9 +162,14 @@ def solve_problems(
         layout = layouts[problem]
         n_positive, size = layout[SIZE], layout[SIZE] + layout[SIZE + 1]
         width = -(-size // PADDING) * PADDING
-        places, gradients = np.zeros(width, np.uint32), np.zeros(width, np.float32)
-        limits, coefficients, free = np.empty(size), np.zeros(size), np.zeros(width, np.uint8)
+        places, gradients = np.empty(width, np.uint32), np.empty(width, np.float32)
+        limits, coefficients, free = np.empty(size), np.empty(size), np.empty(width, np.uint8)
+        slots, owners = np.empty(size, np.int32), np.empty(size, np.int32)
+        # Loops fill the arrays, since each of NumPy's filled kinds is compiled by itself.
+        for t in range(size, width):
+            places[t] = gradients[t] = free[t] = 0
         for t in range(size):
+            coefficients[t], slots[t], owners[t] = 0, 0, -1
             side = int(t >= n_positive)
             entry = layout[START + side] + t - side * n_positive
             places[t], gradients[t] = all_places[entry], 1 - 2 * side
@@ -174,8 +179,7 @@ def solve_problems(
         # Kernel rows take the slots in turn. A row is in `slots[t]` while that slot's owner is t.
         n_slots = min(size, max(2, CACHED_CELLS // size))
         cache = np.empty((n_slots, width), np.float32)
-        slots, owners, turn = np.zeros(size, np.int32), np.full(n_slots, -1, np.int32), 0
-        i, iteration = n_positive - 1, 0
+        i, iteration, turn = n_positive - 1, 0, 0
         while iteration < layout[MAX_ITERATIONS] and not interrupted[0]:
             j = i
             for is_partner in range(2):
