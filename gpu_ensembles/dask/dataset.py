@@ -302,7 +302,7 @@ class PartitionedDataset(Dataset):
         n_draws = self.workers.memory_bytes * MODEL_FRACTION / MODEL_DRAW_BYTES / n_trees
         return float(f"{n_draws / self.n_rows:.1g}")
 
-    def fit_binner(self, cpu: Cpu) -> Binner:
+    def fit_binner(self, cpu: Cpu, values: Array) -> Binner:
         """The workers then bin their partitions."""
         sample = self._even_sample().values
         client, rows = self.client, self._map(_unseen_rows_in, SeenValues.of(cpu, sample))

@@ -95,6 +95,16 @@ class Gpu:
             return self._upload(array.reshape(-1, 1)).reshape(array.shape)
         return self.xp.asarray(array)
 
+    def hold(self, table: Array) -> Array:
+        """A large host table on this GPU, if there is room to spare; or else the table itself."""
+        n_bytes = table.size * table.itemsize
+        if is_on_gpu(table) or n_bytes < arrays.LARGE_COPY_BYTES or self.batch_divisor > 1:
+            return table
+        if n_bytes > min(self.free_bytes() // 4, MAX_BATCH_BYTES):
+            return table
+        self.could_shrink = True
+        return self._upload(table)
+
     def _upload(self, table: Array) -> Array:
         whole = self.xp.empty(table.shape, table.dtype)
         spans = spans_of(len(table), _piece_rows(table))

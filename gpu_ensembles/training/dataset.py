@@ -197,8 +197,8 @@ class Dataset:
         """The highest sampling rate at which a forest of this size fits where it is grown."""
         return math.inf
 
-    def fit_binner(self, cpu: Cpu) -> Binner:
-        values = self.sample.values
+    def fit_binner(self, cpu: Cpu, values: Array) -> Binner:
+        """`values` are those of `sample`, on whichever device is to do the work."""
         with nearest_device(values, cpu) as nearest:
             return Binner.fit(cpu, edge_rows(cpu, nearest, values), self.sample.n_categories)
 

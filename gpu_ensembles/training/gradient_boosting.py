@@ -120,7 +120,7 @@ class _Task:
 def boost(job: Job, options: BoostingOptions, known: KnownNoise) -> Boosted:
     """Boost as many rows as one process holds, with the noise that is known or found."""
     with Cpu(job.n_threads) as cpu:
-        binner = job.dataset.fit_binner(cpu)
+        binner = job.dataset.fit_binner(cpu, job.data.values)
     fit = partial(_boost_rows, binner, options, known, job.seed, job.dataset.executor)
     row_bytes = 3 * binner.n_outputs + CHAIN_CLASS_BYTES * job.data.n_classes + OTHER_ROW_BYTES
     return job.dataset.on_most_rows(fit, job.device, job.progress, row_bytes)

@@ -10,6 +10,7 @@ from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.device.arrays import Array
 from gpu_ensembles.device.cpu import Cpu
+from gpu_ensembles.device.gpu import Gpu
 from gpu_ensembles.learners.engine_trees import CumlGrower, EngineTreeLearner, SklearnGrower
 from gpu_ensembles.learners.members import Learner, Transformer
 from gpu_ensembles.learners.subspaces import Subspaces, SubspaceTreeLearner
@@ -75,9 +76,11 @@ def least_gpu_bytes(data: TrainingSet, rate: float) -> float:
 
 
 def bin_table(job: Job) -> tuple[Binner, Array]:
+    # The table goes up for binning anyway. If it can stay that long, the GPU finds the edges too.
+    values = job.device.hold(job.data.values) if isinstance(job.device, Gpu) else job.data.values
     with Cpu(job.n_threads) as cpu:
-        binner = job.dataset.fit_binner(cpu)
-    return binner, binner.transform(job.device, job.data.values)
+        binner = job.dataset.fit_binner(cpu, values)
+    return binner, binner.transform(job.device, values)
 
 
 def full_tree_learner(job: Job, max_features: str | float | None = None) -> Learner:

@@ -176,6 +176,23 @@ def test_a_cupy_table_stays_on_the_device(monkeypatch):
         assert cupy.transfers.to_host < X.nbytes / 4
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_host_table_goes_up_once_and_its_edges_are_found_there(monkeypatch, order, has_room):
+    monkeypatch.setattr("gpu_ensembles.data.edge_rows.SAMPLED_ROWS", 1000)
+    monkeypatch.setattr(arrays, "LARGE_COPY_BYTES", 100_000)
+    monkeypatch.setattr(staging, "PIECE_BYTES", 2**15)
+    X, y = make_classification(8000, 10, random_state=0)
+    X[::50, 0] = np.nan
+    forest = SubsampledForestClassifier(2, sampling_rate=0.05, random_state=0, device="cpu")
+    expected = forest.fit(X, y).model_
+    with emulator(free_bytes=X.nbytes * (5 if has_room else 3)) as cupy:
+        forest.set_params(device="cuda").fit(X.copy(order), y)
+        assert ("mark_unseen" in cupy.launches) == has_room
+        assert cupy.transfers.to_device < 1.5 * X.nbytes
+    assert_same_arrays(forest.model_, expected)
+
+
 def test_a_large_array_comes_back_whole(cupy, monkeypatch):
     monkeypatch.setattr(arrays, "LARGE_COPY_BYTES", 1000)
     values = np.arange(1, 60_001, dtype=np.int32).reshape(-1, 2)
