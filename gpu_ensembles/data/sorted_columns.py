@@ -9,7 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, spans_of, to_host
+from gpu_ensembles.device.arrays import (
+    Array,
+    is_on_gpu,
+    module_of,
+    sort_in_place,
+    spans_of,
+    to_host,
+)
 from gpu_ensembles.device.choice import Device, nearest_device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.gpu import Gpu
@@ -88,10 +95,7 @@ class SortedColumns:
     def __init__(self, keys: Array) -> None:
         """`keys` is a contiguous [column, row] array, which is sorted in place."""
         xp, (n_columns, self.n_rows) = module_of(keys), keys.shape
-        keys.sort(axis=1)
-        # Without room for its workspace, CuPy 14.0's sort raises nothing and leaves wrong values.
-        if is_on_gpu(keys) and (keys[:, 1:] < keys[:, :-1]).any():
-            raise MemoryError("CuPy's sort ran out of memory")
+        sort_in_place(keys)
         is_new = xp.empty(keys.shape, bool)
         is_new[:, 0] = True
         xp.not_equal(keys[:, 1:], keys[:, :-1], out=is_new[:, 1:])

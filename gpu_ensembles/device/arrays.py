@@ -58,6 +58,15 @@ def concatenate(parts: Sequence[Array]) -> Array:
     return whole
 
 
+def sort_in_place(array: Array) -> Array:
+    """Sort along the last axis, and return the array."""
+    array.sort()
+    # Without room for its workspace, CuPy 14.0's sort raises nothing and leaves wrong values.
+    if is_on_gpu(array) and (array[..., 1:] < array[..., :-1]).any():
+        raise MemoryError("CuPy's sort ran out of memory")
+    return array
+
+
 def is_readable_in_place(matrix: Array) -> bool:
     """Whether a kernel can read the matrix by its strides, without a copy."""
     if is_on_gpu(matrix):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_ensembles.data.samples import CLASS_BITS, Samples
-from gpu_ensembles.device.arrays import Array, module_of, spans_of
+from gpu_ensembles.device.arrays import Array, module_of, sort_in_place, spans_of
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.products import one_blas_thread
@@ -76,7 +76,7 @@ class Coded(Members):
         scores = vote_counts / (VOTE * len(self) * apart)
         scores[:, xp.asarray(np.flatnonzero(~present))] = -np.inf
         # The projection lowers all the scores by one amount, and cuts them off at zero.
-        sums = xp.cumsum(xp.sort(scores, axis=1)[:, ::-1], axis=1)
+        sums = xp.cumsum(sort_in_place(scores.copy())[:, ::-1], axis=1)
         scores -= ((sums - 1) / xp.arange(1, self.n_classes + 1)).max(axis=1, keepdims=True)
         return scores.clip(0, 1)
 

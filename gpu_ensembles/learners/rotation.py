@@ -8,7 +8,7 @@ import numpy as np
 from gpu_ensembles.data.bin_edges import MAX_EDGES
 from gpu_ensembles.data.binning import Binner
 from gpu_ensembles.data.samples import Samples
-from gpu_ensembles.device.arrays import Array, to_host
+from gpu_ensembles.device.arrays import Array, sort_in_place, to_host
 from gpu_ensembles.device.hashing import random_keys
 from gpu_ensembles.device.products import map_products
 from gpu_ensembles.learners.engine_trees import EngineTreeLearner
@@ -109,9 +109,9 @@ class RotationLearner(LearnerWrapper):
         return components
 
     def _edges(self, components: Array) -> Array:
-        """The bin edges as [component, edge]. Unlike `Binner.fit`, this never waits for a GPU."""
+        """The bin edges as [component, edge]. Unlike those of `Binner.fit`, they stay on a GPU."""
         xp, n_rows = self._device.xp, components.shape[1]
-        ordered, ranks = xp.sort(components, axis=1), self._device.put(_edge_ranks(n_rows))
+        ordered, ranks = sort_in_place(components.copy()), self._device.put(_edge_ranks(n_rows))
         low, high = ordered[:, ranks], ordered[:, xp.minimum(ranks + 1, n_rows - 1)]
         middle = (low + high) / 2
         # Between neighbouring floats the middle can round up to the higher one.

@@ -5,7 +5,7 @@ et al. (2017): the parameters maximise the sum of log (P(true | x) @ matrix)[giv
 """
 
 import numpy as np
-from scipy.optimize import brentq, minimize
+import scipy
 
 from gpu_ensembles.device.arrays import Array, module_of
 
@@ -43,7 +43,7 @@ def calibrate(
 
     start = np.append(min(1, 4 * spread), np.zeros(n_classes))
     bounds = [(0, None)] + [(None, None)] * n_classes
-    found = minimize(
+    found = scipy.optimize.minimize(
         loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 60}
     )
     return float(found.x[0] / spread), found.x[1:]
@@ -64,4 +64,4 @@ def odds_factor(probabilities: np.ndarray, weights: np.ndarray, mean: float) -> 
         return 0.0
     if excess(MAX_LOG_FACTOR) <= 0:
         return float(np.exp(MAX_LOG_FACTOR))
-    return float(np.exp(brentq(excess, -MAX_LOG_FACTOR, MAX_LOG_FACTOR, xtol=1e-6)))
+    return float(np.exp(scipy.optimize.brentq(excess, -MAX_LOG_FACTOR, MAX_LOG_FACTOR, xtol=1e-6)))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 from scipy.special import expit, ndtr
-from scipy.stats import t as student
 
 from gpu_ensembles.noise.bayesian_logistic import Design, posterior_draws
 from gpu_ensembles.noise.noise_model import MAX_PRIOR_RATIO, NoiseModel
@@ -130,6 +130,7 @@ def draw_coefficients(
     def log_prior(draws: np.ndarray) -> np.ndarray:
         rates, slopes = table.moments(draws, weights)
         density = rate_density(rates, noise.low, noise.high, sample.n_rows) * slopes
+        student = scipy.stats.t
         return student.logpdf(draws[:, 1:] / scales[1:], PRIOR_DEGREES).sum(axis=1) + np.log(
             density + 1e-300
         )

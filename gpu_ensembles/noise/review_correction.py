@@ -7,7 +7,7 @@ directly. They give every row a posterior over its true class, and it is fitted 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import log_softmax
 
 from gpu_ensembles.data.weights import weights_or_ones
@@ -121,7 +121,7 @@ def _fit_to_targets(
 
     start = np.pad([min(1.0, 4 * spread)], (0, len(ridges) - 1))
     bounds = [(0, None)] + [(None, None)] * (len(ridges) - 1)
-    found = minimize(
+    found = scipy.optimize.minimize(
         loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 80}
     )
     slope, offsets, block = unpack(found.x)

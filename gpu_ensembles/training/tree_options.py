@@ -77,7 +77,10 @@ def least_gpu_bytes(data: TrainingSet, rate: float) -> float:
 
 def bin_table(job: Job) -> tuple[Binner, Array]:
     # The table goes up for binning anyway. If it can stay that long, the GPU finds the edges too.
-    values = job.device.hold(job.data.values) if isinstance(job.device, Gpu) else job.data.values
+    # cuML could not have the memory afterwards, since CuPy's pool would keep it.
+    values = job.data.values
+    if isinstance(job.device, Gpu) and job.engine == "native":
+        values = job.device.hold(values)
     with Cpu(job.n_threads) as cpu:
         binner = job.dataset.fit_binner(cpu, values)
     return binner, binner.transform(job.device, values)

@@ -286,7 +286,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.parametrize("method", ["robust", "forest"])
-def test_predict_imports_nothing_that_only_fitting_needs(method):
+def test_predict_imports_nothing_that_only_fitting_needs(run, method):
     Path("small.csv").write_text(
         "a,b,y\n" + "".join(f"{i % 17},c{i % 3},{i % 2}\n" for i in range(60))
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_ensembles.data.copies.closeness import ColumnProfile
-from gpu_ensembles.device.arrays import Array, flat_layout, to_host
+from gpu_ensembles.device.arrays import Array, flat_layout, sort_in_place, to_host
 from gpu_ensembles.device.choice import Device
 from gpu_ensembles.device.cpu import Cpu
 from gpu_ensembles.device.hashing import random_bits
@@ -110,7 +110,7 @@ def neighbouring_pairs(
 
     def pairs_by(key: _Key) -> Array:
         keys = (key.of_rows(one_pass, values) | numbers)[wanted]
-        keys.sort()
+        sort_in_place(keys)
         order = keys.view(np.int64) & (2**row_bits - 1)
         n_different = _count_digits(signatures[order[1:]] ^ signatures[order[:-1]])
         close = xp.flatnonzero(n_different <= profile.max_ignored + MAX_CROSSED_CELLS)
@@ -118,7 +118,7 @@ def neighbouring_pairs(
         return xp.minimum(one, other) << 32 | xp.maximum(one, other)
 
     pairs = xp.concatenate(device.map(pairs_by, sort_keys, n_rows * SECONDS_PER_ROW))
-    pairs.sort()
+    sort_in_place(pairs)
     pairs = xp.concatenate([pairs[:1], pairs[1:][pairs[1:] != pairs[:-1]]])
     return to_host(pairs).view(np.int32).reshape(-1, 2)
 

@@ -11,8 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
-from sklearn.feature_extraction import FeatureHasher
-from sklearn.feature_extraction.text import HashingVectorizer
 
 from gpu_ensembles.data.columns import Cells
 from gpu_ensembles.data.values import as_arrow_text
@@ -92,6 +90,8 @@ def _split(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, list[str]]:
 
 
 def _hash_words(words: list[str]) -> np.ndarray:
+    from sklearn.feature_extraction import FeatureHasher  # slow to import
+
     if not words:
         return np.empty(0, np.int64)
     hasher = FeatureHasher(2**HASH_BITS, input_type="string")
@@ -100,6 +100,8 @@ def _hash_words(words: list[str]) -> np.ndarray:
 
 def _hash_ngrams(words: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """The word and the hash of each n-gram. A word's n-grams are distinct."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
     if not words:
         return np.empty(0, np.int32), np.empty(0, np.int64)
     vectorizer = HashingVectorizer(
