@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from gpu_ensembles.device.arrays import to_host
-from gpu_ensembles.device.notices import warn
 
 
 def index_of(*inputs: Any) -> pd.Index | None:
@@ -32,10 +31,9 @@ def align(data: Any, index: pd.Index | None, what: str, other: str = "X") -> Any
     if min(len(ours), len(theirs)) < len(index):
         # Shifted series, as in forecasting, keep the order of the labels that they share.
         if not has_default and len(ours) > len(index) / 2 and not ours.equals(theirs):
-            warn(
-                f"The indexes of {what} and {other} share most labels but in another order, and "
-                f"the rows are matched by position. Pass {what}.reindex({other}.index) to match "
-                f"them by label, or {by_position} without this warning."
+            raise ValueError(
+                f"The indexes of {what} and {other} share most labels, but in another order. Pass "
+                f"{what}.reindex({other}.index) to match the rows by label, or {by_position}."
             )
         return data
     if not index.is_unique:

@@ -75,9 +75,8 @@ def test_fit_and_score_align_their_inputs(kind):
     assert_array_equal(margins(model, X, shuffled(Y)), margins(model, X, Y))
 
 
-@pytest.mark.filterwarnings("error")
-def test_indexes_that_mostly_overlap_in_another_order_get_a_warning():
-    with pytest.warns(UserWarning, match=r"matched by position.*y\.reindex\(X\.index\)"):
+def test_indexes_that_mostly_overlap_in_another_order_are_refused():
+    with pytest.raises(ValueError, match=r"share most labels.*y\.reindex\(X\.index\)"):
         align(shuffled(Y[1:]), X.index[:-1], "y")
     assert align(Y[1:], X.index[:-1], "y").equals(Y[1:])
 
