@@ -68,6 +68,6 @@ def killing(client, task, count, folder):
     try:
         yield
     finally:
-        client.wait_for_workers(len(client.cluster.workers))
+        client.wait_for_workers(len(client.cluster.workers), timeout=120)
         client.unregister_worker_plugin(Killer.name)
     assert (folder / "killed").exists()
