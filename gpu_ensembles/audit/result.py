@@ -330,8 +330,9 @@ class LabelAudit:
                 "Noisiest: " + ", ".join(f"{k!r} ({v:.0%})" for k, v in worst.items()) + "."
             )
             lines += [
-                f"Review the top {step.Index:,} to find {step.low:,.0f} to "
-                f"{counted(round(step.high), 'wrong label')}."
+                f"Review the top {step.Index:,} to find "
+                + f"{step.low:,.0f} to " * (round(step.low) < round(step.high))
+                + f"{counted(round(step.high), 'wrong label')}."
                 for step in self.review_plan().itertuples()
                 if n_flagged / 100 < step.Index <= n_flagged
             ]
