@@ -49,6 +49,12 @@ def _new_walk(bins: np.ndarray, n_trees: int) -> Walk:
 
 
 @inlined
+def _list_top(words: np.ndarray, root: int, end: int, w: Walk) -> int:
+    # Slices are taken in the helpers, where they cost no reference count.
+    return list_top_splits(words[root:end], (end - root) // MAX_RARITY, w.splits, w.ends, w.queue)
+
+
+@inlined
 def _list_rows(bins: np.ndarray, first: int, w: Walk) -> int:
     """List all the rows of the tile that starts at `first`, and return their number."""
     n_rows = min(TILE, len(bins) - first)
@@ -59,7 +65,8 @@ def _list_rows(bins: np.ndarray, first: int, w: Walk) -> int:
 
 @inlined
 def _walk(
-    tree: np.ndarray,
+    words: np.ndarray,
+    root: int,
     n_splits: int,
     bins: np.ndarray,
     first: int,
@@ -72,7 +79,7 @@ def _walk(
     After the top splits, all the rows take one step at a time, and those at a leaf drop out of the
     list, so no branch depends on the data.
     """
-    rows, leaves, block = w.rows, w.leaves, bins[first:]
+    rows, leaves, tree, block = w.rows, w.leaves, words[root:], bins[first:]
     if len(w.tiles):
         route_tile(w.tiles[first // TILE], 0, w.splits[:n_splits], w.starts)
     n_active = at(0)
@@ -98,14 +105,21 @@ def _walk(
 
 
 @inlined
-def _add_two_class_votes(counts: np.ndarray, leaves: np.ndarray, probabilities: np.ndarray) -> None:
+def _add_two_class_votes(
+    counts: np.ndarray,
+    first: int,
+    n_rows: int,
+    leaves: np.ndarray,
+    probabilities: np.ndarray,
+    offset: int,
+) -> None:
     """As `add_leaf_vote`, without the branch, which a mix of both kinds of leaf would mislead."""
-    for row in range(at(len(counts))):
-        link = signed(leaves[row] >> at(32))
+    for row in range(n_rows):
+        link, place = signed(leaves[row] >> at(32)), at(first + row)
         is_mixed, vote = link >= 2, VOTE * (leaves[row] != 0)
-        mixed = at((link - 2) * is_mixed)
-        counts[row, 0] += probabilities[mixed, 0] * is_mixed + vote * (link == 0)
-        counts[row, 1] += probabilities[mixed, 1] * is_mixed + vote * (link == 1)
+        mixed = at(offset + (link - 2) * is_mixed)
+        counts[place, 0] += probabilities[mixed, 0] * is_mixed + vote * (link == 0)
+        counts[place, 1] += probabilities[mixed, 1] * is_mixed + vote * (link == 1)
 
 
 @inlined
@@ -142,24 +156,21 @@ def count_tree_votes(
     bins, units, vote_counts = bins[first_row:end_row], units[first_row:], vote_counts[first_row:]
     words, w = nodes.reshape(-1).view(np.uint64), _new_walk(bins, n_trees)
     for number in range(n_trees):
-        tree, offset = (
-            words[node_offsets[number] : node_offsets[number + 1]],
-            probability_offsets[number],
-        )
-        n_splits = list_top_splits(tree, len(tree) // MAX_RARITY, w.splits, w.ends, w.queue)
+        root, offset = node_offsets[number], probability_offsets[number]
+        n_splits = _list_top(words, root, node_offsets[number + 1], w)
+        is_mixed_pair = n_classes == 2 and probability_offsets[number + 1] > offset
         for first in range(0, len(bins), TILE):
             n_rows, n_listed = min(TILE, len(bins) - first), signed(0)
             for row in range(n_rows):
                 w.rows[at(n_listed)], w.leaves[row] = row, 0
                 n_listed += n_units == 0 or draws[number, at(units[at(first + row)])] == 0
-            _walk(tree, n_splits, bins, first, n_listed, w, False)
-            counts = vote_counts[first : first + n_rows]
-            if n_classes == 2 and probability_offsets[number + 1] > offset:
-                _add_two_class_votes(counts, w.leaves, probabilities[offset:])
+            _walk(words, root, n_splits, bins, first, n_listed, w, False)
+            if is_mixed_pair:
+                _add_two_class_votes(vote_counts, first, n_rows, w.leaves, probabilities, offset)
                 continue
             for row in range(n_rows):
                 link, vote = signed(w.leaves[row] >> at(32)), VOTE * (w.leaves[row] != 0)
-                add_leaf_vote(counts, row, link, vote, probabilities, offset)
+                add_leaf_vote(vote_counts, first + row, link, vote, probabilities, offset)
 
 
 @twin(cell_nanoseconds=15)
@@ -179,11 +190,11 @@ def list_predictions(
     bins = bins[first_row:end_row]
     words, w = nodes.reshape(-1).view(np.uint64), _new_walk(bins, n_trees)
     for number in range(n_trees):
-        tree = words[node_offsets[number] : node_offsets[number + 1]]
-        n_splits = list_top_splits(tree, len(tree) // MAX_RARITY, w.splits, w.ends, w.queue)
+        root = node_offsets[number]
+        n_splits = _list_top(words, root, node_offsets[number + 1], w)
         for first in range(0, len(bins), TILE):
             n_rows = _list_rows(bins, first, w)
-            _walk(tree, n_splits, bins, first, n_rows, w, False)
+            _walk(words, root, n_splits, bins, first, n_rows, w, False)
             for row in range(n_rows):
                 label = signed(w.leaves[row] >> at(32))
                 if label >= n_classes:
@@ -205,10 +216,10 @@ def find_leaves(
     bins = bins[first_row:end_row]
     words, w = nodes.reshape(-1).view(np.uint64), _new_walk(bins, n_trees)
     for number in range(n_trees):
-        tree = words[node_offsets[number] : node_offsets[number + 1]]
-        n_splits = list_top_splits(tree, len(tree) // MAX_RARITY, w.splits, w.ends, w.queue)
+        root = node_offsets[number]
+        n_splits = _list_top(words, root, node_offsets[number + 1], w)
         for first in range(0, len(bins), TILE):
             n_rows = _list_rows(bins, first, w)
-            _walk(tree, n_splits, bins, first, n_rows, w, True)
+            _walk(words, root, n_splits, bins, first, n_rows, w, True)
             for row in range(n_rows):
                 indices[number, at(first_row + first + row)] = w.indices[row]
