@@ -66,11 +66,14 @@ class Cpu:
             return [function(item) for item in items]
         if self._pool is None:
             self._pool = ThreadPoolExecutor(self.n_threads, "gpu_ensembles")
-        futures = [self._pool.submit(function, item) for item in items]
+        # In a short job, starting and waking a thread takes as long as its task, so this one helps.
+        n_own = int(len(items) <= self.n_threads and seconds < MAX_TASK_SECONDS)
+        futures = [self._pool.submit(function, item) for item in items[n_own:]]
+        own = [function(item) for item in items[:n_own]]
         # On Windows a wait without a timeout ignores Ctrl-C.
         while wait(futures, MAX_TASK_SECONDS).not_done:
             pass
-        return [future.result() for future in futures]
+        return own + [future.result() for future in futures]
 
     def split(self, n_items: int, seconds: float) -> list[tuple[int, int]]:
         """Equal ranges of items, the same number for each thread."""
