@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple, Self
 
 from gpu_ensembles.device.arrays import Array, module_of
 from gpu_ensembles.learners.mlp.loss import dots
@@ -18,6 +19,25 @@ CHECK_EVERY = 4
 TINY = 1e-20
 
 
+class _Pair(NamedTuple):
+    """A step s and the gradient's change y, as [problem, 1, parameter]; and as columns over s'y.
+
+    An inner product is then one call, and on small problems the calls take most of the time.
+    """
+
+    step: Array
+    change: Array
+    scaled_step: Array
+    scaled_change: Array
+
+    @classmethod
+    def of(cls, step: Array, change: Array, inverse_curvature: Array) -> Self:
+        scale = inverse_curvature[:, None, None]
+        return cls(
+            step[:, None], change[:, None], step[..., None] * scale, change[..., None] * scale
+        )
+
+
 def minimise(
     function: Callable[[Array], tuple[Array, Array]], start: Array, n_evaluations: int
 ) -> Array:
@@ -30,7 +50,7 @@ def minimise(
     value, gradient = function(point)
     scale = 1 / xp.maximum(xp.sqrt(dots(gradient, gradient)), 1)
     step_size = xp.ones_like(value)
-    history: deque[tuple[Array, Array, Array]] = deque(maxlen=HISTORY)
+    history: deque[_Pair] = deque(maxlen=HISTORY)
     for number in range(1, n_evaluations):
         step = _newton_step(gradient, history, scale)
         step *= -step_size[:, None]
@@ -45,7 +65,7 @@ def minimise(
         change = trial_gradient - gradient
         curvature, size = dots(step, change), dots(change, change)
         convex = (curvature > TINY) & (size > TINY)
-        history.append((step, change, (convex / xp.maximum(curvature, TINY))[:, None]))
+        history.append(_Pair.of(step, change, convex / xp.maximum(curvature, TINY)))
         scale = xp.where(convex, curvature / xp.maximum(size, TINY), scale)
 
         accepted = unsolved & (trial_value <= value - SUFFICIENT_DECREASE * expected)
@@ -58,15 +78,13 @@ def minimise(
     return point
 
 
-def _newton_step(
-    gradient: Array, history: deque[tuple[Array, Array, Array]], scale: Array
-) -> Array:
+def _newton_step(gradient: Array, history: deque[_Pair], scale: Array) -> Array:
     """The gradient times the inverse Hessian that the history implies, by L-BFGS's two loops."""
-    result, factors = gradient.copy(), []
-    for step, change, inverse in reversed(history):
-        factors.append(inverse * dots(step, result)[:, None])
-        result -= factors[-1] * change
-    result *= scale[:, None]
-    for step, change, inverse in history:
-        result += (factors.pop() - inverse * dots(change, result)[:, None]) * step
-    return result
+    result, factors = gradient[:, None].copy(), []
+    for pair in reversed(history):
+        factors.append(result @ pair.scaled_step)
+        result -= factors[-1] * pair.change
+    result *= scale[:, None, None]
+    for pair in history:
+        result += (factors.pop() - result @ pair.scaled_change) * pair.step
+    return result[:, 0]

@@ -50,7 +50,7 @@ class NetworkLearner:
         n_inputs, n_outputs = self.features.shape[1] + 1, count_outputs(self.n_classes)
         n_parameters = (n_hidden + n_outputs) * n_inputs + n_outputs * n_hidden
         per_row = 2 * n_inputs + 2 * n_hidden + 3 * n_outputs + 10
-        return 4 * (_padded(int(n_rows)) * per_row + (2 * HISTORY + 8) * n_parameters)
+        return 4 * (_padded(int(n_rows)) * per_row + (4 * HISTORY + 8) * n_parameters)
 
     def fit(self, samples: Samples, keys: np.ndarray) -> Networks:
         picks = self.turn_of(keys) % len(self.settings)

@@ -75,13 +75,16 @@ class Loss:
         losses += dots(gradients, parameters) / 2
 
         # `sums` is overwritten with the gradient of the loss, from the outputs back.
+        back, has_one_output = second.transpose(0, 2, 1), scores.shape[1] == 1
         if self.n_hidden:
             second_gradients += scores @ hidden.transpose(0, 2, 1)
             xp.subtract(1, xp.square(hidden, out=hidden), out=hidden)
-            back = second.transpose(0, 2, 1)
-            # NumPy has no fast product over a single term.
-            hidden *= back * scores if scores.shape[1] == 1 else back @ scores
-        first_gradients += sums @ self.inputs.transpose(0, 2, 1)
+            hidden *= scores if has_one_output else back @ scores
+        by_input = sums @ self.inputs.transpose(0, 2, 1)
+        if has_one_output:
+            # A unit's one weight to the output is the same in all rows, so it multiplies their sum.
+            by_input[:, :-1] *= back
+        first_gradients += by_input
         return losses, gradients
 
     def _log_loss(self, scores: Array) -> Array:
