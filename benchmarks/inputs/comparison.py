@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import tables
 from benchmarks.harness import add_only, add_scale
 from benchmarks.inputs import timings
-from benchmarks.inputs.peers import FORESTS, OURS, Ours
+from benchmarks.inputs.peers import FORESTS, OUR_DEFAULT, OURS, Ours
 from benchmarks.inputs.results import Results
 
 # Each input's generator, its rows for the forest, and its rows for the audit.
@@ -38,12 +38,13 @@ FILES = {
     "large_parquet": ("parquet", 200_000, ("intelex", "lightgbm")),
 }
 WORKS = ["fit", "predict", "save", "load", "audit"]
-CONTENDERS = [*FORESTS, "cleanlab"]
+CONTENDERS = [*FORESTS, OUR_DEFAULT, "cleanlab"]
 TEST_ROWS = 20_000
 
 
 @cache
 def works_here(contender):
+    contender = OURS if contender == OUR_DEFAULT else contender
     try:
         importlib.import_module(FORESTS[contender].module if contender in FORESTS else contender)
         if contender == "cuml":
@@ -126,7 +127,7 @@ class Comparison:
         with tempfile.TemporaryDirectory() as folder:
             timings.write_files(table, folder, suffix)
             if works := self.works("fit", "predict"):
-                self.compare(name, table, (OURS, *peers), partial(measure, works))
+                self.compare(name, table, (OURS, OUR_DEFAULT, *peers), partial(measure, works))
             if works := self.works("audit"):
                 self.compare(name, table, (OURS, "cleanlab"), partial(measure, works))
 

@@ -18,6 +18,8 @@ SHALLOW, OURS_SMALL = (
     ("lightgbm", "xgboost"),
     ("ours, rate 0.2", "ours, depth 12", "ours, rate 0.2, depth 12"),
 )
+# The `fit` command with no `--method`.
+OUR_DEFAULT = "ours, default method"
 # The fraction of distinct rows in a bootstrap sample, for peers that draw without replacement.
 IN_BAG = 0.632
 

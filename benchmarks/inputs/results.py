@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import sqrt
 
 from benchmarks.harness import print_table, report
-from benchmarks.inputs.peers import OURS, OURS_SMALL, SHALLOW
+from benchmarks.inputs.peers import OUR_DEFAULT, OURS, OURS_SMALL, SHALLOW
 
 TOLERANCE = 0.005
 HEADER = ("input", "work", "ours", "closest peer", "ratio", "more accurate")
@@ -52,7 +52,7 @@ class Results:
     def closest_peers(self):
         """Each row's lowest ratio, and its cells."""
         for (title, work), row in self.rows.items():
-            peers = sorted(row.keys() - {OURS, *OURS_SMALL})
+            peers = sorted(row.keys() - {OURS, OUR_DEFAULT, *OURS_SMALL})
             if OURS not in row or not peers:
                 continue
             ratio, peer, setting = min(_against(row, peer) for peer in peers)
@@ -78,7 +78,10 @@ def _against(row, peer):
     If none is, they meet our most accurate.
     """
     theirs = row[peer]
-    settings = [OURS, *(name for name in OURS_SMALL if name in row and peer in SHALLOW)]
+    settings = [
+        OURS,
+        *(name for name in (*OURS_SMALL, OUR_DEFAULT) if name in row and peer in SHALLOW),
+    ]
     # A peer that was scaled is taken to be as accurate as our full trees.
     able = [name for name in settings if row[name].matches(row[OURS] if theirs.scaled else theirs)]
     best = min(settings, key=lambda name: row[name].error or 0)

@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score
 
 import gpu_ensembles
 from benchmarks.harness import run_module, timed
-from benchmarks.inputs.peers import OURS, Ours, cleanlab_audit
+from benchmarks.inputs.peers import OUR_DEFAULT, OURS, Ours, cleanlab_audit
 from benchmarks.inputs.results import Result
 from benchmarks.tables import clusters
 
@@ -18,6 +18,8 @@ N_TREES = 100
 # A peer that would take longer than this grows fewer trees, or runs one fold, and is scaled.
 MAX_SECONDS = 6
 WARM_UP_ROWS = 1000
+# Enough for boosted trees to join the pool.
+WARM_UP_FILE_ROWS = 6000
 
 
 def time_forest(kind, n_trees, n_threads, table, works):
@@ -103,10 +105,11 @@ def run_command(contender, n_threads, work, folder, suffix):
     """One whole process on the files in `folder`. Returns the seconds of folds that it skipped."""
     path = f"{folder}/{'test' if work == 'predict' else 'train'}.{suffix}"
     model, out = f"{folder}/{contender}.model", f"{folder}/out.{suffix}"
-    if contender == OURS:
+    if contender in (OURS, OUR_DEFAULT):
+        method = ["--method=forest", f"--members={N_TREES}"] * (contender == OURS)
         command = ["gpu_ensembles", work, "--device", Ours.device]
         command += {
-            "fit": [path, "--target=label", "--method=forest", f"--members={N_TREES}"],
+            "fit": [path, "--target=label", *method],
             "predict": [model, path],
             "audit": [path, "--target=label"],
         }[work] + ["--out", model if work == "fit" else out]
@@ -119,9 +122,9 @@ def run_command(contender, n_threads, work, folder, suffix):
 @cache
 def warm_up_commands(contender, n_threads, works):
     """Fills the caches of compiled code. The peers' are full once they have been imported."""
-    if contender == OURS:
+    if contender in (OURS, OUR_DEFAULT):
         with tempfile.TemporaryDirectory() as folder:
-            write_files(clusters(WARM_UP_ROWS, 100), folder, "csv")
+            write_files(clusters(WARM_UP_FILE_ROWS, 100), folder, "csv")
             for work in works:
                 run_command(contender, n_threads, work, folder, "csv")
 

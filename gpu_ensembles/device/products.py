@@ -56,8 +56,11 @@ def map_products(
         return device.map(function, items, seconds)
 
 
-def spans_in_cache(device: Device, n_items: int, bytes_each: float) -> list[slice]:
+def spans_in_cache(
+    device: Device, n_items: int, bytes_each: float, cache_bytes: int | None = None
+) -> list[slice]:
     """Equal slices of items: to fit the cache on a CPU, and the free memory on a GPU."""
-    size = CACHE_BYTES // bytes_each if isinstance(device, Cpu) else device.batch_size(bytes_each)
+    cache_bytes = cache_bytes or CACHE_BYTES
+    size = cache_bytes // bytes_each if isinstance(device, Cpu) else device.batch_size(bytes_each)
     n_spans = -(-n_items // max(1, int(size)))
     return [slice(n_items * k // n_spans, n_items * (k + 1) // n_spans) for k in range(n_spans)]

@@ -19,6 +19,9 @@ from gpu_ensembles.learners.mlp.loss import Loss
 from gpu_ensembles.learners.mlp.networks import Networks
 
 MAX_PASSES = 60
+# A pass makes a hundred array calls, and at each the threads contend for the GIL. So it pays to
+# give a thread more members than its cache holds.
+TASK_BYTES = 2**24
 
 
 class Setting(NamedTuple):
@@ -64,7 +67,7 @@ class NetworkLearner:
         tasks = [
             (np.array(members[span]), *shape)
             for shape, members in shapes.items()
-            for span in spans_in_cache(self.device, len(members), self._bytes(*shape))
+            for span in spans_in_cache(self.device, len(members), self._bytes(*shape), TASK_BYTES)
         ]
         alphas = np.array([setting.alpha for setting in settings], np.float64)
 
