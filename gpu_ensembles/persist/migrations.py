@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpu_ensembles.data.limits import MAX_CLASSES
+
 Fields: TypeAlias = dict[str, Any]
 
 
@@ -38,6 +40,15 @@ def _bayesian_voting_classifier_2(fields: Fields) -> Fields:
     return fields | {"temperature_": 1.0}
 
 
+def _heterogeneous_ensemble_classifier_2(fields: Fields) -> Fields:
+    """Version 1 did not correct the vote. Too many classes are refused only after this step."""
+    return fields | {"noise_matrix_": np.eye(len(fields["classes_"][:MAX_CLASSES]))}
+
+
+def _vote_boosting_classifier_2(fields: Fields) -> Fields:
+    return fields | {"sampling_rate_": 1.0}
+
+
 # By the version that a step leads to, and the name of the record or estimator, whose fields are its
 # fitted attributes. A step is never changed once its version is released.
 # An estimator's new parameters need no step if their defaults are right.
@@ -49,6 +60,8 @@ STEPS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
         "CorrectedPool": _corrected_pool_2,
         "RobustClassifier": _robust_classifier_2,
         "BayesianVotingClassifier": _bayesian_voting_classifier_2,
+        "HeterogeneousEnsembleClassifier": _heterogeneous_ensemble_classifier_2,
+        "VoteBoostingClassifier": _vote_boosting_classifier_2,
     },
 }
 FORMAT_VERSION = max(STEPS)

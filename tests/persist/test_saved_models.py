@@ -49,6 +49,17 @@ def test_a_predictor_answers_as_the_whole_estimator_does(path):
     assert np.array_equal(predictor.predict_proba(rows), model.predict_proba(rows))
 
 
+@pytest.mark.parametrize("folder", sorted(FOLDER.iterdir()), ids=lambda path: path.name)
+def test_a_kept_model_has_the_attributes_that_came_later(folder):
+    pool = load(folder / "HeterogeneousEnsembleClassifier.model")
+    boosting = load(folder / "VoteBoostingClassifier.model")
+    assert pool.noise_matrix_.sum(axis=1) == pytest.approx(np.ones(len(pool.classes_)))
+    assert 0 < boosting.sampling_rate_ <= 1
+    if folder.name == "version-1":
+        assert (pool.noise_matrix_.diagonal() == 1).all()
+        assert boosting.sampling_rate_ == 1
+
+
 def test_every_format_version_has_kept_models():
     versions = {path.parent.name for path in FOLDER.glob("*/*.model")}
     assert versions == {f"version-{number + 1}" for number in range(FORMAT_VERSION)}
