@@ -91,7 +91,7 @@ class Binner:
         return bins
 
     def check(self, n_sources: int) -> None:
-        """Raise ValueError if a loaded recipe would make the kernel read outside its arrays."""
+        """Raise ValueError if a loaded recipe would make the kernels read astray, or disagree."""
         recipes, tables = self.recipes, self.tables
         if recipes.dtype != np.int64 or recipes.shape[1:] != (6,) or len(recipes) == 0:
             raise ValueError("the binning recipes have the wrong shape or type")
@@ -103,6 +103,11 @@ class Binner:
         ends = recipes[:, TABLE_START] + recipes[:, TABLE_LENGTH]
         if (recipes < 0).any() or (recipes > limits).any() or ends.max() > len(tables):
             raise ValueError("a binning recipe points outside its arrays")
+        # The CPU searches at most LANES runs of LANES edges, and not in the order of the GPU.
+        for start, length in recipes[recipes[:, IS_LOOKUP] == 0][:, [TABLE_START, TABLE_LENGTH]]:
+            edges = tables[start : start + length]
+            if length >= N_BINS or (edges[1:] < edges[:-1]).any():
+                raise ValueError("a column's bin edges are too many, or out of order")
 
 
 @twin(cell_nanoseconds=2)

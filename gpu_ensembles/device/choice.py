@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from numbers import Integral
 from pathlib import Path
 from typing import TypeAlias
 
@@ -60,6 +61,11 @@ if hasattr(os, "register_at_fork"):
 @functools.cache
 def _count_cores() -> int:
     return joblib.cpu_count()
+
+
+def check_n_jobs(n_jobs: object) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
 
 
 def count_threads(n_jobs: int | None) -> int:

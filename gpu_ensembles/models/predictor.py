@@ -7,7 +7,7 @@ import numpy as np
 from gpu_ensembles.data.encoding import TableEncoder
 from gpu_ensembles.data.sparse.rows import EncodedTable
 from gpu_ensembles.device.arrays import Array, is_on_gpu, module_of, to_host
-from gpu_ensembles.device.choice import Device, choose_device, count_threads
+from gpu_ensembles.device.choice import Device, check_n_jobs, choose_device, count_threads
 from gpu_ensembles.learners.linear.members import SparseFeatures
 from gpu_ensembles.models.additive import TREE_WORK, AdditiveModel
 from gpu_ensembles.models.corrected import CorrectedPool
@@ -80,6 +80,7 @@ class Predictor:
 
     def _check_loaded(self) -> None:
         """Raise ValueError if the state that came from a file is inconsistent."""
+        check_n_jobs(self.n_jobs)
         model = self.model_
         if not isinstance(model, Ensemble | AdditiveModel | Pool | CorrectedPool):
             raise ValueError("its model is missing")

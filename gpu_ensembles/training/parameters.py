@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from gpu_ensembles.data.limits import MAX_MEMBERS
+from gpu_ensembles.device.choice import check_n_jobs
 
 MAX_SAMPLING_RATE = 100
 
@@ -75,9 +76,7 @@ def require_left_out_rows(subject: str, sampling_rate: float | str, replace: boo
 def check_shared(parameters: Mapping[str, Any]) -> None:
     """Check those of an estimator's parameters that mean the same in every estimator."""
     given = parameters.get
-    n_jobs = given("n_jobs")
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    check_n_jobs(given("n_jobs"))
     get_scorer(given("scoring"))
     count_features(given("max_features"), 1)
     for name in "n_estimators", "n_searches":

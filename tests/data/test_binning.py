@@ -204,3 +204,10 @@ def test_binning_hides_no_class(make):
     predicted = forest.fit(pd.DataFrame({"x": x}), y).predict(pd.DataFrame({"x": later_x}))
     assert predicted[later_y].mean() >= 0.8
     assert later_y[predicted].mean() >= 0.7
+
+
+@pytest.mark.parametrize("edges", [np.arange(300), np.array([0, 2, 1])], ids=["many", "unsorted"])
+def test_edges_that_the_devices_would_search_differently_are_refused(edges):
+    Binner.of_edges(np.sort(edges)[None, :255]).check(1)
+    with pytest.raises(ValueError, match="too many, or out of order"):
+        Binner.of_edges(edges[None]).check(1)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gpu_ensembles import load
-from gpu_ensembles.persist.model_file import ModelFileError
+from gpu_ensembles.persist.model_file import ModelFileError, load_predictor
 from tests.model_damage import ODD_HEADERS, damaged, npy, read_members, write_members
 from tests.persist.test_saved_models import FOLDER, rows_for
 
@@ -24,7 +24,7 @@ def fitted(document):
     return next(iter(document["model"].values()))["fitted"]
 
 
-def refusal(members, tmp_path):
+def refusal(members, tmp_path, load=load):
     write_members(tmp_path / "model", members)
     with pytest.raises(ModelFileError) as caught:
         load(tmp_path / "model")
@@ -48,6 +48,14 @@ def test_a_damaged_model_is_refused_or_predicts(path, tmp_path):
         assert probabilities.shape == (len(rows), len(model.classes_)), seed
         assert probabilities.sum(axis=1) == pytest.approx(1), seed
     assert FILES_PER_MODEL / 2 < n_refused < FILES_PER_MODEL
+
+
+@pytest.mark.parametrize("loader", [load, load_predictor])
+def test_an_impossible_n_jobs_is_refused(loader, tmp_path):
+    members = kept("SubsampledForest")
+    document = json.loads(members["model.json"])
+    document["model"]["SubsampledForestClassifier"]["parameters"]["n_jobs"] = "all"
+    assert "n_jobs" in refusal(members | {"model.json": json.dumps(document)}, tmp_path, loader)
 
 
 @pytest.mark.parametrize("header", ODD_HEADERS[:-1], ids=str)
