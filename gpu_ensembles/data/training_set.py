@@ -56,6 +56,11 @@ class TrainingSet:
         """The codes of the classes that have any weight."""
         return np.flatnonzero(np.bincount(self.labels, self.weights))
 
+    def rows_by_class(self) -> np.ndarray:
+        """The number of rows with a weight in each class."""
+        has_weight = np.ones(self.n_rows) if self.weights is None else self.weights > 0
+        return np.bincount(self.labels, has_weight, self.n_classes)
+
     def units_by_class(self) -> np.ndarray:
         """How many groups, or without groups how many rows, have a weight in each class."""
         rows = slice(None) if self.weights is None else self.weights > 0

@@ -101,7 +101,7 @@ class Subsampling:
         sampler, data, rate = job.sampler(self.replace), job.data, self.max_rate(job.data)
         if self.max_rows is not None and rate < self._requested_rate:
             is_present = weights_or_ones(data.weights, data.n_rows) > 0
-            sizes = np.bincount(data.labels, is_present, data.n_classes).clip(1)
+            sizes = data.rows_by_class().clip(1)
             wanted = min(RARE_CLASS_ROWS, RARE_FRACTION * self.max_rows / data.n_classes)
             class_rates = np.minimum(wanted / sizes, min(self._requested_rate, DEFAULT_RATE))
             lacking = (class_rates - rate)[data.labels]

@@ -3,7 +3,6 @@
 import pickle
 import tracemalloc
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ from gpu_ensembles import (
     load,
     save,
 )
+from gpu_ensembles.data.training_set import TrainingSet
 from gpu_ensembles.datasets import make_twonorm, make_waveform
 from gpu_ensembles.device.arrays import to_host
 from gpu_ensembles.models.pool import Pool
@@ -272,7 +272,7 @@ def test_the_plain_vote_stays_if_the_correction_would_silence_a_class(three_mode
     pool, rng = Pool((three_models[1][0].model_,)), np.random.RandomState(0)
 
     def is_corrected(second, labels):
-        data = SimpleNamespace(labels=labels, weights=None, n_rows=len(labels), n_classes=2)
+        data = TrainingSet(second[:, None], (0,), np.arange(2), labels)
         scored = ScoredRows(None, np.arange(2), labels, None)
         return correct_vote(pool, np.column_stack([1 - second, second]), scored, data) is not pool
 

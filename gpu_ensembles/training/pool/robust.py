@@ -112,8 +112,7 @@ class RobustTrainer:
             if self.keeps_out_of_bag:
                 add = partial(_add_weighted, weight, mean, n_threads)
                 on_all = all_votes.map(add, on_all).persist()
-        sizes = np.bincount(data.labels, weights_or_ones(data.weights, data.n_rows) > 0, len(shift))
-        about = self.known, sizes, timed_out, data.redundancy or 1
+        about = self.known, data.rows_by_class(), timed_out, data.redundancy or 1
 
         def fit_noise(probabilities: np.ndarray, labels: np.ndarray, weights: Any) -> NoiseModel:
             return fit_noise_model(probabilities, labels, weights, *about)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_ensembles.data.training_set import TrainingSet
-from gpu_ensembles.data.weights import weights_or_ones
 from gpu_ensembles.models.corrected import CorrectedPool
 from gpu_ensembles.models.pool import Pool
 from gpu_ensembles.models.vote_counts import vote_probabilities
@@ -26,7 +25,7 @@ def correct_vote(
     votes, labels, weights = scored.voted(out_of_bag)
     if len(np.unique(labels)) < 2:
         return pool
-    sizes = np.bincount(data.labels, weights_or_ones(data.weights, data.n_rows) > 0, data.n_classes)
+    sizes = data.rows_by_class()
     noise = fit_noise_model(vote_probabilities(votes), labels, weights, class_sizes=sizes)
     race: Race[str] = Race(scored, None)
     race.enter("plain", out_of_bag)
